@@ -1,0 +1,49 @@
+//! Frames, and the modules that hold their code.
+
+use super::{ModuleId, TextId};
+
+/// The marker at the root of a stack that could not be unwound to its end.
+pub const TRUNCATED: &str = "[truncated]";
+
+/// A program, a library, the kernel or any other home of code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// As perf spells it: a path, `[vdso]`, `[kernel.kallsyms]`, or `[name]` for a kernel module.
+    pub path: TextId,
+    /// In lower-case hexadecimal.
+    pub build_id: TextId,
+    /// For kernel code, the address where the module starts (`_text` for the kernel itself), else 0.
+    pub start: u64,
+    /// For kernel code, the address where the module ends, else 0.
+    pub end: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum FrameKind {
+    /// User-space code that was compiled ahead of time.
+    #[default]
+    Native,
+    Kernel,
+    /// Code that a runtime compiled or interprets.
+    Jit,
+    /// Not code, but a note such as [`TRUNCATED`].
+    Marker,
+}
+
+/// One function on a stack. What is unknown is empty or 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Demangled, without offset or symbol version.
+    pub function: TextId,
+    pub module: ModuleId,
+    /// The offset in the module's file; for the kernel and for code with no file, the address.
+    /// In a user-space caller it lies inside the call instruction.
+    pub address: u64,
+    /// The distance from the start of the symbol to `address`.
+    pub function_offset: u32,
+    pub file: TextId,
+    pub line: u32,
+    pub kind: FrameKind,
+    /// The compiler inlined this function into the frame before it, which has the same address.
+    pub inlined: bool,
+}

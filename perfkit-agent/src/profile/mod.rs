@@ -1,0 +1,96 @@
+//! The one data model: samples, and the interned strings, frames and stacks that they refer to.
+//!
+//! A [`Profile`] is self-contained, and its ids mean nothing in another. Producers hand over a long
+//! recording as a series of small profiles, called batches. A consumer that gathers them copies what
+//! it needs into a profile of its own with an [`Importer`]. This module imports no other.
+
+mod frame;
+mod import;
+mod sample;
+mod table;
+
+pub use frame::{Frame, FrameKind, Module, TRUNCATED};
+pub use import::{Importer, Totals};
+pub use sample::{Change, Event, Loss, Pid, Sample, State, TaskChange, Thread, Tid};
+pub use table::{EventId, FrameId, ModuleId, StackId, Table, TextId, ThreadId};
+
+use std::borrow::Cow;
+
+/// A hash map with the hasher that the whole program uses.
+pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
+/// Samples with everything that they refer to.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub texts: Table<TextId, Box<str>>,
+    pub modules: Table<ModuleId, Module>,
+    pub frames: Table<FrameId, Frame>,
+    /// Each stack is root first.
+    pub stacks: Table<StackId, Box<[FrameId]>>,
+    pub threads: Table<ThreadId, Thread>,
+    pub events: Table<EventId, Event>,
+    pub samples: Vec<Sample>,
+    pub losses: Vec<Loss>,
+    /// Forks, exits and mappings in time order. Only perf.data stores them.
+    pub changes: Vec<TaskChange>,
+    /// What to add to a sample's time to get nanoseconds since the Unix epoch.
+    pub unix_offset: Option<i64>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        let mut profile = Self {
+            texts: Table::default(),
+            modules: Table::default(),
+            frames: Table::default(),
+            stacks: Table::default(),
+            threads: Table::default(),
+            events: Table::default(),
+            samples: Vec::new(),
+            losses: Vec::new(),
+            changes: Vec::new(),
+            unix_offset: None,
+        };
+        // The default id of a text or a module stands for "unknown".
+        profile.text("");
+        profile.modules.intern(Module::default());
+        profile
+    }
+}
+
+impl Profile {
+    /// Interns a string.
+    pub fn text(&mut self, text: &str) -> TextId {
+        self.texts.intern_ref(text)
+    }
+
+    /// Interns a stack, given root first.
+    pub fn stack(&mut self, frames: &[FrameId]) -> StackId {
+        self.stacks.intern_ref(frames)
+    }
+
+    /// Interns a frame that stands for a fact rather than for code, such as [`TRUNCATED`].
+    pub fn marker(&mut self, name: &str) -> FrameId {
+        let function = self.text(name);
+        self.frames.intern(Frame { function, kind: FrameKind::Marker, ..Frame::default() })
+    }
+
+    /// The name that users see for a frame: its function, else `[module]`, else `[unknown]`.
+    pub fn frame_name(&self, frame: FrameId) -> Cow<'_, str> {
+        let frame = &self.frames[frame];
+        if !frame.function.is_empty() {
+            return Cow::Borrowed(&self.texts[frame.function]);
+        }
+        match self.module_name(frame.module) {
+            "" => Cow::Borrowed("[unknown]"),
+            name if name.starts_with('[') && name.ends_with(']') => Cow::Borrowed(name),
+            name => Cow::Owned(format!("[{name}]")),
+        }
+    }
+
+    /// The last part of a module's path.
+    pub fn module_name(&self, module: ModuleId) -> &str {
+        let path = &*self.texts[self.modules[module].path];
+        path.rsplit('/').next().unwrap_or(path)
+    }
+}

@@ -1,0 +1,105 @@
+//! Samples, the threads and events that they belong to, and what else a recording notes.
+
+use super::{EventId, ModuleId, StackId, TextId, ThreadId};
+
+/// A process id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pid(pub u32);
+
+/// A thread id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tid(pub u32);
+
+/// Who was sampled. A thread that is renamed or moved becomes another `Thread`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub host: TextId,
+    /// The path under the cgroup root, with a leading `/`.
+    pub cgroup: TextId,
+    pub pid: Option<Pid>,
+    pub tid: Option<Tid>,
+    /// The comm of the process's main thread.
+    pub process: TextId,
+    /// The thread's own comm.
+    pub name: TextId,
+}
+
+/// What triggered a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Event {
+    /// As perf spells it, with modifiers: `cpu-clock:u`.
+    pub name: TextId,
+    /// `type` and `config` of its `perf_event_attr`, where known.
+    pub code: Option<(u32, u64)>,
+    /// The samples a second that were asked for, or 0.
+    pub frequency: u64,
+}
+
+impl Event {
+    /// Whether the periods of the event with this name are nanoseconds.
+    pub fn is_clock(name: &str) -> bool {
+        name.starts_with("cpu-clock") || name.starts_with("task-clock")
+    }
+}
+
+/// What a thread was doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    #[default]
+    Running,
+}
+
+/// One or more samples of the same stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sample {
+    /// In nanoseconds, on the recording's clock.
+    pub time: Option<u64>,
+    pub cpu: Option<u32>,
+    pub thread: ThreadId,
+    pub event: EventId,
+    pub state: State,
+    pub stack: StackId,
+    /// How many samples this stands for.
+    pub count: u64,
+    /// The sum of their periods, or 0 if the input has none.
+    pub period: u64,
+}
+
+/// Samples that were due and are not in the profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub reason: TextId,
+    pub count: u64,
+}
+
+/// A step in the life of a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskChange {
+    pub time: u64,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// The thread began. A new process starts with its parent's mappings.
+    Fork {
+        parent: Pid,
+        parent_thread: Tid,
+    },
+    /// The process began another program, and has no mappings.
+    Exec {
+        name: TextId,
+    },
+    /// Part of a module was mapped, replacing whatever was there.
+    Map {
+        module: ModuleId,
+        start: u64,
+        len: u64,
+        offset: u64,
+    },
+    Exit {
+        parent: Pid,
+    },
+}
