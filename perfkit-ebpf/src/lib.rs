@@ -1,1 +1,20 @@
-//! x
+//! perfkit's kernel programs: one that takes a sample, and two that keep the set of followed tasks.
+//!
+//! A program's working state lives in a per-CPU map rather than on its stack. The verifier does not
+//! track values in maps, so it checks each loop body once and never unrolls it.
+
+#![cfg_attr(target_arch = "bpf", no_std)]
+#![cfg(target_arch = "bpf")]
+
+mod copy;
+mod deliver;
+mod follow;
+#[allow(unsafe_code)]
+mod kernel;
+mod mapping;
+mod maps;
+mod registers_x86_64;
+mod rules;
+mod sample;
+mod task;
+mod unwind;

@@ -1,0 +1,78 @@
+//! The constants that the agent writes into the programs before it loads them. The verifier sees
+//! their values, and removes the branches that they rule out.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Values of [`Config::filter`].
+pub mod filter {
+    pub const NONE: u32 = 0;
+    pub const TASKS: u32 = 1;
+    pub const CGROUPS: u32 = 2;
+    pub const CGROUPS_V1: u32 = 3;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Config {
+    /// Random, so that no program can aim its stacks at the hash of another's.
+    pub seed: u64,
+    /// The sampling period in nanoseconds, or 0 if the event is no clock.
+    pub clock_period: u64,
+    pub filter: u32,
+    /// Count samples in a map, rather than send each.
+    pub counting: u32,
+    pub keep_idle: u32,
+    /// Leave all unwinding to the agent.
+    pub always_copy: u32,
+    /// The most pages of one stack to copy.
+    pub copy_pages: u32,
+    /// The inode of the agent's PID namespace, or 0 for the initial one.
+    pub pid_namespace: u32,
+}
+
+/// Byte offsets in the running kernel's structures, from its BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Layout {
+    pub task_flags: u32,
+    pub task_stack: u32,
+    pub task_mm: u32,
+    pub task_tid: u32,
+    pub task_pid: u32,
+    pub task_leader: u32,
+    pub task_start_time: u32,
+    pub task_exec_id: u32,
+    pub task_thread_pid: u32,
+    pub task_cgroups: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub upid_size: u32,
+    pub upid_namespace: u32,
+    pub namespace_inode: u32,
+    pub mm_root: u32,
+    pub mm_vdso: u32,
+    pub mm_end_code: u32,
+    pub mm_start_stack: u32,
+    pub vma_start: u32,
+    pub vma_end: u32,
+    pub vma_mm: u32,
+    pub vma_flags: u32,
+    pub vma_page_offset: u32,
+    pub vma_file: u32,
+    pub file_inode: u32,
+    pub inode_number: u32,
+    pub inode_generation: u32,
+    pub inode_size: u32,
+    pub inode_seconds: u32,
+    pub inode_nanoseconds: u32,
+    pub inode_superblock: u32,
+    pub superblock_device: u32,
+    pub css_set_unified: u32,
+    /// `css_set.subsys[perf_event_cgrp_id]`.
+    pub css_set_perf_event: u32,
+    pub css_cgroup: u32,
+    /// `cgroup.self.parent`, which is also the address of the parent cgroup.
+    pub cgroup_parent: u32,
+    pub cgroup_node: u32,
+    pub node_id: u32,
+}

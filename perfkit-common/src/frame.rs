@@ -1,0 +1,70 @@
+//! A frame in one word.
+
+use bytemuck::{Pod, Zeroable};
+
+/// A file that holds code. The agent numbers them from 1, and never uses a number twice.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct FileId(pub u32);
+
+impl FileId {
+    pub const MAX: u32 = (1 << (62 - OFFSET_BITS)) - 1;
+}
+
+/// A place in code. Its top two bits say which [`Place`] it is.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Frame(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A user address in no known file, as in code from a JIT compiler.
+    Address(u64),
+    /// Unlike an address, this keeps its meaning after `dlclose` and in other processes.
+    File {
+        file: FileId,
+        offset: u64,
+    },
+    Kernel(u64),
+}
+
+const OFFSET_BITS: u32 = 34;
+const IN_FILE: u64 = 1 << 62;
+
+impl Frame {
+    /// Code further into its file than this is known by its address.
+    pub const MAX_OFFSET: u64 = (1 << OFFSET_BITS) - 1;
+
+    #[inline(always)]
+    pub const fn address(address: u64) -> Self {
+        Self(address & (IN_FILE - 1))
+    }
+
+    #[inline(always)]
+    pub const fn file(file: FileId, offset: u64) -> Self {
+        Self(IN_FILE | (file.0 as u64) << OFFSET_BITS | offset & Self::MAX_OFFSET)
+    }
+
+    #[inline(always)]
+    pub const fn in_file(self) -> bool {
+        self.0 >> 62 == 1
+    }
+
+    pub const fn place(self) -> Place {
+        match self.0 >> 62 {
+            0 => Place::Address(self.0),
+            1 => Place::File {
+                file: FileId((self.0 >> OFFSET_BITS) as u32 & FileId::MAX),
+                offset: self.0 & Self::MAX_OFFSET,
+            },
+            _ => Place::Kernel(self.0),
+        }
+    }
+}
+
+/// Folds one more word into a 64-bit hash. For a given word it is a bijection.
+#[inline(always)]
+pub const fn mix(hash: u64, word: u64) -> u64 {
+    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 29
+}

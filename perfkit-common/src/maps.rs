@@ -1,0 +1,107 @@
+//! The keys, values and sizes of the maps.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::frame::Frame;
+
+pub const RING_BYTES: usize = 16 << 20;
+/// Slots in the set of chains that the agent has. A collision only sends a chain again.
+pub const KNOWN_CHAINS: usize = 1 << 17;
+pub const MAX_FILES: usize = 1 << 13;
+pub const MAX_CHUNKS: usize = 1 << 14;
+/// Words for the unwind tables of all chunks together.
+pub const TABLE_WORDS: usize = 1 << 20;
+/// Entries in each of the two maps of counts.
+pub const MAX_COUNTS: usize = 1 << 14;
+pub const MAX_CGROUPS: usize = 1 << 10;
+/// The kernel's `PID_MAX_LIMIT`.
+pub const MAX_PIDS: usize = 1 << 22;
+
+/// Flags in the byte that the set of followed tasks has for each id.
+pub mod follow {
+    /// All threads of the process with this id.
+    pub const PROCESS: u8 = 1;
+    pub const THREAD: u8 = 2;
+    /// This thread's children become [`AFTER_EXEC`].
+    pub const LAUNCHER: u8 = 4;
+    /// Becomes [`PROCESS`] at its exec.
+    pub const AFTER_EXEC: u8 = 8;
+}
+
+/// How the kernel tells mapped files apart. Size and time catch a file that is rewritten in place.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct FileKey {
+    pub inode: u64,
+    pub size: u64,
+    pub seconds: u64,
+    pub nanoseconds: u32,
+    pub generation: u32,
+    pub device: u64,
+}
+
+impl FileKey {
+    /// The inode that stands for the vDSO, which has no file.
+    pub const VDSO_INODE: u64 = u64::MAX;
+}
+
+/// An executable mapping, as the kernel found it. Anonymous memory has the inode 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub file: FileKey,
+}
+
+/// Where the table of one chunk of code lies among the [`TABLE_WORDS`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Chunk {
+    pub position: u32,
+    pub rows: u32,
+}
+
+/// What tells samples apart when they are counted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct SampleKey {
+    pub pid: u32,
+    pub tid: u32,
+    /// With `execs`, this tells apart the processes that have had one pid.
+    pub started: u64,
+    pub execs: u32,
+    pub state: u32,
+    pub cgroup: u64,
+    pub comm: [u8; 16],
+    /// The hash of the leaf's callers, or [`SampleKey::NO_CHAIN`].
+    pub chain: u64,
+    pub leaf: Frame,
+}
+
+impl SampleKey {
+    /// The callers could not be stored.
+    pub const NO_CHAIN: u64 = 0;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Count {
+    pub samples: u64,
+    pub period: u64,
+    /// When the first of them was taken.
+    pub time: u64,
+}
+
+/// One CPU's counters, on cache lines of their own.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CpuCounters {
+    /// Runs of the sampling program.
+    pub runs: u64,
+    /// Ticks of a clock event that were skipped while the CPU was idle or ran no target.
+    pub skipped_elsewhere: u64,
+    /// Indexed by [`Loss`](crate::reason::Loss).
+    pub lost: [u64; 14],
+}

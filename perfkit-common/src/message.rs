@@ -1,0 +1,81 @@
+//! The messages of the ring buffer. Each starts with a [`Header`].
+//!
+//! A finished sample is a [`Sample`], after the [`Stack`] of its chain if that is new. One that the
+//! agent has to finish is some [`Page`]s, a [`Stack`] of the frames so far, and an [`Unfinished`],
+//! all with the same CPU and time.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::frame::Frame;
+use crate::maps::{Mapping, SampleKey};
+use crate::reason::End;
+use crate::unwind::Walk;
+
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const MAX_USER_FRAMES: usize = 512;
+pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
+pub const PAGE_BYTES: usize = 4096;
+
+/// Values of [`Header::kind`].
+pub mod kind {
+    pub const SAMPLE: u32 = 1;
+    pub const CHAIN: u32 = 2;
+    pub const PAGE: u32 = 3;
+    pub const PARTIAL_STACK: u32 = 4;
+    pub const UNFINISHED: u32 = 5;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Header {
+    pub kind: u32,
+    pub cpu: u32,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Sample {
+    pub header: Header,
+    pub period: u64,
+    pub key: SampleKey,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct StackHead {
+    pub header: Header,
+    /// Of `end` and all frames but the first.
+    pub hash: u64,
+    pub end: End,
+    pub len: u32,
+}
+
+/// Frames, leaf first. Only the first `head.len` are sent.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Stack {
+    pub head: StackHead,
+    pub frames: [Frame; MAX_FRAMES],
+}
+
+/// One page of a thread's stack.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Page {
+    pub header: Header,
+    pub address: u64,
+    pub bytes: [u8; PAGE_BYTES],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Unfinished {
+    pub sample: Sample,
+    pub walk: Walk,
+    /// The mapping that the walk stopped in, or all zero if the kernel did not look it up.
+    pub mapping: Mapping,
+    /// Not 0 if the stack was not copied, because of the limit on copying.
+    pub over_limit: u64,
+}

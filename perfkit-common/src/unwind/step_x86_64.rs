@@ -1,0 +1,252 @@
+//! The step from a frame to its caller on x86-64.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::register::{BP, BX, SP};
+use super::{Kind, Machine, Rule, Saved};
+use crate::frame::Frame;
+use crate::reason::{End, Truncation};
+
+/// The offset of the general registers in `ucontext_t`.
+const CONTEXT_REGISTERS: u64 = 40;
+/// For each DWARF register, in four bits, its place among those registers.
+const CONTEXT_ORDER: u64 = 0x7654_3210_fa89_becd;
+const CONTEXT_IP: u64 = CONTEXT_REGISTERS + 16 * 8;
+/// A frame pointer further than this above the stack pointer is taken for some other value.
+const MAX_GUESSED_FRAME: u64 = 8 << 20;
+
+const UNREADABLE: End = End::truncated(Truncation::StackUnreadable);
+const UNSUPPORTED: End = End::truncated(Truncation::UnsupportedRule);
+const NO_INFO: End = End::truncated(Truncation::NoUnwindInfo);
+
+/// A callee-saved register. Few frames need one, so it is read from the stack only on demand.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Lazy {
+    word: u64,
+    holds: u64,
+}
+
+impl Lazy {
+    const VALUE: u64 = 0;
+    const ADDRESS: u64 = 1;
+    const NOTHING: u64 = 2;
+
+    #[inline(always)]
+    fn follow(&mut self, saved: Saved, cfa: u64, base: u64) {
+        *self = match saved {
+            Saved::UNCHANGED => return,
+            Saved::UNKNOWN => Self { word: 0, holds: Self::NOTHING },
+            Saved::AT_BASE => Self { word: base, holds: Self::ADDRESS },
+            Saved(slot) => {
+                Self { word: cfa.wrapping_add_signed(i64::from(slot) * 8), holds: Self::ADDRESS }
+            }
+        }
+    }
+}
+
+/// The state of an unwind between two steps.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Walk {
+    /// The registers at the sample, by DWARF number.
+    pub registers: [u64; 16],
+    pub ip: u64,
+    pub sp: u64,
+    bp: Lazy,
+    bx: Lazy,
+    /// The address of the last signal's `ucontext_t`, which replaces `registers`, or 0.
+    context: u64,
+    /// Steps since the sample or that signal. At 0, `ip` is no return address.
+    calls: u32,
+    /// The [`Kind`] of the last rule.
+    last: u32,
+}
+
+/// What a step found.
+pub enum Step {
+    /// A frame that has a caller.
+    Frame(Frame),
+    /// The last frame.
+    Last(Frame, End),
+    /// No frame. The walk is unchanged, so that another machine can go on with it.
+    Stop(End),
+}
+
+impl Walk {
+    /// Starts at `ip`, once `registers` is filled.
+    #[inline(always)]
+    pub fn start(&mut self, ip: u64) {
+        self.ip = ip;
+        self.sp = self.registers[SP as usize];
+        self.bp = Lazy { word: self.registers[BP as usize], holds: Lazy::VALUE };
+        self.bx = Lazy { word: self.registers[BX as usize], holds: Lazy::VALUE };
+        self.context = 0;
+        self.calls = 0;
+        self.last = Kind::Offset as u32;
+    }
+
+    /// The address that the next step looks up. A call can be the last instruction of its function,
+    /// so a caller is looked up inside the call and not at its return address.
+    #[inline(always)]
+    pub fn address(&self) -> u64 {
+        if self.calls == 0 { self.ip } else { self.ip.wrapping_sub(1) }
+    }
+
+    /// Names the current frame and moves to its caller.
+    #[inline(always)]
+    pub fn step(&mut self, machine: &mut impl Machine) -> Step {
+        let (mut frame, rule) = match machine.code(self.address()) {
+            Ok(found) => found,
+            Err(End::DEFERRED) => return Step::Stop(End::DEFERRED),
+            Err(_) if self.came_by_frame_pointer() => return Step::Stop(NO_INFO),
+            Err(end) => return Step::Stop(end),
+        };
+        if rule == Rule::SIGNAL {
+            // Nothing called the trampoline: the handler returns to its first byte.
+            frame.0 = frame.0.wrapping_add(self.ip.wrapping_sub(self.address()));
+        } else if self.last == Kind::Guess as u32
+            && frame.in_file()
+            && rule != Rule::OUTERMOST
+            && machine.code_before(self.ip).is_some_and(|code| !ends_in_call(code))
+        {
+            return Step::Stop(NO_INFO);
+        }
+        match self.leave(rule, machine) {
+            Ok(()) => Step::Frame(frame),
+            Err(end) => Step::Last(frame, end),
+        }
+    }
+
+    #[inline(always)]
+    fn came_by_frame_pointer(&self) -> bool {
+        self.last == Kind::Guess as u32 || self.last == Kind::FramePointer as u32
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, rule: Rule, machine: &mut impl Machine) -> Result<(), End> {
+        let kind = rule.kind();
+        let offset = rule.offset();
+        let mut base = self.sp;
+        let cfa = match kind {
+            Kind::Offset if rule.register() == SP => self.sp.wrapping_add_signed(offset),
+            Kind::Outermost => return Err(End::COMPLETE),
+            Kind::Unsupported => return Err(UNSUPPORTED),
+            Kind::Signal => return self.leave_signal(machine),
+            Kind::Guess | Kind::FramePointer => return self.leave_by_frame_pointer(kind, machine),
+            Kind::Plt => {
+                let pushed = if self.ip % 16 >= rule.extra() { 8 } else { 0 };
+                self.sp.wrapping_add_signed(offset + pushed)
+            }
+            Kind::Offset | Kind::Indirect | Kind::Indexed | Kind::ReturnInRegister => {
+                base = self.register(rule.register(), machine)?;
+                let address = match kind {
+                    Kind::Indexed => self.sp.wrapping_add(base.wrapping_mul(8)),
+                    Kind::ReturnInRegister => self.sp,
+                    _ => base,
+                }
+                .wrapping_add_signed(offset);
+                if matches!(kind, Kind::Indirect | Kind::Indexed) {
+                    machine.word(address).ok_or(UNREADABLE)?.wrapping_add(rule.extra() * 8)
+                } else {
+                    address
+                }
+            }
+        };
+        let ip = match kind {
+            Kind::ReturnInRegister => base,
+            _ => machine.word(cfa.wrapping_sub(8)).ok_or(UNREADABLE)?,
+        };
+        // The stack pointer may fall, where a runtime has switched stacks.
+        if cfa == self.sp && ip == self.ip {
+            return Err(End::truncated(Truncation::DidNotAdvance));
+        }
+        self.bp.follow(rule.bp(), cfa, base);
+        self.bx.follow(rule.bx(), cfa, base);
+        self.arrive(ip, cfa, kind);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave_by_frame_pointer(
+        &mut self,
+        kind: Kind,
+        machine: &mut impl Machine,
+    ) -> Result<(), End> {
+        let bp = self.register(BP, machine).map_err(|_| NO_INFO)?;
+        // The psABI ends a chain of frame pointers with 0. Without such a chain, a 0 is only what
+        // the entry code left in a register that nothing has used since.
+        if bp == 0 && kind == Kind::Guess && self.last == Kind::Guess as u32 {
+            return Err(End::COMPLETE);
+        }
+        if bp.wrapping_sub(self.sp) > MAX_GUESSED_FRAME {
+            return Err(NO_INFO);
+        }
+        let ip = machine.word(bp.wrapping_add(8)).ok_or(NO_INFO)?;
+        self.bp = Lazy { word: bp, holds: Lazy::ADDRESS };
+        self.bx.holds = Lazy::NOTHING;
+        self.arrive(ip, bp.wrapping_add(16), kind);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave_signal(&mut self, machine: &mut impl Machine) -> Result<(), End> {
+        let context = self.sp;
+        self.ip = machine.word(context.wrapping_add(CONTEXT_IP)).ok_or(UNREADABLE)?;
+        self.sp = machine.word(in_context(context, SP)).ok_or(UNREADABLE)?;
+        self.bp = Lazy { word: in_context(context, BP), holds: Lazy::ADDRESS };
+        self.bx = Lazy { word: in_context(context, BX), holds: Lazy::ADDRESS };
+        self.context = context;
+        self.calls = 0;
+        self.last = Kind::Signal as u32;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn arrive(&mut self, ip: u64, sp: u64, kind: Kind) {
+        self.ip = ip;
+        self.sp = sp;
+        self.calls = self.calls.wrapping_add(1);
+        self.last = kind as u32;
+    }
+
+    #[inline(always)]
+    fn register(&self, number: u8, machine: &mut impl Machine) -> Result<u64, End> {
+        let lazy = match number {
+            SP => return Ok(self.sp),
+            BP => self.bp,
+            BX => self.bx,
+            // Only hand-written code keeps its frame in another register, and it does so only
+            // across calls to its own leaf routines, which leave that register alone.
+            _ if self.calls > 1 => return Err(UNSUPPORTED),
+            _ if self.context == 0 => return Ok(self.registers[usize::from(number & 15)]),
+            _ => Lazy { word: in_context(self.context, number), holds: Lazy::ADDRESS },
+        };
+        match lazy.holds {
+            Lazy::VALUE => Ok(lazy.word),
+            Lazy::ADDRESS => machine.word(lazy.word).ok_or(UNREADABLE),
+            _ => Err(UNSUPPORTED),
+        }
+    }
+}
+
+#[inline(always)]
+fn in_context(context: u64, register: u8) -> u64 {
+    let place = CONTEXT_ORDER >> ((register & 15) * 4) & 15;
+    context.wrapping_add(CONTEXT_REGISTERS + place * 8)
+}
+
+/// Whether these eight bytes can end in a call: `E8 rel32`, or `FF /2` in 2, 3, 4, 6 or 7 bytes.
+#[inline(always)]
+fn ends_in_call(code: u64) -> bool {
+    let indirect = |length: u32| code >> (64 - 8 * length) & 0x38ff == 0x10ff;
+    code >> 24 & 0xff == 0xe8
+        || indirect(2)
+        || indirect(3)
+        || indirect(4)
+        || indirect(6)
+        || indirect(7)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,71 @@
+//! Hands a sample to the agent, or counts why that failed.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use perfkit_common::frame::mix;
+use perfkit_common::maps::{Count, KNOWN_CHAINS, RING_BYTES, SampleKey};
+use perfkit_common::message::{Header, Sample, Stack, StackHead, Unfinished, kind};
+use perfkit_common::reason::Loss;
+
+use crate::kernel::{self, Lookup, config};
+use crate::maps::{COUNTS, KNOWN};
+
+/// The agent reads on a timer, and is woken early only when the buffer fills.
+#[inline(always)]
+fn filling() -> bool {
+    kernel::unread_bytes() > RING_BYTES as u64 / 8
+}
+
+#[inline(always)]
+fn send_stack(stack: &mut Stack, header: Header, wake: bool) -> bool {
+    stack.head.header = header;
+    kernel::send(stack, size_of::<StackHead>() + stack.head.len as usize * 8, wake)
+}
+
+#[inline(always)]
+pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
+    let hash = mix(stack.head.hash, stack.head.end.0.into()).max(SampleKey::NO_CHAIN + 1);
+    stack.head.hash = hash;
+    sample.key.leaf = stack.frames[0];
+    sample.key.chain = hash;
+    if let Some(known) = KNOWN.find(&(hash as u32 % KNOWN_CHAINS as u32))
+        && *known != hash
+    {
+        if send_stack(stack, Header { kind: kind::CHAIN, ..sample.header }, filling()) {
+            *known = hash;
+        } else {
+            sample.key.chain = SampleKey::NO_CHAIN;
+        }
+    }
+    let counting = config!(counting) != 0;
+    // A sample that finds the map full goes the way of a timeline's.
+    sample.header.kind = kind::SAMPLE;
+    if (counting && count(sample)) || kernel::send(sample, size_of::<Sample>(), filling()) {
+        return Ok(());
+    }
+    Err(if counting { Loss::MapFull } else { Loss::BufferFull })
+}
+
+#[inline(always)]
+fn count(sample: &Sample) -> bool {
+    let Some(counts) = COUNTS.find(&0) else { return false };
+    if let Some(count) = counts.find(&sample.key) {
+        // The key names a thread, so no other CPU is at this entry.
+        count.samples += 1;
+        count.period += sample.period;
+        return true;
+    }
+    let first = Count { samples: 1, period: sample.period, time: sample.header.time };
+    counts.insert(&sample.key, &first, BPF_NOEXIST.into()).is_ok()
+}
+
+/// Sends what the agent needs to finish a sample, once its pages are sent.
+#[inline(always)]
+pub fn unfinished(state: &mut Unfinished, stack: &mut Stack) -> Result<(), Loss> {
+    state.sample.header.kind = kind::UNFINISHED;
+    // The sooner the agent supplies the table, the fewer stacks are copied.
+    let wake = config!(always_copy) == 0 || filling();
+    let sent =
+        send_stack(stack, Header { kind: kind::PARTIAL_STACK, ..state.sample.header }, false)
+            && kernel::send(state, size_of::<Unfinished>(), wake);
+    if sent { Ok(()) } else { Err(Loss::BufferFull) }
+}

@@ -1,0 +1,84 @@
+//! Which tasks are sampled: a set kept up at fork and exec, or the members of some cgroups.
+
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use perfkit_common::config::filter;
+use perfkit_common::maps::follow::{AFTER_EXEC, LAUNCHER, PROCESS, THREAD};
+
+use crate::kernel::{self, Lookup, config, field, read, repeat};
+use crate::maps::{CGROUPS, FOLLOWED};
+use crate::task::{self, Ids};
+
+const MAX_CGROUP_DEPTH: u32 = 256;
+
+#[inline(always)]
+fn flags(id: u32) -> u8 {
+    FOLLOWED.find(&(id / 8)).map_or(0, |bytes| bytes[id as usize % 8])
+}
+
+#[inline(always)]
+fn set_flags(id: u32, flags: u8) {
+    if let Some(bytes) = FOLLOWED.find(&(id / 8)) {
+        bytes[id as usize % 8] = flags;
+    }
+}
+
+#[inline(always)]
+fn is_followed(ids: Ids) -> bool {
+    flags(ids.pid) & PROCESS != 0 || flags(ids.tid) & THREAD != 0
+}
+
+/// Whether the current task is a target.
+#[inline(always)]
+pub fn is_target(ids: Option<Ids>) -> bool {
+    match config!(filter) {
+        filter::NONE => true,
+        filter::TASKS => ids.is_some_and(is_followed),
+        _ => in_target_cgroup(),
+    }
+}
+
+#[inline(always)]
+fn in_target_cgroup() -> bool {
+    let set: u64 = read(field!(kernel::current_task(), task_cgroups));
+    let mut cgroup: u64 = if config!(filter) == filter::CGROUPS_V1 {
+        read(field!(read::<u64>(field!(set, css_set_perf_event)), css_cgroup))
+    } else {
+        read(field!(set, css_set_unified))
+    };
+    repeat(MAX_CGROUP_DEPTH, |_| {
+        let id: u64 = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));
+        if CGROUPS.find(&id).is_some() {
+            return false;
+        }
+        cgroup = read(field!(cgroup, cgroup_parent));
+        cgroup != 0
+    });
+    cgroup != 0
+}
+
+/// Every new task gets its flags here, whoever forked it. That clears what an earlier owner of its
+/// id left, so nothing needs doing at exit, and a task is followed to its very end.
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+pub fn follow_fork(context: RawTracePointContext) -> u32 {
+    let Some(child) = task::ids_of(context.arg(1)) else { return 0 };
+    let inherited = match task::current() {
+        Some(parent) if flags(parent.tid) & LAUNCHER != 0 => AFTER_EXEC,
+        Some(parent) if is_followed(parent) && child.pid == child.tid => PROCESS,
+        Some(parent) if is_followed(parent) => THREAD,
+        _ => 0,
+    };
+    set_flags(child.tid, inherited);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+pub fn follow_exec(context: RawTracePointContext) -> u32 {
+    let Some(ids) = task::current() else { return 0 };
+    // A thread that calls exec takes the id of its process. Its old id is in the initial namespace.
+    let was_followed = config!(pid_namespace) == 0 && flags(context.arg::<u32>(1)) & THREAD != 0;
+    if was_followed || flags(ids.pid) & AFTER_EXEC != 0 {
+        set_flags(ids.pid, PROCESS);
+    }
+    0
+}

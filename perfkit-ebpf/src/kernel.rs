@@ -1,0 +1,207 @@
+//! Every helper call and raw pointer of the programs, behind safe functions.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::ptr::{from_mut, from_ref};
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
+use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::programs::PerfEventContext;
+use perfkit_common::config::{Config, Layout};
+use perfkit_common::message::{Header, Page};
+
+use crate::maps::RING;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses this loop, so a program that can panic never loads.
+    loop {}
+}
+
+// SAFETY: both hold only integers.
+#[unsafe(no_mangle)]
+pub static CONFIG: Config = unsafe { core::mem::zeroed() };
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+pub static LAYOUT: Layout = unsafe { core::mem::zeroed() };
+
+/// Reads a value that changes where the compiler cannot see it.
+#[inline(always)]
+pub fn fresh<T: Copy>(value: &T) -> T {
+    // SAFETY: it is a reference.
+    unsafe { from_ref(value).read_volatile() }
+}
+
+/// A field of the configuration.
+macro_rules! config {
+    ($field:ident) => {
+        $crate::kernel::fresh(&$crate::kernel::CONFIG.$field)
+    };
+}
+
+/// The address of a field of the kernel structure at `$base`.
+macro_rules! field {
+    ($base:expr, $field:ident) => {
+        $base.wrapping_add(u64::from($crate::kernel::fresh(&$crate::kernel::LAYOUT.$field)))
+    };
+}
+
+pub(crate) use {config, field};
+
+/// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
+#[inline(always)]
+pub fn repeat<F: FnMut(u32) -> bool>(limit: u32, mut body: F) {
+    extern "C" fn callback<F: FnMut(u32) -> bool>(index: u64, body: *mut F) -> u64 {
+        // SAFETY: `bpf_loop` hands back the pointer that it was given below.
+        let more = unsafe { (*body)(index as u32) };
+        u64::from(!more)
+    }
+    // SAFETY: the callback has the signature that the helper asks for, and `body` outlives the call.
+    unsafe { helper::bpf_loop(limit, callback::<F> as *mut c_void, from_mut(&mut body).cast(), 0) };
+}
+
+/// Fills `into` from kernel memory, or with zeros if that faults. `T` holds only integers.
+#[inline(always)]
+pub fn read_into<T: Copy>(into: &mut T, address: u64) {
+    // SAFETY: the helper checks the source, and writes exactly `into`.
+    unsafe {
+        helper::bpf_probe_read_kernel(from_mut(into).cast(), size_of::<T>() as u32, address as _)
+    };
+}
+
+/// An integer from kernel memory, or 0 if that faults.
+#[inline(always)]
+pub fn read<T: Copy + Into<u64>>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper checks the source, and always fills `value`.
+    unsafe {
+        helper::bpf_probe_read_kernel(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            address as _,
+        );
+        value.assume_init()
+    }
+}
+
+/// Fills `into` from the current task's memory. `T` holds only integers.
+#[inline(always)]
+pub fn read_user<T: Copy>(into: &mut T, address: u64) -> bool {
+    // SAFETY: the helper checks the source, and writes exactly `into`.
+    unsafe {
+        helper::bpf_probe_read_user(from_mut(into).cast(), size_of::<T>() as u32, address as _) == 0
+    }
+}
+
+macro_rules! getters {
+    ($($name:ident: $type:ty = $helper:ident;)*) => {$(
+        #[inline(always)]
+        pub fn $name() -> $type {
+            // SAFETY: the helper takes no arguments.
+            unsafe { helper::$helper() }
+        }
+    )*};
+}
+
+getters! {
+    now: u64 = bpf_ktime_get_ns;
+    cpu: u32 = bpf_get_smp_processor_id;
+    current_task: u64 = bpf_get_current_task;
+    current_ids: u64 = bpf_get_current_pid_tgid;
+    current_cgroup: u64 = bpf_get_current_cgroup_id;
+}
+
+#[inline(always)]
+pub fn current_comm(into: &mut [u8; 16]) {
+    // SAFETY: the helper writes exactly `into`.
+    unsafe { helper::bpf_get_current_comm(into.as_mut_ptr().cast(), 16) };
+}
+
+/// The address of the registers that the current task had when it entered the kernel.
+#[inline(always)]
+pub fn entry_registers() -> u64 {
+    // SAFETY: the task comes from the helper that is made for this.
+    unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) as u64 }
+}
+
+/// Word `N` of a `bpf_perf_event_data`. The verifier allows only whole words at constant offsets.
+#[inline(always)]
+pub fn event_word<const N: usize>(context: &PerfEventContext) -> u64 {
+    // SAFETY: the verifier refuses an offset outside the context.
+    unsafe { context.as_ptr().cast::<u64>().add(N).read_volatile() }
+}
+
+/// Writes the interrupted kernel stack to the start of `frames`, and returns its length.
+#[inline(always)]
+pub fn kernel_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Copy]) -> u32 {
+    // SAFETY: the verifier checks that `N` words fit.
+    let bytes =
+        unsafe { helper::bpf_get_stack(context, frames.as_mut_ptr().cast(), N as u32 * 8, 0) };
+    bytes.max(0) as u32 / 8
+}
+
+/// Lookups in a map. Values are plain integers, and each map says who may write them when.
+pub trait Lookup<K, V> {
+    #[allow(clippy::mut_from_ref)]
+    #[inline(always)]
+    fn find(&self, key: &K) -> Option<&mut V> {
+        let map = from_ref(self).cast_mut().cast();
+        // SAFETY: the helper returns null, or a value that stays allocated while the program runs.
+        unsafe { helper::bpf_map_lookup_elem(map, from_ref(key).cast()).cast::<V>().as_mut() }
+    }
+}
+
+impl<V, const N: usize, const F: usize> Lookup<u32, V> for Array<V, N, F> {}
+impl<V, const N: usize, const F: usize> Lookup<u32, V> for PerCpuArray<V, N, F> {}
+impl<V, const N: usize, const F: usize> Lookup<u32, V> for ArrayOfMaps<V, N, F> {}
+impl<K, V, const N: usize, const F: usize> Lookup<K, V> for HashMap<K, V, N, F> {}
+
+#[inline(always)]
+fn ring() -> *mut c_void {
+    from_ref(&RING).cast_mut().cast()
+}
+
+/// The bytes in the ring buffer that the agent has not read.
+#[inline(always)]
+pub fn unread_bytes() -> u64 {
+    // SAFETY: it is a ring buffer.
+    unsafe { helper::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA.into()) }
+}
+
+/// Sends the first `len` bytes of a message.
+#[inline(always)]
+pub fn send<T>(message: &T, len: usize, wake: bool) -> bool {
+    let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let len = fresh(&len).min(size_of::<T>()) as u64;
+    // SAFETY: the length is within the message.
+    unsafe {
+        helper::bpf_ringbuf_output(ring(), from_ref(message).cast_mut().cast(), len, flags.into())
+            == 0
+    }
+}
+
+/// Sends a page of the current task's memory, read straight into the ring buffer.
+#[inline(always)]
+pub fn send_page(header: Header, address: u64) -> bool {
+    let flags = BPF_RB_NO_WAKEUP.into();
+    // SAFETY: the reservation has the size of a `Page`, and is submitted or discarded on each path.
+    unsafe {
+        let reserved = helper::bpf_ringbuf_reserve(ring(), size_of::<Page>() as u64, 0);
+        let Some(page) = reserved.cast::<Page>().as_mut() else { return false };
+        page.header = header;
+        page.address = address;
+        if read_user(&mut page.bytes, address) {
+            helper::bpf_ringbuf_submit(reserved, flags);
+            true
+        } else {
+            helper::bpf_ringbuf_discard(reserved, flags);
+            false
+        }
+    }
+}

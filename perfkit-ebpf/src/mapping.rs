@@ -1,0 +1,134 @@
+//! From an address to its mapping and file, by the kernel's own tree of mappings.
+//!
+//! Since nothing is copied for each process, nothing goes stale at `fork`, `exec` or `dlclose`.
+//! `bpf_find_vma` cannot serve: in an interrupt it works only once for each run of a program. The
+//! walk takes no lock, so its result counts only if it is a mapping of this process at this address.
+
+use perfkit_common::frame::Frame;
+use perfkit_common::maps::{FileKey, Mapping};
+use perfkit_common::reason::{End, Truncation};
+
+use crate::kernel::{Lookup, field, fresh, read, read_into, repeat};
+use crate::maps::FILES;
+
+const VM_EXEC: u64 = 4;
+const MAX_HEIGHT: u32 = 12;
+/// `enum maple_type`. The agent checks these values and the node layouts against the kernel's BTF.
+const LEAF: u64 = 1;
+const RANGE_WITH_GAPS: u64 = 3;
+const RECENT: usize = 4;
+
+/// A mapping that this sample has already met.
+#[derive(Clone, Copy)]
+struct Recent {
+    start: u64,
+    len: u64,
+    /// The frame at `start`.
+    first: Frame,
+}
+
+pub struct AddressSpace {
+    pub mm: u64,
+    recent: [Recent; RECENT],
+    next: u64,
+    /// A node of the tree: its parent, its pivots, then its slots.
+    node: [u64; 32],
+    entry: u64,
+}
+
+impl AddressSpace {
+    #[inline(always)]
+    pub fn reset(&mut self, mm: u64) {
+        self.mm = mm;
+        for recent in &mut self.recent {
+            recent.len = 0;
+        }
+    }
+
+    /// The frame at a code address. `found` is left with the last mapping that had to be looked up.
+    #[inline(always)]
+    pub fn frame(&mut self, address: u64, found: &mut Mapping) -> Result<Frame, End> {
+        for recent in &self.recent {
+            let distance = address.wrapping_sub(recent.start);
+            if distance < recent.len {
+                return Ok(Frame(recent.first.0.wrapping_add(distance)));
+            }
+        }
+        let end = self.look_up(address, found);
+        if end != End::COMPLETE {
+            return Err(end);
+        }
+        let recent = &self.recent[fresh(&self.next) as usize % RECENT];
+        Ok(Frame(recent.first.0.wrapping_add(address.wrapping_sub(recent.start))))
+    }
+
+    /// Makes the mapping at `address` the newest of the recent ones.
+    #[inline(never)]
+    fn look_up(&mut self, address: u64, found: &mut Mapping) -> End {
+        let vma = self.find(address, found);
+        if vma == 0 || read::<u64>(field!(vma, vma_flags)) & VM_EXEC == 0 {
+            return End::truncated(Truncation::BadReturnAddress);
+        }
+        let len = found.end.wrapping_sub(found.start);
+        let file: u64 = read(field!(vma, vma_file));
+        found.offset = 0;
+        found.file = FileKey::default();
+        if file != 0 {
+            found.offset = read::<u64>(field!(vma, vma_page_offset)) << 12;
+            identify(file, &mut found.file);
+        } else if found.start == read::<u64>(field!(self.mm, mm_vdso)) {
+            found.file.inode = FileKey::VDSO_INODE;
+        }
+        let mut first = Frame::address(found.start);
+        if found.file.inode != 0 && (found.offset | len) <= Frame::MAX_OFFSET / 2 {
+            let Some(file) = FILES.find(&found.file) else { return End::DEFERRED };
+            first = Frame::file(*file, found.offset);
+        }
+        self.next = self.next.wrapping_add(1);
+        self.recent[self.next as usize % RECENT] = Recent { start: found.start, len, first };
+        End::COMPLETE
+    }
+
+    /// The `vm_area_struct` at an address, or 0. Sets the bounds of `found`.
+    #[inline(always)]
+    pub fn find(&mut self, address: u64, found: &mut Mapping) -> u64 {
+        self.entry = read(field!(self.mm, mm_root));
+        repeat(MAX_HEIGHT, |_| self.descend(address));
+        let vma = self.entry;
+        found.start = read(field!(vma, vma_start));
+        found.end = read(field!(vma, vma_end));
+        let holds = found.start <= address && address < found.end;
+        if holds && read::<u64>(field!(vma, vma_mm)) == self.mm { vma } else { 0 }
+    }
+
+    /// One level of the kernel's `mtree_lookup_walk`. A pivot is the last address of its slot, and
+    /// a pivot of 0 after the first ends the node.
+    #[inline(always)]
+    fn descend(&mut self, address: u64) -> bool {
+        let kind = self.entry >> 3 & 15;
+        read_into(&mut self.node, self.entry & !255);
+        let pivots = if kind == RANGE_WITH_GAPS { 9 } else { 15 };
+        let mut slot = 0;
+        while slot < pivots {
+            let pivot = self.node[(1 + slot) % 32];
+            if pivot >= address || (pivot == 0 && slot != 0) {
+                break;
+            }
+            slot += 1;
+        }
+        self.entry = self.node[(1 + pivots + slot) % 32];
+        kind != LEAF && self.entry != 0
+    }
+}
+
+#[inline(always)]
+fn identify(file: u64, key: &mut FileKey) {
+    let inode: u64 = read(field!(file, file_inode));
+    read_into(&mut key.inode, field!(inode, inode_number));
+    read_into(&mut key.size, field!(inode, inode_size));
+    read_into(&mut key.seconds, field!(inode, inode_seconds));
+    read_into(&mut key.nanoseconds, field!(inode, inode_nanoseconds));
+    read_into(&mut key.generation, field!(inode, inode_generation));
+    let superblock: u64 = read(field!(inode, inode_superblock));
+    key.device = read::<u32>(field!(superblock, superblock_device)).into();
+}

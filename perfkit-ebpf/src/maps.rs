@@ -1,0 +1,54 @@
+//! The maps. Their keys and values are in `perfkit-common`, unless only the programs use them.
+
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::macros::btf_map;
+use perfkit_common::frame::FileId;
+use perfkit_common::maps::{
+    Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, MAX_CGROUPS, MAX_CHUNKS, MAX_COUNTS,
+    MAX_FILES, RING_BYTES, SampleKey, TABLE_WORDS,
+};
+use perfkit_common::message::Header;
+
+use crate::rules::RuleCache;
+use crate::sample::Scratch;
+
+/// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
+const SHARED: usize = BPF_F_MMAPABLE as usize;
+
+#[btf_map]
+pub static RING: RingBuf<Header, RING_BYTES> = RingBuf::new();
+
+/// The hashes of chains that the agent has, each in the slot that its low bits name.
+#[btf_map]
+pub static KNOWN: Array<u64, KNOWN_CHAINS, SHARED> = Array::new();
+
+/// Holds the one of the agent's two maps of counts whose turn it is.
+#[btf_map]
+pub static COUNTS: ArrayOfMaps<HashMap<SampleKey, Count, MAX_COUNTS>, 1> = ArrayOfMaps::new();
+
+#[btf_map]
+pub static FILES: HashMap<FileKey, FileId, MAX_FILES> = HashMap::new();
+
+#[btf_map]
+pub static CHUNKS: HashMap<u64, Chunk, MAX_CHUNKS> = HashMap::new();
+
+#[btf_map]
+pub static TABLES: Array<u64, TABLE_WORDS, SHARED> = Array::new();
+
+/// A byte of flags for each pid, so that the set is never full. The agent sizes it.
+#[btf_map]
+pub static FOLLOWED: Array<[u8; 8], 1, SHARED> = Array::new();
+
+#[btf_map]
+pub static CGROUPS: HashMap<u64, u8, MAX_CGROUPS> = HashMap::new();
+
+/// Indexed by CPU. The agent sizes it.
+#[btf_map]
+pub static COUNTERS: Array<CpuCounters, 1, SHARED> = Array::new();
+
+#[btf_map]
+pub static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
+
+#[btf_map]
+pub static RULES: PerCpuArray<RuleCache, 1> = PerCpuArray::new();

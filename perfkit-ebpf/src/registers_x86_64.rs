@@ -1,0 +1,67 @@
+//! The registers of a sample on x86-64.
+
+use aya_ebpf::programs::PerfEventContext;
+use perfkit_common::unwind::Walk;
+
+use crate::kernel::{self, event_word};
+
+/// `struct pt_regs`, word by word.
+pub type Registers = [u64; 21];
+
+const IP: usize = 16;
+const CS: usize = 17;
+const SP: usize = 19;
+/// In `bpf_perf_event_data`, the period follows the registers.
+const PERIOD: usize = 21;
+const USER32_CS: u64 = 0x23;
+
+#[inline(always)]
+pub fn period(context: &PerfEventContext) -> u64 {
+    event_word::<PERIOD>(context)
+}
+
+#[inline(always)]
+pub fn stack_pointer(context: &PerfEventContext) -> u64 {
+    event_word::<SP>(context)
+}
+
+#[inline(always)]
+pub fn in_user_mode(context: &PerfEventContext) -> bool {
+    event_word::<CS>(context) & 3 != 0
+}
+
+/// Starts a walk at the registers of the event. Returns false for 32-bit code.
+#[inline(always)]
+pub fn start_at_event(walk: &mut Walk, context: &PerfEventContext) -> bool {
+    macro_rules! word {
+        ($index:expr) => {
+            event_word::<{ $index }>(context)
+        };
+    }
+    start!(walk, word)
+}
+
+/// Starts a walk where the current task entered the kernel. Returns false for 32-bit code.
+#[inline(always)]
+pub fn start_at_kernel_entry(walk: &mut Walk, registers: &mut Registers) -> bool {
+    kernel::read_into(registers, kernel::entry_registers());
+    macro_rules! word {
+        ($index:expr) => {
+            registers[$index]
+        };
+    }
+    start!(walk, word)
+}
+
+/// Reorders `pt_regs` by DWARF number.
+macro_rules! start {
+    ($walk:ident, $word:ident) => {
+        start!($walk, $word, 0=10 1=12 2=11 3=5 4=13 5=14 6=4 7=19 8=9 9=8 10=7 11=6 12=3 13=2 14=1 15=0)
+    };
+    ($walk:ident, $word:ident, $($dwarf:literal = $index:literal)*) => {{
+        $($walk.registers[$dwarf] = $word!($index);)*
+        $walk.start($word!(IP));
+        $word!(CS) & 0xffff != USER32_CS
+    }};
+}
+use start;

@@ -1,0 +1,61 @@
+//! From a frame to its unwind rule: a per-CPU cache, then a binary search in the chunk's table.
+
+use perfkit_common::frame::{Frame, mix};
+use perfkit_common::unwind::{Rule, table};
+
+use crate::kernel::{Lookup, fresh, repeat};
+use crate::maps::{CHUNKS, TABLES};
+
+/// As many as fit in a per-CPU value.
+const SLOTS: usize = 2048;
+const MAX_SEARCH_STEPS: u32 = 17;
+
+/// File ids are never used twice, so an entry never goes stale.
+pub struct RuleCache([(Frame, Rule); SLOTS]);
+
+/// The rows that may still hold the frame.
+pub struct Search {
+    low: u32,
+    high: u32,
+}
+
+impl RuleCache {
+    /// `None` if the frame's chunk has no table yet.
+    #[inline(always)]
+    pub fn get(&mut self, frame: Frame, search: &mut Search) -> Option<Rule> {
+        let slot = &mut self.0[(mix(0, frame.0) >> 53) as usize % SLOTS];
+        if slot.0 != frame && !fill(slot, frame, search) {
+            return None;
+        }
+        Some(slot.1)
+    }
+}
+
+#[inline(never)]
+fn fill(slot: &mut (Frame, Rule), frame: Frame, search: &mut Search) -> bool {
+    let key = table::key(frame);
+    let Some(&mut chunk) = CHUNKS.find(&key) else { return false };
+    let word = move |index: u32| TABLES.find(&chunk.position.wrapping_add(index));
+    *search = Search { low: 0, high: chunk.rows };
+    repeat(MAX_SEARCH_STEPS, |_| {
+        let middle = search.low.wrapping_add(search.high) / 2;
+        let (index, shift) = table::start_at(middle);
+        let Some(starts) = word(index) else { return false };
+        if (*starts >> shift) as u16 <= frame.0 as u16 {
+            search.low = middle;
+        } else {
+            search.high = middle;
+        }
+        search.high.wrapping_sub(search.low) > 1
+    });
+    let Some(rule) = word(table::rule_at(chunk.rows, search.low)) else { return false };
+    let rule = Rule(fresh(rule));
+    if word(table::KEY).is_none_or(|found| fresh(found) != key) {
+        return false;
+    }
+    if let Some(used) = word(table::USED) {
+        *used = 1;
+    }
+    *slot = (frame, rule);
+    true
+}

@@ -1,0 +1,151 @@
+//! Builds the eBPF object, and tells whether the checked-in one matches its sources.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::tools;
+
+pub const OBJECT: &str = "perfkit.x86_64.bpf.o";
+const STAMP: &str = "perfkit.x86_64.bpf.stamp";
+const SOURCES: [&str; 2] = ["perfkit-common", "perfkit-ebpf"];
+const TARGET: &str = "bpfel-unknown-none";
+const LINKER_VERSION: &str = "0.13.0";
+
+/// The folder of the object that `perfkit` embeds.
+pub fn checked_in(root: &Path) -> PathBuf {
+    root.join("perfkit-agent/ebpf")
+}
+
+/// Two builds of the same sources need not be identical, so the stamp is a hash of the sources.
+pub fn is_stale(root: &Path) -> Result<bool> {
+    let stamped = fs::read_to_string(checked_in(root).join(STAMP)).unwrap_or_default();
+    Ok(stamped != stamp(root)?)
+}
+
+/// Writes the object and its stamp into a folder, after setting up the toolchain.
+pub fn build(root: &Path, into: &Path) -> Result<()> {
+    let stamp = stamp(root)?;
+    let mut cargo = cargo(root, "build")?;
+    tools::run(cargo.env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", linker(root)?))?;
+    let built = root.join("target/bpf").join(TARGET).join("ebpf/libperfkit_ebpf.so");
+    fs::create_dir_all(into)?;
+    fs::write(into.join(OBJECT), fs::read(built)?)?;
+    Ok(fs::write(into.join(STAMP), stamp)?)
+}
+
+pub fn clippy(root: &Path) -> Result<()> {
+    tools::run(cargo(root, "clippy")?.args(["--", "-D", "warnings"]))
+}
+
+fn stamp(root: &Path) -> Result<String> {
+    let mut files = Vec::new();
+    let mut pending: Vec<_> = SOURCES.iter().map(|name| root.join(name)).collect();
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            for entry in fs::read_dir(path)? {
+                pending.push(entry?.path());
+            }
+        } else if path.extension().is_some_and(|end| end == "rs" || end == "toml") {
+            files.push(path);
+        }
+    }
+    files.sort();
+    let mut hash = Sha256::new();
+    for file in files {
+        hash.update(file.strip_prefix(root)?.as_os_str().as_encoded_bytes());
+        hash.update(Sha256::digest(fs::read(file)?));
+    }
+    Ok(hex::encode(hash.finalize()) + "\n")
+}
+
+/// Cargo, set to build `core` and the programs for eBPF on stable Rust.
+fn cargo(root: &Path, subcommand: &str) -> Result<Command> {
+    let library = core_source(root)?;
+    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or(std::env::home_dir().map(|home| home.join(".cargo")));
+    let mut flags =
+        ["--cfg=bpf_target_arch=\"x86_64\"", "-Clink-arg=--btf"].map(String::from).to_vec();
+    // No local path may end up in the checked-in object. The last matching prefix wins.
+    let mut prefixes = vec![(root.to_owned(), "perfkit"), (library.clone(), "rust")];
+    let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
+    prefixes
+        .extend(registries.into_iter().flatten().flatten().map(|entry| (entry.path(), "crates")));
+    for (prefix, name) in prefixes {
+        flags.push(format!("--remap-path-prefix={}={name}", prefix.display()));
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .current_dir(root)
+        .args([subcommand, "--package", "perfkit-ebpf", "--profile", "ebpf", "--target", TARGET])
+        .args(["--target-dir", "target/bpf", "-Zbuild-std=core"])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_INCREMENTAL", "0")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    Ok(cargo)
+}
+
+fn sysroot() -> Result<PathBuf> {
+    Ok(tools::output(Command::new("rustc").args(["--print", "sysroot"]))?.into())
+}
+
+/// One line of `rustc -vV`.
+fn rustc_detail(name: &str) -> Result<String> {
+    let details = tools::output(Command::new("rustc").arg("-vV"))?;
+    let value = details.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    Ok(value.with_context(|| format!("`rustc -vV` does not give its {name}"))?.to_owned())
+}
+
+/// The source of `core`: the toolchain's own, else rustup's, else conda-forge's.
+fn core_source(root: &Path) -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let release = rustc_detail("release")?;
+    let prefix = tools::folder(root).join(format!("rust-src-{release}"));
+    let places = [sysroot()?.join(LIBRARY), prefix.join(LIBRARY)];
+    let found = || places.iter().find(|place| place.join("core").is_dir()).cloned();
+    if found().is_none() {
+        let _ = Command::new("rustup").args(["component", "add", "rust-src"]).output();
+    }
+    if found().is_none() {
+        let mut conda = Command::new("micromamba");
+        conda.args(["create", "-qy", "-c", "conda-forge", "--no-deps", "-p"]).arg(prefix);
+        let _ = conda.arg(format!("rust-src={release}")).status();
+    }
+    found().context("the source of `core` is missing; run `rustup component add rust-src`, or install micromamba")
+}
+
+/// `bpf-linker` from PATH, else built against rustc's own LLVM.
+fn linker(root: &Path) -> Result<PathBuf> {
+    if tools::output(Command::new("bpf-linker").arg("--version")).is_ok() {
+        return Ok("bpf-linker".into());
+    }
+    let prefix = tools::folder(root).join(format!("bpf-linker-{}", rustc_detail("release")?));
+    let linker = prefix.join("bin/bpf-linker");
+    if linker.exists() {
+        return Ok(linker);
+    }
+    let mut libraries = fs::read_dir(sysroot()?.join("lib"))?.flatten();
+    let llvm = libraries
+        .find(|entry| entry.file_name().to_string_lossy().starts_with("libLLVM.so."))
+        .context("this Rust has no shared LLVM; put bpf-linker on PATH")?;
+    fs::create_dir_all(prefix.join("lib"))?;
+    for name in [llvm.file_name(), "libLLVM.so".into()] {
+        let link = prefix.join("lib").join(name);
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(llvm.path(), link)?;
+    }
+    let version = rustc_detail("LLVM version")?;
+    let feature = format!("llvm-{}", version.split('.').next().unwrap_or_default());
+    let mut install = Command::new(env!("CARGO"));
+    install
+        .args(["install", "bpf-linker", "--locked", "--version", LINKER_VERSION])
+        .args(["--no-default-features", "--features", &feature, "--root"])
+        .arg(&prefix)
+        .env("LLVM_PREFIX", &prefix);
+    tools::run(&mut install).context("cannot build bpf-linker; put one on PATH")?;
+    Ok(linker)
+}
