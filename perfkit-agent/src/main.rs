@@ -1,5 +1,10 @@
 //! perfkit: a Linux profiler that unwinds and counts stacks in the kernel.
 
+mod cli;
+mod events;
 mod profile;
+mod sys;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

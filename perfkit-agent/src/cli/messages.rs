@@ -1,0 +1,63 @@
+//! Errors, warnings and notices: one line each, on stderr.
+
+use std::io::{IsTerminal, Write};
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+struct Stderr;
+
+/// Sends `log`'s messages up to `level` to stderr.
+pub fn show(level: LevelFilter) {
+    if log::set_logger(&Stderr).is_ok() {
+        log::set_max_level(level);
+    }
+}
+
+impl Log for Stderr {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        // Libraries word their messages for programmers, so theirs each need one more -v.
+        metadata.target().starts_with("perfkit")
+            || log::max_level() >= Level::Debug && metadata.level() < log::max_level()
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        let mut stderr = std::io::stderr().lock();
+        // A progress line may be in the way.
+        let erase = if stderr.is_terminal() { "\r\x1b[K" } else { "" };
+        let label = match record.level() {
+            Level::Error => "error: ",
+            Level::Warn => "warning: ",
+            Level::Info => "",
+            Level::Debug | Level::Trace => "debug: ",
+        };
+        let text = printable(&record.args().to_string(), record.level() >= Level::Debug);
+        // One write keeps the line whole beside a launched command's output.
+        let _ = stderr.write_all(format!("{erase}perfkit: {label}{text}\n").as_bytes());
+    }
+
+    fn flush(&self) {}
+}
+
+/// Escapes control characters: messages quote the names of untrusted processes and files.
+fn printable(text: &str, keep_lines: bool) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.trim_end().chars() {
+        if character.is_control() && !(keep_lines && character == '\n') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_cannot_drive_the_terminal_or_start_a_line() {
+        assert_eq!(super::printable("é\x1b[2J\nb", false), "é\\u{1b}[2J\\nb");
+    }
+}

@@ -1,0 +1,90 @@
+//! The command line: flags, messages and exit statuses.
+//!
+//! Each subcommand is one file with an `Args` and a `run`, which only wires other modules together.
+
+mod completions;
+mod list;
+mod messages;
+mod schedule;
+mod target;
+mod time;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{ArgAction, Parser, Subcommand};
+use log::LevelFilter;
+
+/// A Linux profiler that unwinds and counts stacks in the kernel
+#[derive(Parser)]
+#[command(name = "perfkit", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print only errors
+    #[arg(short, long, global = true, display_order = 900)]
+    quiet: bool,
+
+    /// Print details, and the messages of the kernel programs
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the events that this machine has
+    List(list::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+/// Runs the subcommand that the arguments name. Wrong usage exits with 2, and a failure with 1.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    messages::show(match (cli.quiet, cli.verbose) {
+        (true, _) => LevelFilter::Error,
+        (false, 0) => LevelFilter::Info,
+        (false, 1) => LevelFilter::Debug,
+        (false, _) => LevelFilter::Trace,
+    });
+    crate::sys::process::raise_file_limit();
+    let outcome = match cli.command {
+        Command::List(args) => list::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    match outcome {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs `work` to its end on this thread, with tokio's timers and I/O.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the event loop")?.block_on(work)
+}
+
+/// Whether the reader of the output has had enough, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
+        kind == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

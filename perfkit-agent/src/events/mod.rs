@@ -1,0 +1,22 @@
+//! What to measure, where and when: event names, targets, opening events, and the schedule.
+//!
+//! Sampling and counting share this. It knows nothing of stacks or of eBPF programs. Whatever can
+//! be refused is refused here, with its cause and remedy, before a command is launched.
+
+pub mod cgroup;
+mod command;
+mod cpus;
+mod names;
+mod pmu;
+mod run;
+mod sampler;
+mod spec;
+mod target;
+mod tasks;
+
+pub use cgroup::Cgroup;
+pub use cpus::{online_cpus, parse_cpu_list};
+pub use run::{Ending, Run, Schedule, Switch};
+pub use sampler::{Rate, Sampler, max_frequency};
+pub use spec::{EventSpec, known_events};
+pub use target::{Scope, Target};

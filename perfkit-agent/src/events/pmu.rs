@@ -1,0 +1,156 @@
+//! The PMUs that the kernel describes in sysfs, and `pmu/term=value,…/` encoded by that description.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::names::suggestion;
+use crate::sys::perf_event::Attr;
+
+/// The folder with one entry for each PMU.
+pub const DEVICES: &str = "/sys/bus/event_source/devices";
+
+/// One source of events.
+pub struct Pmu {
+    pub name: String,
+    folder: PathBuf,
+}
+
+impl Pmu {
+    /// The PMUs in `devices`, sorted by name.
+    pub fn all(devices: &Path) -> Vec<Pmu> {
+        entries(devices).into_iter().map(|name| Pmu { folder: devices.join(&name), name }).collect()
+    }
+
+    /// The PMU of this name.
+    pub fn find(devices: &Path, name: &str) -> Result<Pmu> {
+        Self::all(devices).into_iter().find(|pmu| pmu.name == name).with_context(|| {
+            let known = entries(devices).join(", ");
+            format!("this machine has no PMU named {name}; it has {known}")
+        })
+    }
+
+    /// The names of its predefined events.
+    pub fn aliases(&self) -> Vec<String> {
+        let mut names = entries(&self.folder.join("events"));
+        // `NAME.scale`, `NAME.unit` and the like describe an event, and are none themselves.
+        names.retain(|name| !name.contains('.'));
+        names
+    }
+
+    /// Encodes comma-separated `terms` into `attr`, and returns the value of `name=`.
+    pub fn encode(&self, terms: &str, attr: &mut Attr) -> Result<Option<String>> {
+        attr.type_ = self.read("type")?.parse().context("the PMU's type is not a number")?;
+        let mut name = None;
+        let mut settings = Vec::new();
+        for term in terms.split(',').map(str::trim).filter(|term| !term.is_empty()) {
+            let alias = term.strip_prefix("event=").unwrap_or(term);
+            if let Some(label) = term.strip_prefix("name=") {
+                name = Some(label.trim_matches('\'').to_owned());
+            } else if let Some(alias) =
+                self.aliases().iter().find(|a| a.eq_ignore_ascii_case(alias))
+            {
+                // An alias's terms go first, so that the user's own override them.
+                let definition = self.read(&format!("events/{alias}"))?;
+                settings.splice(..0, definition.split(',').map(setting));
+            } else {
+                settings.push(setting(term));
+            }
+        }
+        for (index, (term, value)) in settings.iter().enumerate() {
+            if value == "?" {
+                let given = settings[index + 1..].iter().any(|(later, _)| later == term);
+                ensure!(given, "it needs a value for {term}; add {term}=N");
+            } else {
+                self.apply(term, value, attr)?;
+            }
+        }
+        Ok(name)
+    }
+
+    fn apply(&self, term: &str, value: &str, attr: &mut Attr) -> Result<()> {
+        let formats = entries(&self.folder.join("format"));
+        let format = if formats.iter().any(|known| known == term) {
+            self.read(&format!("format/{term}"))?
+        } else if config_word(attr, term).is_some() {
+            format!("{term}:0-63")
+        } else if let Some(config) = raw_config(term) {
+            attr.config = config;
+            return Ok(());
+        } else if matches!(term, "period" | "freq") {
+            bail!("{term}= is not taken inside an event; use -c PERIOD or -F HZ");
+        } else {
+            let terms = [&formats[..], &["config".into(), "name".into()]].concat().join(", ");
+            let remedy = suggestion(term, formats.into_iter().chain(self.aliases()))
+                .unwrap_or_else(|| format!("its terms are {terms}"));
+            bail!("{} has no term or event named {term}; {remedy}", self.name);
+        };
+        let number = match value.strip_prefix("0x").or(value.strip_prefix("0X")) {
+            Some(digits) => u64::from_str_radix(digits, 16),
+            None => value.parse(),
+        };
+        let number = number.ok().with_context(|| {
+            format!("{term}={value} is not a number; write it in decimal, or in hex after 0x")
+        })?;
+        let excess = deposit(&format, number, attr).with_context(|| {
+            format!("the kernel describes {term} as {format}, which is unknown")
+        })?;
+        ensure!(excess == 0, "{value} is too large for {term}, which is bits {format}");
+        Ok(())
+    }
+
+    fn read(&self, file: &str) -> Result<String> {
+        let path = self.folder.join(file);
+        let text =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(text.trim().to_owned())
+    }
+}
+
+/// The value of a raw event such as `r01c2`.
+pub fn raw_config(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix('r')?;
+    u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok()
+}
+
+/// A term and its value. A term alone is a flag that is set.
+fn setting(term: &str) -> (String, String) {
+    let (term, value) = term.split_once('=').unwrap_or((term, "1"));
+    (term.trim().to_owned(), value.trim().to_owned())
+}
+
+/// Spreads `value` over the bits that a format such as `config:0-7,32-35` lists, lowest first.
+/// Returns what did not fit.
+fn deposit(format: &str, mut value: u64, attr: &mut Attr) -> Option<u64> {
+    let (word, ranges) = format.split_once(':')?;
+    let word = config_word(attr, word)?;
+    for range in ranges.split(',') {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        for bit in low.parse::<u32>().ok()?..=high.parse().ok()? {
+            *word = *word & !1u64.checked_shl(bit)? | (value & 1) << bit;
+            value >>= 1;
+        }
+    }
+    Some(value)
+}
+
+fn config_word<'a>(attr: &'a mut Attr, name: &str) -> Option<&'a mut u64> {
+    match name {
+        "config" => Some(&mut attr.config),
+        "config1" => Some(&mut attr.config1),
+        "config2" => Some(&mut attr.config2),
+        "config3" => Some(&mut attr.config3),
+        "config4" => Some(&mut attr.config4),
+        _ => None,
+    }
+}
+
+/// The sorted names in a folder; none if it is absent, as `events` and `format` often are.
+fn entries(folder: &Path) -> Vec<String> {
+    let found = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        found.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,206 @@
+//! The events that take samples: one for each CPU, whatever the target.
+//!
+//! An event inherited by each task would start a fresh period in every child, and so would miss
+//! short-lived processes altogether.
+
+use std::io;
+
+use anyhow::{Result, anyhow, ensure};
+use perf_event_open_sys::bindings as abi;
+
+use super::EventSpec;
+use crate::sys::perf_event::{Attr, PerfEvent, Who};
+
+const SECOND: u64 = 1_000_000_000;
+/// The kernel silently stretches a shorter period of a clock event to this many nanoseconds.
+const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+
+/// How often to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// Samples a second, on each CPU.
+    Frequency(u64),
+    /// Events between samples; for a clock, nanoseconds.
+    Period(u64),
+}
+
+/// A sampling event, open and disabled on each CPU.
+pub struct Sampler {
+    /// Its `attr` is the one that the kernel took.
+    pub event: EventSpec,
+    pub rate: Rate,
+    pub events: Vec<(u32, PerfEvent)>,
+}
+
+/// The kernel's limit on samples a second. It lowers this by itself when samples take too long.
+pub fn max_frequency() -> u64 {
+    const KERNEL_DEFAULT: u64 = 100_000;
+    let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate");
+    text.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(KERNEL_DEFAULT)
+}
+
+impl Sampler {
+    /// Opens `event`. The default is `cycles`, or `cpu-clock` if that is preferred or the only one.
+    pub fn open(
+        event: Option<EventSpec>,
+        prefer_clock: bool,
+        rate: Rate,
+        cpus: &[u32],
+    ) -> Result<Self> {
+        if let Some(event) = event {
+            return Self::open_event(event, rate, cpus);
+        }
+        if !prefer_clock {
+            match Self::open_event(EventSpec::parse("cycles")?, rate, cpus) {
+                Ok(sampler) => return Ok(sampler),
+                Err(error) => log::debug!("falling back to cpu-clock: {error:#}"),
+            }
+        }
+        Self::open_event(EventSpec::parse("cpu-clock")?, rate, cpus)
+    }
+
+    /// For a clock event, the nanoseconds between samples.
+    pub fn clock_period(&self) -> Option<u64> {
+        self.event.is_clock().then(|| match self.rate {
+            Rate::Frequency(frequency) => SECOND / frequency,
+            Rate::Period(period) => period,
+        })
+    }
+
+    fn open_event(mut event: EventSpec, rate: Rate, cpus: &[u32]) -> Result<Self> {
+        check_rate(&event, rate, max_frequency())?;
+        let silent = [abi::PERF_COUNT_SW_DUMMY, abi::PERF_COUNT_SW_BPF_OUTPUT].map(u64::from);
+        ensure!(
+            event.attr.type_ != abi::PERF_TYPE_SOFTWARE || !silent.contains(&event.attr.config),
+            "cannot sample {}: it never occurs by itself; try -e cpu-clock",
+            event.name
+        );
+        let counting = event.attr;
+        set_sampling(&mut event.attr, rate);
+        let mut events = Vec::with_capacity(cpus.len());
+        for &cpu in cpus {
+            let opened = open_precisely(&mut event, cpu).map_err(|error| {
+                let cause = explain(&error, &event, &counting, cpu);
+                anyhow!("cannot open {} on CPU {cpu}: {cause}", event.name)
+            })?;
+            events.push((cpu, opened));
+        }
+        Ok(Self { event, rate, events })
+    }
+}
+
+fn check_rate(event: &EventSpec, rate: Rate, limit: u64) -> Result<()> {
+    let raise = "or raise kernel.perf_event_max_sample_rate with sysctl";
+    match rate {
+        Rate::Frequency(frequency) => {
+            ensure!(frequency > 0, "a frequency of 0 takes no samples; try -F 999");
+            ensure!(
+                frequency <= limit,
+                "{frequency} Hz is above the kernel's limit of {limit} Hz; use -F {limit}, {raise}"
+            );
+            let fastest = SECOND / SHORTEST_CLOCK_PERIOD;
+            ensure!(
+                !event.is_clock() || frequency <= fastest,
+                "{} cannot tick at {frequency} Hz; use -F {fastest} or less",
+                event.name
+            );
+        }
+        Rate::Period(period) => {
+            ensure!(period > 0, "a period of 0 takes no samples; give -c a number of events");
+            ensure!(period <= i64::MAX as u64, "a period of {period} is too long; lower -c");
+            let shortest = SHORTEST_CLOCK_PERIOD.max(SECOND / limit.max(1));
+            ensure!(
+                !event.is_clock() || period >= shortest,
+                "the period of {} is in nanoseconds, and {period} is shorter than the kernel \
+                 allows; use -c {shortest} or more, or -F HZ",
+                event.name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn set_sampling(attr: &mut Attr, rate: Rate) {
+    let (Rate::Frequency(value) | Rate::Period(value)) = rate;
+    // The frequency and the period are the same field.
+    attr.sample_period = value;
+    attr.set_freq(matches!(rate, Rate::Frequency(_)).into());
+    attr.set_disabled(1);
+    attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
+    if attr.precise_ip() > 0 {
+        // Without this, the kernel refuses to attach a program that reads a precise event's stack.
+        attr.sample_type |= u64::from(abi::PERF_SAMPLE_CALLCHAIN);
+    }
+    attr.set_sample_id_all(1);
+    attr.set_use_clockid(1);
+    attr.clockid = libc::CLOCK_MONOTONIC;
+}
+
+/// Opens the event. For `:P`, it settles on the greatest precision that the PMU has.
+fn open_precisely(event: &mut EventSpec, cpu: u32) -> io::Result<PerfEvent> {
+    loop {
+        match PerfEvent::open(&event.attr, Who::Anyone, Some(cpu)) {
+            Err(_) if event.most_precise && event.attr.precise_ip() > 0 => {
+                event.attr.set_precise_ip(event.attr.precise_ip() - 1);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The cause and the remedy. One errno has many causes, so simpler events are tried to tell which.
+fn explain(error: &io::Error, event: &EventSpec, counting: &Attr, cpu: u32) -> String {
+    let opens = |attr: &Attr| PerfEvent::open(attr, Who::Anyone, Some(cpu)).is_ok();
+    let mut imprecise = event.attr;
+    imprecise.set_precise_ip(0);
+    let cycles = Attr { type_: abi::PERF_TYPE_HARDWARE, ..Attr::default() };
+    let cause = match error.raw_os_error().unwrap_or(0) {
+        libc::EACCES | libc::EPERM => {
+            "permission denied; run perfkit as root (with sudo, or in a privileged container); \
+             `perfkit doctor` lists the capabilities that it needs"
+        }
+        libc::EMFILE | libc::ENFILE => {
+            "too many open files; raise the hard limit (`ulimit -Hn`), or pick fewer CPUs with -C"
+        }
+        libc::ENOSYS => "this kernel has no perf events; it needs CONFIG_PERF_EVENTS",
+        libc::EBUSY => "another program has the counters to itself; end it, or try -e cpu-clock",
+        _ if event.needs_hardware() && !opens(&cycles) => {
+            "this machine has no hardware counters; try -e cpu-clock"
+        }
+        _ if event.attr.precise_ip() > 0 && opens(&imprecise) => {
+            "the PMU cannot sample it that precisely; use fewer p modifiers, or :P"
+        }
+        _ if opens(counting) => "it can be counted but not sampled; try -e cpu-clock",
+        libc::ENODEV => "the CPU is offline or lacks this event; pick other CPUs with -C",
+        libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => {
+            "this machine does not support it as written; `perfkit list` shows what it has"
+        }
+        _ => return error.to_string(),
+    };
+    cause.to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(event: &str, rate: Rate, limit: u64) -> Option<String> {
+        check_rate(&EventSpec::parse(event).unwrap(), rate, limit).err().map(|e| e.to_string())
+    }
+
+    #[test]
+    fn a_rate_that_the_kernel_would_not_keep_is_refused_with_the_limit() {
+        assert!(refusal("cycles", Rate::Frequency(5001), 5000).unwrap().contains("-F 5000"));
+        assert!(refusal("cpu-clock", Rate::Period(1000), 5000).unwrap().contains("-c 200000"));
+        assert!(refusal("cpu-clock", Rate::Frequency(200_000), 1 << 20).is_some());
+        assert!(refusal("cycles", Rate::Frequency(0), 5000).is_some());
+        assert!(refusal("cycles", Rate::Period(0), 5000).is_some());
+    }
+
+    #[test]
+    fn rates_up_to_the_limit_are_taken() {
+        assert_eq!(refusal("cpu-clock", Rate::Frequency(5000), 5000), None);
+        assert_eq!(refusal("cpu-clock", Rate::Period(200_000), 5000), None);
+        assert_eq!(refusal("page-faults", Rate::Period(1), 5000), None);
+    }
+}

@@ -1,0 +1,155 @@
+//! An event as the user names it, in perf's syntax, and its encoding for the kernel.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use perf_event_open_sys::bindings as abi;
+
+use super::names;
+use super::pmu::{self, Pmu};
+use crate::sys::perf_event::{Attr, PerfEvent, Who};
+
+/// The letters that may follow an event's name.
+const MODIFIERS: &str = "ukhIGHpPDe";
+
+/// One event.
+#[derive(Clone)]
+pub struct EventSpec {
+    /// As typed, or the value of its `name=` term.
+    pub name: String,
+    /// Only the fields that the name decides are set.
+    pub attr: Attr,
+    /// Set by `:P`: `precise_ip` may be lowered until the PMU takes it.
+    pub most_precise: bool,
+}
+
+impl EventSpec {
+    /// Parses `NAME[:MODIFIERS]`, `rHEX[:MODIFIERS]` or `PMU/TERMS/[MODIFIERS]`.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text.trim(), Path::new(pmu::DEVICES))
+    }
+
+    /// Whether the event counts nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        let clocks = [abi::PERF_COUNT_SW_CPU_CLOCK, abi::PERF_COUNT_SW_TASK_CLOCK].map(u64::from);
+        self.attr.type_ == abi::PERF_TYPE_SOFTWARE && clocks.contains(&self.attr.config)
+    }
+
+    /// Whether the event is one of those that only the CPU's own counters provide.
+    pub fn needs_hardware(&self) -> bool {
+        matches!(
+            self.attr.type_,
+            abi::PERF_TYPE_HARDWARE | abi::PERF_TYPE_HW_CACHE | abi::PERF_TYPE_RAW
+        )
+    }
+
+    fn parse_with(text: &str, devices: &Path) -> Result<Self> {
+        let mut event = Self { name: text.to_owned(), attr: Attr::default(), most_precise: false };
+        event.encode(text, devices).with_context(|| format!("cannot use the event '{text}'"))?;
+        Ok(event)
+    }
+
+    fn encode(&mut self, text: &str, devices: &Path) -> Result<()> {
+        let several = "it is a list or a group; name one event";
+        if let Some((pmu, rest)) = text.split_once('/') {
+            let (terms, modifiers) =
+                rest.split_once('/').context("the closing / is missing; write PMU/TERMS/")?;
+            ensure!(!pmu.contains([',', '{']) && !modifiers.contains(','), several);
+            if let Some(name) = Pmu::find(devices, pmu)?.encode(terms, &mut self.attr)? {
+                self.name = name;
+            }
+            return self.modify(modifiers.trim_start_matches(':'));
+        }
+        ensure!(!text.contains([',', '{']), several);
+        let (name, modifiers) = text.split_once(':').unwrap_or((text, ""));
+        let raw = || Some((abi::PERF_TYPE_RAW, pmu::raw_config(name)?));
+        let has_alias = |pmu: &Pmu| pmu.aliases().iter().any(|a| a.eq_ignore_ascii_case(name));
+        if let Some(encoding) = names::find(name).or_else(raw) {
+            (self.attr.type_, self.attr.config) = encoding;
+        } else if let Some(pmu) = Pmu::all(devices).into_iter().find(has_alias) {
+            pmu.encode(name, &mut self.attr)?;
+        } else if modifiers.chars().any(|letter| !MODIFIERS.contains(letter)) {
+            bail!("tracepoints and breakpoints are not supported; `perfkit list` shows the events");
+        } else {
+            let generic = names::all().into_iter().flat_map(|event| {
+                event.aliases.iter().map(|&alias| alias.to_owned()).chain([event.name])
+            });
+            let known = generic.chain(Pmu::all(devices).into_iter().flat_map(|pmu| pmu.aliases()));
+            let remedy = names::suggestion(name, known);
+            bail!(
+                "no event has that name; {}",
+                remedy.as_deref().unwrap_or("`perfkit list` shows the events")
+            );
+        }
+        self.modify(modifiers)
+    }
+
+    fn modify(&mut self, modifiers: &str) -> Result<()> {
+        if let Some(unknown) = modifiers.chars().find(|&letter| !MODIFIERS.contains(letter)) {
+            bail!("'{unknown}' is not a modifier; use letters of {MODIFIERS}, as in cycles:u");
+        }
+        let has = |letter| modifiers.contains(letter);
+        let attr = &mut self.attr;
+        // Naming any privilege level leaves out those that are not named.
+        if has('u') || has('k') || has('h') {
+            attr.set_exclude_user((!has('u')).into());
+            attr.set_exclude_kernel((!has('k')).into());
+            attr.set_exclude_hv((!has('h')).into());
+        }
+        let precision = modifiers.matches('p').count() as u64;
+        ensure!(precision <= 3, "the greatest precision is :ppp");
+        self.most_precise = has('P');
+        attr.set_precise_ip(if has('P') { 3 } else { precision });
+        // Precise sampling cannot follow the CPU into a guest. Otherwise guests are left out only
+        // on request, since many PMUs refuse the flag.
+        attr.set_exclude_guest((!has('G') && (has('H') || attr.precise_ip() > 0)).into());
+        attr.set_exclude_host((has('G') && !has('H')).into());
+        attr.set_exclude_idle(has('I').into());
+        attr.set_pinned(has('D').into());
+        attr.set_exclusive(has('e').into());
+        Ok(())
+    }
+}
+
+/// An event that can be named on this machine.
+pub struct KnownEvent {
+    pub name: String,
+    pub aliases: &'static [&'static str],
+    /// `software`, `hardware`, `cache` or `pmu`.
+    pub kind: &'static str,
+    /// False if the kernel says that it lacks the event. Being refused for want of privileges
+    /// tells nothing, and leaves this true.
+    pub supported: bool,
+}
+
+/// The generic events, then those that this machine's PMUs name.
+pub fn known_events() -> Vec<KnownEvent> {
+    let generic = names::all().into_iter().map(|event| {
+        let mut attr = Attr { type_: event.kind, config: event.config, ..Attr::default() };
+        attr.set_disabled(1);
+        attr.set_exclude_kernel(1);
+        let refusal = PerfEvent::open(&attr, Who::Task(0), None).err();
+        let supported = !matches!(
+            refusal.and_then(|error| error.raw_os_error()),
+            Some(libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL | libc::ENODEV)
+        );
+        let kind = match event.kind {
+            abi::PERF_TYPE_SOFTWARE => "software",
+            abi::PERF_TYPE_HARDWARE => "hardware",
+            _ => "cache",
+        };
+        KnownEvent { name: event.name, aliases: event.aliases, kind, supported }
+    });
+    let named = Pmu::all(Path::new(pmu::DEVICES)).into_iter().flat_map(|pmu| {
+        pmu.aliases().into_iter().map(move |alias| KnownEvent {
+            name: format!("{}/{alias}/", pmu.name),
+            aliases: &[],
+            kind: "pmu",
+            supported: true,
+        })
+    });
+    generic.chain(named).collect()
+}

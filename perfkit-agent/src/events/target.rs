@@ -1,0 +1,56 @@
+//! Whose activity to measure, and on which CPUs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::{Cgroup, command, cpus, tasks};
+
+/// A target that was checked against the machine.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub scope: Scope,
+    /// In order, and all online.
+    pub cpus: Vec<u32>,
+    /// The command to launch. Unless the scope is `Command`, it only sets how long to run.
+    pub command: Option<Vec<OsString>>,
+}
+
+/// The tasks to measure. Their later threads and children belong to it too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Machine,
+    Processes(Vec<u32>),
+    Threads(Vec<u32>),
+    Cgroups(Vec<Cgroup>),
+    Command,
+}
+
+impl Scope {
+    /// Running processes, each named by its pid or by one of its threads.
+    pub fn processes(ids: &[u32]) -> Result<Self> {
+        let pids: Result<BTreeSet<_>> = ids.iter().map(|&id| tasks::find_process(id)).collect();
+        Ok(Self::Processes(pids?.into_iter().collect()))
+    }
+
+    /// Running threads.
+    pub fn threads(tids: &[u32]) -> Result<Self> {
+        tids.iter().try_for_each(|&tid| tasks::require_thread(tid))?;
+        Ok(Self::Threads(BTreeSet::from_iter(tids).into_iter().copied().collect()))
+    }
+}
+
+impl Target {
+    /// Checks the CPUs (all that are online, if none are given) and the command (none, if empty).
+    pub fn new(scope: Scope, cpus: Option<Vec<u32>>, command: Vec<OsString>) -> Result<Self> {
+        let cpus = match cpus {
+            Some(cpus) => cpus::require_online(&cpus).map(|()| cpus)?,
+            None => cpus::online_cpus()?,
+        };
+        if let Some(program) = command.first() {
+            command::require_program(program)?;
+        }
+        Ok(Self { scope, cpus, command: (!command.is_empty()).then_some(command) })
+    }
+}

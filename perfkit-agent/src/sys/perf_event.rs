@@ -1,0 +1,211 @@
+//! `perf_event_open`, its ioctls, and the buffer that an event writes its records to.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perf_event_open_sys::{bindings as abi, ioctls};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::check;
+
+/// What an event counts, and how.
+pub type Attr = abi::perf_event_attr;
+
+/// Whose activity an event counts.
+#[derive(Clone, Copy, Debug)]
+pub enum Who<'a> {
+    /// Whatever runs on the CPU.
+    Anyone,
+    /// One thread; 0 is the caller.
+    Task(u32),
+    /// The cgroup whose folder this is, and its descendants.
+    Cgroup(BorrowedFd<'a>),
+}
+
+/// An event's count, and the nanoseconds for which it was enabled and really counting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    pub value: u64,
+    pub enabled: u64,
+    pub running: u64,
+}
+
+/// An open perf event.
+#[derive(Debug)]
+pub struct PerfEvent(OwnedFd);
+
+impl PerfEvent {
+    /// Opens an event on one CPU or, for a task, on whichever CPU it runs.
+    pub fn open(attr: &Attr, who: Who<'_>, cpu: Option<u32>) -> io::Result<Self> {
+        let mut attr = *attr;
+        attr.size = size_of::<Attr>() as u32;
+        attr.read_format =
+            (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        let (pid, flags) = match who {
+            Who::Anyone => (-1, 0),
+            Who::Task(tid) => (tid as i32, 0),
+            Who::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+        };
+        let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
+        let cpu = cpu.map_or(-1, |cpu| cpu as i32);
+        // SAFETY: `attr` is a live, writable structure of the size that it states.
+        let fd =
+            check(unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, flags) })?;
+        // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    /// Starts counting.
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is not a pointer.
+        check(unsafe { ioctls::ENABLE(self.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Stops counting.
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is not a pointer.
+        check(unsafe { ioctls::DISABLE(self.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Runs `program` at each sample, for as long as the event is open.
+    pub fn set_bpf(&self, program: BorrowedFd<'_>) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is not a pointer.
+        check(unsafe { ioctls::SET_BPF(self.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
+    }
+
+    /// Sends this event's records to the buffer of `other`, which must have the same CPU and clock.
+    pub fn set_output(&self, other: &PerfEvent) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is not a pointer.
+        check(unsafe { ioctls::SET_OUTPUT(self.as_raw_fd(), other.as_raw_fd()) }).map(drop)
+    }
+
+    /// The count so far.
+    pub fn read(&self) -> io::Result<Reading> {
+        let mut words = [0u64; 3];
+        // A pinned event that lost its counter reads as an empty file.
+        if rustix::io::read(&self.0, bytemuck::bytes_of_mut(&mut words))? < size_of_val(&words) {
+            return Err(io::Error::other("the event could not be kept on a hardware counter"));
+        }
+        let [value, enabled, running] = words;
+        Ok(Reading { value, enabled, running })
+    }
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl AsRawFd for PerfEvent {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+/// The ring that the kernel writes an event's records to. When it is full, the kernel drops new
+/// records and says so in a `PERF_RECORD_LOST`.
+pub struct RecordBuffer {
+    control: *mut abi::perf_event_mmap_page,
+    page_size: usize,
+    data_size: usize,
+    /// Holds a record that wraps around the end of the ring.
+    joined: Vec<u8>,
+}
+
+// SAFETY: the mapping belongs to this value alone, and to no particular thread.
+unsafe impl Send for RecordBuffer {}
+
+impl RecordBuffer {
+    const HEADER: usize = size_of::<abi::perf_event_header>();
+
+    /// Maps a ring of `pages` pages, which must be a power of two.
+    pub fn map(event: &PerfEvent, pages: usize) -> io::Result<Self> {
+        let page_size = rustix::param::page_size();
+        let data_size = pages * page_size;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no existing memory is replaced.
+        let start = unsafe {
+            mmap(std::ptr::null_mut(), page_size + data_size, access, MapFlags::SHARED, event, 0)?
+        };
+        Ok(Self { control: start.cast(), page_size, data_size, joined: Vec::new() })
+    }
+
+    /// Calls `each` with the type, the `misc` field and the body of every waiting record.
+    pub fn drain(&mut self, mut each: impl FnMut(u32, u16, &[u8])) {
+        // SAFETY: both fields are aligned words of the control page, which lives as long as `self`,
+        // and this process touches them only atomically.
+        let (head, tail) = unsafe {
+            (
+                AtomicU64::from_ptr(&raw mut (*self.control).data_head),
+                AtomicU64::from_ptr(&raw mut (*self.control).data_tail),
+            )
+        };
+        let end = head.load(Ordering::Acquire);
+        let mut position = tail.load(Ordering::Relaxed);
+        while position < end {
+            // Records are multiples of 8 bytes, so a header never wraps.
+            let header = self.bytes(position, Self::HEADER);
+            let kind = bytemuck::pod_read_unaligned(&header[..4]);
+            let [misc, size]: [u16; 2] = bytemuck::pod_read_unaligned(&header[4..]);
+            let size = usize::from(size).max(Self::HEADER);
+            each(kind, misc, self.bytes(position + Self::HEADER as u64, size - Self::HEADER));
+            position += size as u64;
+            tail.store(position, Ordering::Release);
+        }
+    }
+
+    /// The `length` bytes at `position`, which must lie between the ring's tail and its head.
+    fn bytes(&mut self, position: u64, length: usize) -> &[u8] {
+        let start = position as usize % self.data_size;
+        let before_end = length.min(self.data_size - start);
+        let wrapped = (length - before_end).min(start);
+        // SAFETY: both ranges lie inside the ring, and the kernel does not write between the tail
+        // and the head.
+        let (first, second) = unsafe {
+            let data = self.control.cast::<u8>().add(self.page_size);
+            (
+                std::slice::from_raw_parts(data.add(start), before_end),
+                std::slice::from_raw_parts(data, wrapped),
+            )
+        };
+        if second.is_empty() {
+            return first;
+        }
+        self.joined.clear();
+        self.joined.extend_from_slice(first);
+        self.joined.extend_from_slice(second);
+        &self.joined
+    }
+}
+
+impl Drop for RecordBuffer {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and no borrow of it outlives `self`.
+        let _ = unsafe { munmap(self.control.cast(), self.page_size + self.data_size) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_that_wrap_around_the_ring_arrive_whole() {
+        let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
+        attr.config = abi::PERF_COUNT_SW_DUMMY.into();
+        attr.set_exclude_kernel(1);
+        attr.set_comm(1);
+        let event = PerfEvent::open(&attr, Who::Task(0), None).expect("perf events are allowed");
+        let mut buffer = RecordBuffer::map(&event, 1).unwrap();
+        // Each record takes 24 bytes, which do not divide a page.
+        for round in 0..1000 {
+            let name = std::ffi::CString::new(format!("n{round:06}")).unwrap();
+            rustix::thread::set_name(&name).unwrap();
+            let mut seen = Vec::new();
+            buffer.drain(|kind, _, body| seen.push((kind, body[8..].to_vec())));
+            assert_eq!(seen, [(abi::PERF_RECORD_COMM, name.into_bytes_with_nul())]);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The changes that perfkit makes to its own process, and undoing them for a launched command.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::check;
+
+static FIRST_FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+static INTERRUPTS: OnceLock<Interrupts> = OnceLock::new();
+
+/// Raises the soft limit on open files to the hard one: each CPU takes several descriptors.
+pub fn raise_file_limit() {
+    let first = *FIRST_FILE_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    // Should this fail, whatever then runs out of descriptors says so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: first.maximum, ..first });
+}
+
+struct Interrupts {
+    arrived: OwnedFd,
+    first_ignored: Vec<libc::c_int>,
+}
+
+/// Catches SIGINT and SIGTERM from now on. The descriptor is readable once either has arrived.
+pub fn catch_interrupts() -> io::Result<BorrowedFd<'static>> {
+    const SIGNALS: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+    if let Some(interrupts) = INTERRUPTS.get() {
+        return Ok(interrupts.arrived.as_fd());
+    }
+    let arrived = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    let first_ignored = SIGNALS.into_iter().filter(|&signal| is_ignored(signal)).collect();
+    let arrived = INTERRUPTS.get_or_init(|| Interrupts { arrived, first_ignored }).arrived.as_fd();
+    for signal in SIGNALS {
+        let note = move || _ = rustix::io::write(arrived, &1u64.to_ne_bytes());
+        // SAFETY: the handler only calls `write`, which is async-signal-safe.
+        unsafe { signal_hook_registry::register(signal, note)? };
+    }
+    Ok(arrived)
+}
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeroes are a valid `sigaction`, and a null new action changes nothing.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// How the kernel schedules a thread.
+#[derive(Clone, Copy)]
+pub struct Scheduling {
+    policy: libc::c_int,
+    priority: libc::sched_param,
+    nice: i32,
+    timer_slack: u64,
+}
+
+impl Scheduling {
+    /// That of the calling thread.
+    pub fn current() -> io::Result<Self> {
+        let mut priority = libc::sched_param { sched_priority: 0 };
+        // SAFETY: `priority` is writable, and 0 names the calling thread.
+        let policy = unsafe {
+            check(libc::sched_getparam(0, &mut priority))?;
+            check(libc::sched_getscheduler(0))?
+        };
+        let nice = rustix::process::getpriority_process(None)?;
+        Ok(Self { policy, priority, nice, timer_slack: rustix::thread::current_timer_slack()? })
+    }
+
+    /// Lets the calling thread run ahead of all ordinary ones as soon as it wakes.
+    pub fn make_urgent(&self) -> io::Result<()> {
+        let priority = libc::sched_param { sched_priority: self.priority.sched_priority.max(1) };
+        let policy = libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK;
+        // SAFETY: `priority` is readable, and 0 names the calling thread.
+        check(unsafe { libc::sched_setscheduler(0, policy, &priority) }).map(drop)
+    }
+
+    /// Applies it to the calling thread, as far as that is allowed.
+    fn restore(&self) {
+        // SAFETY: `priority` is readable, and 0 names the calling thread.
+        unsafe { libc::sched_setscheduler(0, self.policy, &self.priority) };
+        let _ = rustix::process::setpriority_process(None, self.nice);
+        let _ = rustix::thread::set_current_timer_slack(self.timer_slack.try_into().ok());
+    }
+}
+
+/// Makes `command` start with `scheduling`, and with the file limit and the ignored signals that
+/// perfkit itself started with, so that it behaves as it would without perfkit.
+pub fn launch_unchanged(command: &mut Command, scheduling: Scheduling) {
+    let file_limit = FIRST_FILE_LIMIT.get().copied();
+    let ignored = INTERRUPTS.get().map_or(&[][..], |interrupts| &interrupts.first_ignored);
+    let restore = move || {
+        scheduling.restore();
+        for &signal in ignored {
+            // SAFETY: ignoring a signal installs no code.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
+        Ok(file_limit.map_or(Ok(()), |limit| setrlimit(Resource::Nofile, limit))?)
+    };
+    // SAFETY: between fork and exec, `restore` only makes system calls: no allocation and no lock.
+    unsafe { command.pre_exec(restore) };
+}
