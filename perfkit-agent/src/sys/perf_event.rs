@@ -197,7 +197,10 @@ mod tests {
         attr.config = abi::PERF_COUNT_SW_DUMMY.into();
         attr.set_exclude_kernel(1);
         attr.set_comm(1);
-        let event = PerfEvent::open(&attr, Who::Task(0), None).expect("perf events are allowed");
+        let Ok(event) = PerfEvent::open(&attr, Who::Task(0), None) else {
+            assert!(std::env::var_os("CI").is_none(), "perf events are not allowed");
+            return eprintln!("skipped: perf events are not allowed");
+        };
         let mut buffer = RecordBuffer::map(&event, 1).unwrap();
         // Each record takes 24 bytes, which do not divide a page.
         for round in 0..1000 {
