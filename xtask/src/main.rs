@@ -1,15 +1,52 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod bench;
+mod cargo;
 mod ebpf;
+mod install;
+mod privileges;
+mod run;
+mod test;
 mod tools;
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::process::ExitCode;
 
-fn main() -> anyhow::Result<()> {
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  run                Build perfkit and profile this machine for five seconds
+  run -- ARGS        Build perfkit and run it with ARGS
+  test [FILTER]...   Install what the tests need; check the format, the lints and every test
+  bench [NAME]...    Measure perfkit beside its peers
+  build-ebpf         Rebuild the checked-in eBPF object
+  clippy-ebpf        Lint the eBPF programs";
+
+fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace");
-    match std::env::args().nth(1).as_deref() {
-        Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)),
-        Some("clippy-ebpf") => ebpf::clippy(root),
-        _ => anyhow::bail!("usage: cargo xtask build-ebpf"),
-    }
+    let mut arguments = std::env::args_os().skip(1).peekable();
+    let task = arguments.next().unwrap_or_default();
+    arguments.next_if(|first| first == "--");
+    let arguments: Vec<OsString> = arguments.collect();
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match task.to_str() {
+        Some("run") => run::run(root, &arguments),
+        Some("test") => test::run(root, &arguments).map(done),
+        Some("bench") => bench::run(root, &arguments).map(done),
+        Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)).map(done),
+        Some("clippy-ebpf") => ebpf::clippy(root).map(done),
+        Some("help" | "--help" | "-h") => {
+            println!("{USAGE}");
+            Ok(ExitCode::SUCCESS)
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            Ok(2.into())
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("xtask: error: {error:#}");
+        ExitCode::FAILURE
+    })
 }

@@ -1,0 +1,90 @@
+//! What a child process costs: its CPU time, its peak memory, and the time in its eBPF programs.
+
+use std::collections::HashMap;
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use wait4::Wait4;
+
+const WATCH_EVERY: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// User and system time, with that of the children that it waited for.
+    pub cpu: Duration,
+    /// Its greatest resident size, plus the most that its eBPF maps and programs held.
+    pub peak_bytes: u64,
+    /// The time in its eBPF programs, which the kernel charges to whatever they interrupt.
+    pub ebpf: Option<Duration>,
+}
+
+impl Cost {
+    /// Runs `command` to its end. Its stderr is shown only if it fails.
+    pub fn of(command: &mut Command) -> Result<Self> {
+        // The kernel times eBPF programs only while this descriptor is open.
+        let _timing = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
+        let mut errors = tempfile::tempfile()?;
+        command.stdin(Stdio::null()).stderr(errors.try_clone()?);
+        let mut child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let pid = Pid::from_child(&child);
+        let mut held = Held::default();
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        while waitid(WaitId::Pid(pid), peek)?.is_none() {
+            held.observe(child.id());
+            std::thread::sleep(WATCH_EVERY);
+        }
+        let ended = child.wait4()?;
+        if !ended.status.success() {
+            let mut text = String::new();
+            errors.rewind()?;
+            errors.read_to_string(&mut text)?;
+            bail!("{command:?} failed: {}\n{text}", ended.status);
+        }
+        let ebpf: u64 = held.program_nanoseconds.values().sum();
+        Ok(Self {
+            cpu: ended.rusage.utime + ended.rusage.stime,
+            peak_bytes: ended.rusage.maxrss + held.peak_bytes,
+            ebpf: (ebpf > 0).then(|| Duration::from_nanos(ebpf)),
+        })
+    }
+
+    /// The cost of this and then `next`.
+    pub fn then(self, next: Self) -> Self {
+        Self {
+            cpu: self.cpu + next.cpu,
+            peak_bytes: self.peak_bytes.max(next.peak_bytes),
+            ebpf: self.ebpf.into_iter().chain(next.ebpf).reduce(|a, b| a + b),
+        }
+    }
+}
+
+/// What a process has held in the kernel, going by the `fdinfo` of its descriptors.
+#[derive(Default)]
+struct Held {
+    peak_bytes: u64,
+    program_nanoseconds: HashMap<u64, u64>,
+}
+
+impl Held {
+    fn observe(&mut self, pid: u32) {
+        // Keyed by id, as several descriptors may stand for one object.
+        let mut bytes = HashMap::new();
+        let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo"));
+        for entry in descriptors.into_iter().flatten().flatten() {
+            let text = std::fs::read_to_string(entry.path()).unwrap_or_default();
+            let field = |name: &str| -> Option<u64> {
+                text.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()
+            };
+            if let Some(size) = field("memlock:") {
+                bytes.insert((field("map_id:"), field("prog_id:")), size);
+            }
+            if let Some((id, time)) = field("prog_id:").zip(field("run_time_ns:")) {
+                self.program_nanoseconds.insert(id, time);
+            }
+        }
+        self.peak_bytes = self.peak_bytes.max(bytes.values().sum());
+    }
+}

@@ -1,0 +1,168 @@
+//! `perfkit record` beside `perf record` and bpftrace, on a program without frame pointers.
+
+mod stacks;
+mod workload;
+
+use std::fs::File;
+use std::io::BufReader;
+
+use anyhow::{Result, ensure};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::cost::Cost;
+use super::table::{Table, median};
+use super::{Benchmark, Setting};
+use crate::install::{self, debian};
+use stacks::Stacks;
+use workload::Felt;
+
+pub(super) const BENCHMARK: Benchmark = Benchmark {
+    name: "record",
+    tools: &[debian("gcc", "gcc"), debian("perf", "linux-perf"), debian("bpftrace", "bpftrace")],
+    run,
+};
+
+const FREQUENCY: u64 = 999;
+const SECONDS: u64 = 5;
+const ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Profiler {
+    Perfkit,
+    /// With these flags.
+    Perf(&'static str),
+    Bpftrace,
+}
+
+const PERF_DWARF: Profiler = Profiler::Perf("--call-graph dwarf");
+const PROFILERS: [(&str, Profiler); 4] = [
+    ("perfkit", Profiler::Perfkit),
+    ("perf -g", Profiler::Perf("-g")),
+    ("perf dwarf", PERF_DWARF),
+    ("bpftrace", Profiler::Bpftrace),
+];
+
+/// One profiler's figures from one round.
+struct Round {
+    profiler: Profiler,
+    samples: f64,
+    pause_us: Option<f64>,
+    ebpf_us: Option<f64>,
+    cpu_ms: f64,
+    peak_mb: f64,
+    bytes_a_sample: Option<f64>,
+    whole_percent: f64,
+    first_sample_ms: Option<f64>,
+}
+
+type Figure = fn(&Round) -> Option<f64>;
+
+const PAUSE: Figure = |round| round.pause_us;
+const CPU: Figure = |round| Some(round.cpu_ms);
+const SIZE: Figure = |round| round.bytes_a_sample;
+const FIRST_SAMPLE: Figure = |round| round.first_sample_ms;
+const FIGURES: [(&str, Figure); 8] = [
+    ("samples", |round| Some(round.samples)),
+    ("pause a sample, µs", PAUSE),
+    ("eBPF time a sample, µs", |round| round.ebpf_us),
+    ("own CPU to a readable profile, ms", CPU),
+    ("peak memory, MB", |round| Some(round.peak_mb)),
+    ("file bytes a sample", SIZE),
+    ("whole stacks, %", |round| Some(round.whole_percent)),
+    ("start to first sample, ms", FIRST_SAMPLE),
+];
+
+fn run(setting: &Setting) -> Result<()> {
+    println!(
+        "A 30-frame stack without frame pointers, cpu-clock at {FREQUENCY} Hz for {SECONDS} s; \
+         medians of {ROUNDS} rounds.\n"
+    );
+    setting.compile(workload::PROGRAM, "-O2 -fomit-frame-pointer")?;
+    let mut rounds = Vec::new();
+    // The profilers take turns, so that a change in the machine's load falls on them all.
+    for (_, profiler) in PROFILERS.repeat(ROUNDS) {
+        if profiler != Profiler::Bpftrace || install::on_path("bpftrace") {
+            rounds.push(measure(setting, profiler)?);
+        }
+    }
+    let of = |profiler, figure: Figure| {
+        median(rounds.iter().filter(|round| round.profiler == profiler).filter_map(figure))
+    };
+
+    let mut table = Table::new([""].into_iter().chain(PROFILERS.map(|(name, _)| name)));
+    for (name, figure) in FIGURES {
+        table.figures(name, PROFILERS.map(|(_, profiler)| of(profiler, figure)));
+    }
+    table.print();
+
+    let ratio = |figure| Some(of(Profiler::Perfkit, figure)? / of(PERF_DWARF, figure)?);
+    let mut targets = Table::of_targets();
+    targets.at_most("pause, over perf dwarf's", ratio(PAUSE), 1.0);
+    targets.at_most("own CPU, over perf dwarf's", ratio(CPU), 0.25);
+    targets.at_most("file size, over perf dwarf's", ratio(SIZE), 0.05);
+    targets.at_most("start to first sample, ms", of(Profiler::Perfkit, FIRST_SAMPLE), 150.0);
+    targets.print();
+    Ok(())
+}
+
+fn measure(setting: &Setting, profiler: Profiler) -> Result<Round> {
+    let folder = tempfile::tempdir_in(setting.scratch)?;
+    let setting = &Setting { scratch: folder.path(), ..*setting };
+    let file = |name| setting.scratch.join(name);
+    let start = clock_gettime(ClockId::Monotonic);
+    let cost = profile(setting, profiler)?;
+
+    let felt = Felt::parse(&std::fs::read_to_string(file("felt"))?)?;
+    let text = BufReader::new(File::open(file("stacks.txt"))?);
+    let stacks = match profiler {
+        Profiler::Bpftrace => Stacks::from_bpftrace(text)?,
+        _ => Stacks::from_perf_script(text)?,
+    };
+    ensure!(stacks.samples > 0, "a profiler took no samples");
+    let samples = stacks.samples as f64;
+    let samples_due = felt.cpu.as_secs_f64() * FREQUENCY as f64;
+    let start = start.tv_sec as f64 + start.tv_nsec as f64 / 1e9;
+    Ok(Round {
+        profiler,
+        samples,
+        pause_us: felt.pause_at(1_000_000_000 / FREQUENCY).map(|pause| pause / 1e3),
+        // This includes the runs that only find that another task is on the CPU.
+        ebpf_us: cost.ebpf.map(|time| time.as_secs_f64() * 1e6 / samples_due),
+        cpu_ms: cost.cpu.saturating_sub(felt.cpu).as_secs_f64() * 1e3,
+        peak_mb: cost.peak_bytes as f64 / 1e6,
+        bytes_a_sample: file("perf.data").metadata().ok().map(|data| data.len() as f64 / samples),
+        whole_percent: 100.0 * stacks.whole as f64 / samples,
+        first_sample_ms: stacks.first_time.map(|first| (first - start) * 1e3),
+    })
+}
+
+/// Has `profiler` launch the workload and leave its named stacks in `stacks.txt`.
+fn profile(setting: &Setting, profiler: Profiler) -> Result<Cost> {
+    let workload = format!("../{} {SECONDS} felt", workload::PROGRAM);
+    let record = format!("record -e cpu-clock -F {FREQUENCY} -o perf.data");
+    let stacks = || File::create(setting.scratch.join("stacks.txt"));
+    match profiler {
+        Profiler::Perfkit => {
+            let arguments = format!("{record} -o stacks.txt -- {workload}");
+            Cost::of(&mut setting.command(setting.perfkit, &arguments))
+        }
+        Profiler::Perf(flags) => {
+            // Copying binaries to a cache and looking up inlined frames would only add to its cost.
+            let arguments =
+                format!("{record} {flags} -k monotonic --no-buildid-cache -- {workload}");
+            let recording = Cost::of(&mut setting.command("perf", &arguments))?;
+            let mut script = setting.command("perf", "script -i perf.data --no-inline");
+            Ok(recording.then(Cost::of(script.stdout(stacks()?))?))
+        }
+        Profiler::Bpftrace => {
+            // It can name the frames of a process only while that lives, so it prints early.
+            let early = SECONDS * 1000 - 200;
+            let program = format!(
+                "profile:hz:{FREQUENCY} /pid == cpid/ {{ @[kstack, ustack] = count(); }} \
+                 interval:ms:{early} {{ print(@); }} END {{ clear(@); }}"
+            );
+            let mut bpftrace = setting.command("bpftrace", "");
+            Cost::of(bpftrace.args(["-e", &program, "-c", &workload]).stdout(stacks()?))
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Installs the programs that the tests and the benchmarks use, where they are missing.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::{privileges, tools};
+
+/// A program, and where to get it.
+pub struct Tool {
+    pub program: &'static str,
+    pub source: Source,
+}
+
+pub enum Source {
+    /// A Debian package, installed for the whole machine.
+    Debian(&'static str),
+    /// A conda-forge package, installed under `target/tools`.
+    Conda(&'static str),
+}
+
+pub const fn debian(program: &'static str, package: &'static str) -> Tool {
+    Tool { program, source: Source::Debian(package) }
+}
+
+pub const fn conda(program: &'static str, package: &'static str) -> Tool {
+    Tool { program, source: Source::Conda(package) }
+}
+
+pub fn on_path(program: &str) -> bool {
+    search_path().iter().any(|folder| folder.join(program).is_file())
+}
+
+/// Installs what is missing of `needed`, and returns a PATH that has it all.
+///
+/// A failure is a warning: whatever needs the program then says that it is missing.
+pub fn provide<'a>(root: &Path, needed: impl IntoIterator<Item = &'a Tool>) -> Result<OsString> {
+    let mut path = search_path();
+    let mut packages = Vec::new();
+    for tool in needed.into_iter().filter(|tool| !on_path(tool.program)) {
+        match tool.source {
+            Source::Debian(package) => packages.push(package),
+            Source::Conda(package) => match from_conda(root, tool.program, package) {
+                Ok(folder) => path.push(folder),
+                Err(error) => eprintln!("xtask: warning: {} is missing: {error:#}", tool.program),
+            },
+        }
+    }
+    if let Err(error) = from_debian(&packages) {
+        eprintln!("xtask: warning: cannot install {}: {error:#}", packages.join(", "));
+    }
+    Ok(env::join_paths(path)?)
+}
+
+/// PATH, and the folders that Debian leaves off an ordinary user's.
+fn search_path() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).collect()
+}
+
+fn from_debian(packages: &[&str]) -> Result<()> {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    if !on_path("apt-get") {
+        bail!("there is no apt-get; install this distribution's packages for them");
+    }
+    eprintln!("xtask: installing {}", packages.join(", "));
+    let apt = || privileges::as_root("apt-get", &[("DEBIAN_FRONTEND", "noninteractive".into())]);
+    // One broken source fails the update, though the others may have all that is needed.
+    apt()?.args(["update", "-qq"]).status()?;
+    // One by one, so that a name that this distribution lacks does not hold back the rest.
+    let mut outcome = Ok(());
+    for package in packages {
+        let install = ["install", "-qqy", "--no-install-recommends", "--no-remove", package];
+        outcome = outcome.and(tools::run(apt()?.args(install)));
+    }
+    outcome
+}
+
+/// Returns the folder that holds `program`.
+fn from_conda(root: &Path, program: &str, package: &str) -> Result<PathBuf> {
+    let prefix = tools::folder(root).join(package.replace('=', "-"));
+    let folder = prefix.join("bin");
+    if !folder.join(program).exists() {
+        eprintln!("xtask: installing {package} into {}", prefix.display());
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "-qy", "-c", "conda-forge", "-p"]).arg(&prefix).arg(package);
+        tools::run(&mut micromamba).context("put it on PATH, or install micromamba")?;
+    }
+    Ok(folder)
+}

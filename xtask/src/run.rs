@@ -1,0 +1,148 @@
+//! `cargo xtask run`: build perfkit, then profile this machine or pass the arguments on.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+use crate::{cargo, privileges};
+
+/// The subcommands that measure the machine. The others only read files.
+const PRIVILEGED: [&str; 1] = ["record"];
+const TOP_FUNCTIONS: usize = 15;
+/// Below this share of busy samples, the machine is called idle.
+const IDLE_BELOW: f64 = 0.05;
+
+pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
+    let perfkit = cargo::build_perfkit(root)?;
+    if !arguments.is_empty() {
+        return Ok(launch(&perfkit, arguments)?.into());
+    }
+    let scratch = tempfile::tempdir()?;
+    let folded = scratch.path().join("perf.folded");
+    // A clock ticks on an idle CPU too, where cycles would give next to no samples.
+    let record = "record -a -e cpu-clock --idle --duration 5 -o perf.data -o perf.svg -o";
+    let mut arguments: Vec<_> = record.split(' ').map(OsString::from).collect();
+    arguments.push(folded.clone().into());
+    eprintln!("xtask: profiling this machine for five seconds");
+    let status = launch(&perfkit, &arguments)?;
+    if status == 0 {
+        print!("{}", summarize(&String::from_utf8_lossy(&std::fs::read(folded)?)));
+        println!(
+            "\nThe flame graph is perf.svg: open it in a browser. The samples are in perf.data."
+        );
+    }
+    Ok(status.into())
+}
+
+/// Runs perfkit, as root if need be, and leaves its files to the user. Returns its exit status.
+fn launch(perfkit: &Path, arguments: &[OsString]) -> Result<u8> {
+    let mut command = if needs_privileges(arguments) && !privileges::can_profile() {
+        eprintln!("xtask: loading eBPF programs needs root, so perfkit runs under sudo");
+        privileges::as_root(perfkit, &[("PATH", std::env::var_os("PATH").unwrap_or_default())])?
+    } else {
+        Command::new(perfkit)
+    };
+    // Ctrl-C reaches perfkit too, which then finishes its files. They must still be handed back.
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default())?;
+    // File times come from a clock that lags by up to a tick.
+    let start = SystemTime::now() - Duration::from_millis(20);
+    let status = command.args(arguments).status().context("cannot run perfkit")?;
+    privileges::hand_back(&outputs(arguments), start)?;
+    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+fn needs_privileges(arguments: &[OsString]) -> bool {
+    let mut words = arguments.iter().skip_while(|word| word.as_bytes().starts_with(b"-"));
+    words.next().is_some_and(|subcommand| PRIVILEGED.iter().any(|name| subcommand == name))
+        && words.next().is_none_or(|flag| flag != "--help" && flag != "-h")
+}
+
+/// The files that perfkit may write when it is given `arguments`.
+fn outputs(arguments: &[OsString]) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::from("perf.data")];
+    for (index, word) in arguments.iter().enumerate() {
+        for flag in ["-o", "--output", "--summary"] {
+            match word.as_bytes().strip_prefix(flag.as_bytes()) {
+                Some([]) => paths.extend(arguments.get(index + 1).map(PathBuf::from)),
+                Some([b'=', path @ ..] | path) => paths.push(OsStr::from_bytes(path).into()),
+                None => {}
+            }
+        }
+    }
+    paths
+}
+
+/// The functions that most samples of a folded profile ended in.
+fn summarize(folded: &str) -> String {
+    let rows = folded.lines().filter_map(|line| {
+        let (stack, count) = line.rsplit_once(' ')?;
+        let (comm, leaf) = (stack.split(';').next()?, stack.rsplit(';').next()?);
+        Some((comm, leaf, count.parse::<u64>().ok()?))
+    });
+    let is_idle = |comm: &str| comm == "swapper" || comm.starts_with("swapper/");
+    let total: u64 = rows.clone().map(|row| row.2).sum();
+    let busy: u64 = rows.clone().filter(|row| !is_idle(row.0)).map(|row| row.2).sum();
+    let busy_share = busy as f64 / total.max(1) as f64;
+    let idle = busy_share < IDLE_BELOW;
+
+    let mut counts = HashMap::<_, u64>::new();
+    for (comm, leaf, count) in rows.filter(|row| idle || !is_idle(row.0)) {
+        *counts.entry((if is_idle(comm) { "swapper" } else { comm }, leaf)).or_default() += count;
+    }
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|&(key, count)| (std::cmp::Reverse(count), key));
+
+    let mut text = format!("\n{total} samples; the CPUs were {:.1}% busy.\n", 100.0 * busy_share);
+    if idle {
+        text += "The machine was idle, so this is mostly the kernel waiting for work.\n\
+                 To profile a program: cargo xtask run -- record -o perf.svg -- COMMAND\n";
+    }
+    text += &format!("\n{:>7} {:>8}  {:<16} function\n", "share", "samples", "thread");
+    for ((comm, leaf), count) in counts.into_iter().take(TOP_FUNCTIONS) {
+        let share = 100.0 * count as f64 / if idle { total } else { busy } as f64;
+        let row = format!("{share:>6.1}% {count:>8}  {comm:<16} {leaf}");
+        text.extend(row.chars().filter(|c| !c.is_control()).take(120).chain(['\n']));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<OsString> {
+        line.split(' ').map(OsString::from).collect()
+    }
+
+    #[test]
+    fn an_idle_machine_is_called_idle_and_still_shows_functions() {
+        let text = summarize("swapper/0;do_idle;halt 500\nswapper/1;halt 490\nsh;main 10\n");
+        assert!(text.contains("was idle") && text.contains("99.0%      990"), "{text}");
+    }
+
+    #[test]
+    fn a_busy_machine_shows_only_its_work() {
+        let text = summarize("swapper;halt 600\nmy app;a;hot 100\nmy app;b;hot 200\nsh;main 100\n");
+        assert!(!text.contains("idle") && !text.contains("halt"), "{text}");
+        assert!(text.contains("75.0%      300  my app           hot"), "{text}");
+    }
+
+    #[test]
+    fn every_spelling_of_an_output_is_found() {
+        let found = outputs(&words("record -o a -ob --output=c --summary d ls"));
+        assert_eq!(found, ["perf.data", "a", "b", "c", "d"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn only_measuring_asks_for_root() {
+        assert!(needs_privileges(&words("-v record ls --help")));
+        assert!(!needs_privileges(&words("record --help")));
+        assert!(!needs_privileges(&words("list")));
+    }
+}

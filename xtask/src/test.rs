@@ -1,0 +1,67 @@
+//! `cargo xtask test`: everything that a change must pass.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::install::{self, Tool, conda, debian};
+use crate::{cargo, ebpf, privileges, tools};
+
+/// The programs that the tests run.
+const TOOLS: &[Tool] = &[
+    debian("gcc", "gcc"),
+    debian("g++", "g++"),
+    debian("perf", "linux-perf"),
+    conda("go", "go-nocgo"),
+];
+
+/// `filters` go to the test harness. With any, only tests are run, and no lints.
+pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
+    let path = install::provide(root, TOOLS)?;
+    ensure!(
+        !ebpf::is_stale(root)?,
+        "the checked-in eBPF object is older than its sources; run `cargo xtask build-ebpf`"
+    );
+    if filters.is_empty() {
+        lint(root)?;
+    }
+    let fresh = root.join("target/bpf/fresh");
+    ebpf::build(root, &fresh)?;
+    let mut environment = vec![
+        ("PATH", path),
+        ("PERFKIT_BIN", cargo::build_perfkit(root)?.into()),
+        ("PERFKIT_FRESH_EBPF", fresh.join(ebpf::OBJECT).into()),
+    ];
+    environment.extend(std::env::var_os("CI").map(|value| ("CI", value)));
+    let tests = |selection: &[&str]| {
+        let mut cargo = cargo::command(root, &["test", "--release", "--no-fail-fast"]);
+        cargo.args(selection).envs(environment.iter().cloned());
+        cargo
+    };
+
+    let mut unit = tests(&["--workspace", "--exclude=perfkit-tests", "--exclude=perfkit-ebpf"]);
+    let unit = tools::run(unit.arg("--").args(filters));
+
+    let mut end_to_end = tests(&["--package=perfkit-tests"]);
+    if !privileges::is_root() {
+        // Only the test binary runs as root, so the target folder stays the user's.
+        match privileges::sudo(&environment) {
+            Ok(words) => {
+                let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+                let runner = serde_json::to_string(&words)?;
+                end_to_end.arg(format!("--config=target.'cfg(unix)'.runner={runner}"));
+            }
+            Err(error) => eprintln!("xtask: warning: most end-to-end tests will skip: {error}"),
+        }
+    }
+    // These tests count samples, so each needs the CPUs to itself.
+    unit.and(tools::run(end_to_end.args(["--", "--test-threads=1"]).args(filters)))
+}
+
+fn lint(root: &Path) -> Result<()> {
+    tools::run(&mut cargo::command(root, &["fmt", "--all", "--check"]))?;
+    let mut clippy = cargo::command(root, &["clippy", "--release", "--workspace", "--all-targets"]);
+    tools::run(clippy.args(["--", "-D", "warnings"]))?;
+    ebpf::clippy(root)
+}
