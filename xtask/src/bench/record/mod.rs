@@ -147,11 +147,16 @@ fn profile(setting: &Setting, profiler: Profiler) -> Result<Cost> {
             Cost::of(&mut setting.command(setting.perfkit, &arguments))
         }
         Profiler::Perf(flags) => {
-            // Copying binaries to a cache and looking up inlined frames would only add to its cost.
-            let arguments =
-                format!("{record} {flags} -k monotonic --no-buildid-cache -- {workload}");
-            let recording = Cost::of(&mut setting.command("perf", &arguments))?;
-            let mut script = setting.command("perf", "script -i perf.data --no-inline");
+            // perf needs its cache of binaries to unwind the vDSO. All rounds share one.
+            let perf = |arguments: String| {
+                let mut perf = setting.command("perf", "--buildid-dir");
+                perf.arg(setting.scratch.join("../cache")).args(arguments.split(' '));
+                perf
+            };
+            let recording =
+                Cost::of(&mut perf(format!("{record} {flags} -k monotonic -- {workload}")))?;
+            // Looking up inlined frames would only add to its cost.
+            let mut script = perf("script -i perf.data --no-inline".into());
             Ok(recording.then(Cost::of(script.stdout(stacks()?))?))
         }
         Profiler::Bpftrace => {
