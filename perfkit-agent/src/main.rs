@@ -2,6 +2,7 @@
 
 mod cli;
 mod events;
+mod formats;
 mod profile;
 mod sys;
 

@@ -1,0 +1,74 @@
+//! Profiles as files. A [`Writer`] takes a recording batch by batch, and [`Outputs`] feeds several.
+
+mod file;
+mod outputs;
+
+pub use file::OutputFile;
+pub use outputs::Outputs;
+
+use std::path::Path;
+
+use clap::ValueEnum;
+
+use crate::profile::Profile;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// perf's own format (.data)
+    PerfData,
+    /// The text that `perf script` prints (.txt, .perf)
+    PerfScript,
+    /// One line for each stack (.folded)
+    Folded,
+    /// Gzipped profile.proto (.pb.gz, .pprof)
+    Pprof,
+    /// A flame graph (.svg)
+    Svg,
+}
+
+impl Format {
+    /// The format that a file's name stands for.
+    pub fn of(path: &Path) -> Option<Self> {
+        let endings = [
+            (".data", Self::PerfData),
+            (".txt", Self::PerfScript),
+            (".perf", Self::PerfScript),
+            (".folded", Self::Folded),
+            (".pb.gz", Self::Pprof),
+            (".pprof", Self::Pprof),
+            (".svg", Self::Svg),
+        ];
+        endings.into_iter().find(|(ending, _)| ends_in(path, ending)).map(|(_, format)| format)
+    }
+}
+
+fn ends_in(path: &Path, ending: &str) -> bool {
+    path.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(ending.as_bytes())
+}
+
+/// What the number beside a stack means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Weight {
+    /// The number of samples
+    #[default]
+    Samples,
+    /// The sum of their periods
+    Period,
+}
+
+/// Choices that the user has about the output. A format ignores those that it has no use for.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    pub weight: Weight,
+    /// Mark kernel, JIT and inlined frames as FlameGraph does.
+    pub annotate: bool,
+    pub title: String,
+}
+
+/// Turns batches into one file.
+pub trait Writer: Send {
+    fn write(&mut self, batch: &Profile) -> anyhow::Result<()>;
+
+    /// Writes what is left, and hands the file back for the caller to commit.
+    fn finish(self: Box<Self>) -> anyhow::Result<OutputFile>;
+}
