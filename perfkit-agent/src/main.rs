@@ -4,6 +4,7 @@ mod cli;
 mod events;
 mod formats;
 mod profile;
+mod render;
 mod sys;
 
 fn main() -> std::process::ExitCode {

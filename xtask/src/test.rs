@@ -1,7 +1,8 @@
 //! `cargo xtask test`: everything that a change must pass.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
@@ -14,6 +15,7 @@ const TOOLS: &[Tool] = &[
     debian("g++", "g++"),
     debian("perf", "linux-perf"),
     conda("go", "go-nocgo"),
+    conda("npm", "nodejs"),
 ];
 
 /// `filters` go to the test harness. With any, only tests are run, and no lints.
@@ -25,6 +27,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     );
     if filters.is_empty() {
         lint(root)?;
+        lint_scripts(root, &path)?;
     }
     let fresh = root.join("target/bpf/fresh");
     ebpf::build(root, &fresh)?;
@@ -64,4 +67,13 @@ fn lint(root: &Path) -> Result<()> {
     let mut clippy = cargo::command(root, &["clippy", "--release", "--workspace", "--all-targets"]);
     tools::run(clippy.args(["--", "-D", "warnings"]))?;
     ebpf::clippy(root)
+}
+
+/// Runs ESLint and TypeScript's checker on the scripts that pages embed.
+fn lint_scripts(root: &Path, path: &OsStr) -> Result<()> {
+    let npm = |args: &[&str]| {
+        tools::run(Command::new("npm").args(args).current_dir(root).env("PATH", path))
+    };
+    npm(&["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"])?;
+    npm(&["run", "lint"])
 }

@@ -1,7 +1,13 @@
 //! Profiles as files. A [`Writer`] takes a recording batch by batch, and [`Outputs`] feeds several.
 
 mod file;
+mod folded;
 mod outputs;
+mod perf_script;
+mod pprof;
+mod svg;
+#[cfg(test)]
+mod written;
 
 pub use file::OutputFile;
 pub use outputs::Outputs;
@@ -10,7 +16,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
-use crate::profile::Profile;
+use crate::profile::{Profile, Sample};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -54,6 +60,13 @@ pub enum Weight {
     Samples,
     /// The sum of their periods
     Period,
+}
+
+impl Weight {
+    /// Input without periods weighs its count either way, so that no sample vanishes.
+    pub fn of(self, sample: &Sample) -> u64 {
+        if self == Self::Period && sample.period > 0 { sample.period } else { sample.count }
+    }
 }
 
 /// Choices that the user has about the output. A format ignores those that it has no use for.

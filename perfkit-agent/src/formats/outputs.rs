@@ -57,8 +57,10 @@ fn writer(format: Format, file: OutputFile, options: &WriteOptions) -> Result<Bo
     );
     match format {
         Format::PerfData => bail!("perf.data is not available"),
-
-        _ => bail!("{format:?} is not available"),
+        Format::PerfScript => Ok(Box::new(super::perf_script::PerfScriptWriter::new(file))),
+        Format::Folded => Ok(Box::new(super::folded::FoldedWriter::new(file, options))),
+        Format::Pprof => Ok(Box::new(super::pprof::PprofWriter::new(file))),
+        Format::Svg => Ok(Box::new(super::svg::SvgWriter::new(file, options))),
     }
 }
 

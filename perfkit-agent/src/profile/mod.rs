@@ -4,11 +4,15 @@
 //! recording as a series of small profiles, called batches. A consumer that gathers them copies what
 //! it needs into a profile of its own with an [`Importer`]. This module imports no other.
 
+#[cfg(test)]
+mod example;
 mod frame;
 mod import;
 mod sample;
 mod table;
 
+#[cfg(test)]
+pub use example::example;
 pub use frame::{Frame, FrameKind, Module, TRUNCATED};
 pub use import::{Importer, Totals};
 pub use sample::{Change, Event, Loss, Pid, Sample, State, TaskChange, Thread, Tid};
@@ -86,6 +90,12 @@ impl Profile {
             name if name.starts_with('[') && name.ends_with(']') => Cow::Borrowed(name),
             name => Cow::Owned(format!("[{name}]")),
         }
+    }
+
+    /// The name at the root of a thread's stacks, unless the input knows nothing of threads.
+    pub fn comm(&self, thread: ThreadId) -> Option<&str> {
+        let thread = &self.threads[thread];
+        (thread.tid.is_some() || !thread.name.is_empty()).then(|| &*self.texts[thread.name])
     }
 
     /// The last part of a module's path.

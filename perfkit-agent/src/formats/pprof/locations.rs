@@ -1,0 +1,111 @@
+//! Turns frames into pprof's locations, functions and mappings.
+
+use super::proto;
+use crate::profile::{Frame, FrameId, FrameKind, Map, ModuleId, Profile, StackId, Table, TextId};
+
+/// A profile holds offsets in files, and pprof wants addresses. Each file gets 64 GiB of its own.
+const FILE_SPACE_BITS: u32 = 36;
+
+/// Builds the parts of a message that samples refer to.
+pub struct Locations<'a> {
+    profile: &'a Profile,
+    /// Starts as the profile's own, so that its text ids stay good.
+    texts: Table<TextId, Box<str>>,
+    message: proto::Profile,
+    location_ids: Map<&'a [FrameId], u64>,
+    function_ids: Map<(i64, TextId), u64>,
+    mapping_indexes: Map<ModuleId, usize>,
+}
+
+impl<'a> Locations<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            texts: profile.texts.clone(),
+            message: proto::Profile::default(),
+            location_ids: Map::default(),
+            function_ids: Map::default(),
+            mapping_indexes: Map::default(),
+        }
+    }
+
+    pub fn text(&mut self, text: &str) -> i64 {
+        self.texts.intern_ref(text).0.into()
+    }
+
+    /// The ids of a stack's locations, leaf first.
+    pub fn stack(&mut self, stack: StackId) -> Vec<u64> {
+        let profile = self.profile;
+        let groups = profile.stacks[stack].chunk_by(|_, &callee| profile.frames[callee].inlined);
+        groups.rev().map(|frames| self.location(frames)).collect()
+    }
+
+    /// A message with the locations, functions, mappings and strings, and nothing else.
+    pub fn finish(self) -> proto::Profile {
+        let strings = self.texts.iter().map(|(_, text)| text.to_string()).collect();
+        proto::Profile { strings, ..self.message }
+    }
+
+    /// `frames` is a function and then those that were inlined into it at one address.
+    fn location(&mut self, frames: &'a [FrameId]) -> u64 {
+        if let Some(&id) = self.location_ids.get(frames) {
+            return id;
+        }
+        let frame = self.profile.frames[frames[0]];
+        let id = self.message.locations.len() as u64 + 1;
+        let lines = frames.iter().rev().map(|&frame| self.line(frame)).collect();
+        let mut location = proto::Location { id, mapping_id: 0, address: frame.address, lines };
+        if frame.module != ModuleId::default() {
+            let mapping = self.mapping(&frame);
+            location.mapping_id = mapping.id;
+            location.address =
+                frame.address.wrapping_add(mapping.memory_start - mapping.file_offset);
+            mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
+            mapping.has_filenames |= !frame.file.is_empty();
+            mapping.has_line_numbers |= frame.line > 0;
+            mapping.has_inline_frames |= frames.len() > 1;
+        }
+        self.message.locations.push(location);
+        self.location_ids.insert(frames, id);
+        id
+    }
+
+    fn line(&mut self, id: FrameId) -> proto::Line {
+        let profile = self.profile;
+        let Frame { file, line, .. } = profile.frames[id];
+        let name = self.text(&profile.frame_name(id));
+        let functions = &mut self.message.functions;
+        let function_id = *self.function_ids.entry((name, file)).or_insert_with(|| {
+            let id = functions.len() as u64 + 1;
+            functions.push(proto::Function { id, name, filename: file.0.into() });
+            id
+        });
+        proto::Line { function_id, line: line.into() }
+    }
+
+    fn mapping(&mut self, frame: &Frame) -> &mut proto::Mapping {
+        let mappings = &mut self.message.mappings;
+        let index = *self.mapping_indexes.entry(frame.module).or_insert_with(|| {
+            let id = mappings.len() as u64 + 1;
+            let module = &self.profile.modules[frame.module];
+            // As in perf, the kernel's file offsets are its addresses.
+            let (memory_start, file_offset) = match frame.kind {
+                FrameKind::Native => (id << FILE_SPACE_BITS, 0),
+                _ => (module.start, module.start),
+            };
+            mappings.push(proto::Mapping {
+                id,
+                memory_start,
+                memory_limit: module.end,
+                file_offset,
+                filename: module.path.0.into(),
+                build_id: module.build_id.0.into(),
+                // Otherwise pprof names the frames anew, from whatever file is at the path by then.
+                has_functions: true,
+                ..proto::Mapping::default()
+            });
+            mappings.len() - 1
+        });
+        &mut mappings[index]
+    }
+}

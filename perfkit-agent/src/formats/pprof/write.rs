@@ -1,0 +1,126 @@
+//! Writes pprof, with one sample for each thread, event and stack.
+
+use std::io::Write;
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use super::locations::Locations;
+use super::proto;
+use crate::formats::{OutputFile, Writer};
+use crate::profile::{Event, Profile, Sample, Totals};
+
+/// A sample type: its name and its unit.
+type Column<'a> = (&'a str, &'a str);
+
+const SAMPLES: Column<'_> = ("samples", "count");
+
+pub struct PprofWriter {
+    file: OutputFile,
+    totals: Totals,
+}
+
+impl PprofWriter {
+    pub fn new(file: OutputFile) -> Self {
+        Self { file, totals: Totals::default() }
+    }
+}
+
+impl Writer for PprofWriter {
+    fn write(&mut self, batch: &Profile) -> Result<()> {
+        self.totals.add(batch);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<OutputFile> {
+        let mut gzip = GzEncoder::new(self.file, Compression::default());
+        gzip.write_all(&message(&self.totals).encode_to_vec())?;
+        Ok(gzip.finish()?)
+    }
+}
+
+fn message(totals: &Totals) -> proto::Profile {
+    let profile = &totals.profile;
+    let mut locations = Locations::new(profile);
+    let columns = columns(profile);
+    let sample = |sample: &Sample| {
+        let own = period_column(profile, sample);
+        let periods = columns[1..].iter().map(|&it| if it == own { sample.period } else { 0 });
+        proto::Sample {
+            location_ids: locations.stack(sample.stack),
+            values: [sample.count].into_iter().chain(periods).map(signed).collect(),
+            labels: labels(profile, sample, &mut locations),
+        }
+    };
+    let samples: Vec<_> = profile.samples.iter().map(sample).collect();
+    let value_type = |&(name, unit): &Column<'_>| proto::ValueType {
+        name: locations.text(name),
+        unit: locations.text(unit),
+    };
+    let sample_types: Vec<_> = columns.iter().map(value_type).collect();
+    let comments = profile.losses.iter().map(|loss| {
+        locations.text(&format!("lost {} samples: {}", loss.count, &profile.texts[loss.reason]))
+    });
+    let mut message = proto::Profile { comments: comments.collect(), ..locations.finish() };
+
+    if let [_, only] = &sample_types[..] {
+        let sum = |column: usize| samples.iter().map(|it| it.values[column] as u128).sum::<u128>();
+        message.period_type = Some(only.clone());
+        message.period = i64::try_from(sum(1) / sum(0).max(1)).unwrap_or(i64::MAX);
+    } else {
+        // With several events, only the count covers them all.
+        message.default_sample_type = sample_types[0].name;
+    }
+    if let Some((first, last)) = totals.span {
+        message.duration_nanos = signed(last - first);
+        message.time_nanos = profile.unix_offset.map_or(0, |it| it.saturating_add_unsigned(first));
+    }
+    proto::Profile { sample_types, samples, ..message }
+}
+
+/// The count, and then a column for each kind of period.
+fn columns(profile: &Profile) -> Vec<Column<'_>> {
+    let mut columns = vec![SAMPLES];
+    for sample in profile.samples.iter().filter(|sample| sample.period > 0) {
+        let column = period_column(profile, sample);
+        if !columns.contains(&column) {
+            columns.push(column);
+        }
+    }
+    columns
+}
+
+fn period_column<'a>(profile: &'a Profile, sample: &Sample) -> Column<'a> {
+    match &*profile.texts[profile.events[sample.event].name] {
+        name if Event::is_clock(name) => ("cpu", "nanoseconds"),
+        "" => ("events", "count"),
+        name => (name, "count"),
+    }
+}
+
+fn labels(profile: &Profile, sample: &Sample, locations: &mut Locations<'_>) -> Vec<proto::Label> {
+    let thread = &profile.threads[sample.thread];
+    let texts = [
+        ("event", profile.events[sample.event].name),
+        ("host", thread.host),
+        ("cgroup", thread.cgroup),
+        ("process", thread.process),
+        ("thread", thread.name),
+    ];
+    let numbers = [("pid", thread.pid.map(|pid| pid.0)), ("tid", thread.tid.map(|tid| tid.0))];
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
+    let texts = texts.map(|(key, text)| (key, text.0, 0));
+    let numbers = numbers.into_iter().filter_map(|(key, number)| Some((key, 0, number?)));
+    let label = |(key, text, number): (&str, u32, u32)| proto::Label {
+        key: locations.text(key),
+        text: text.into(),
+        number: number.into(),
+    };
+    texts.chain(numbers).map(label).collect()
+}
+
+fn signed(value: u64) -> i64 {
+    i64::try_from(value).unwrap_or(i64::MAX)
+}

@@ -1,0 +1,46 @@
+//! Writes a flame graph.
+
+use anyhow::Result;
+
+use super::{OutputFile, Weight, WriteOptions, Writer};
+use crate::profile::Profile;
+use crate::render::FlameGraph;
+
+pub struct SvgWriter {
+    file: OutputFile,
+    title: String,
+    graph: FlameGraph,
+    weight: Weight,
+}
+
+impl SvgWriter {
+    pub fn new(file: OutputFile, options: &WriteOptions) -> Self {
+        let (title, weight) = (options.title.clone(), options.weight);
+        Self { file, title, graph: FlameGraph::default(), weight }
+    }
+}
+
+impl Writer for SvgWriter {
+    fn write(&mut self, batch: &Profile) -> Result<()> {
+        self.graph.add(batch, |sample| self.weight.of(sample));
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<OutputFile> {
+        self.graph.draw(&mut self.file, &self.title)?;
+        Ok(self.file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::formats::{Weight, WriteOptions, written};
+    use crate::profile::example;
+
+    #[test]
+    fn the_options_set_the_title_and_the_weight() {
+        let options = WriteOptions { weight: Weight::Period, annotate: false, title: "ls".into() };
+        let svg = written::text("a.svg", &options, &[example(&[("ls;main", 2)])]);
+        assert!(svg.contains(">ls</text>") && svg.contains("main (2,000 ns, 100.00%)"), "{svg}");
+    }
+}
