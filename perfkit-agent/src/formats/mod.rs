@@ -3,6 +3,7 @@
 mod file;
 mod folded;
 mod outputs;
+mod perf_data;
 mod perf_script;
 mod pprof;
 mod svg;

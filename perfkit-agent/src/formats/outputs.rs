@@ -56,7 +56,7 @@ fn writer(format: Format, file: OutputFile, options: &WriteOptions) -> Result<Bo
         "cannot write a binary format to a terminal; redirect it, or try --format folded"
     );
     match format {
-        Format::PerfData => bail!("perf.data is not available"),
+        Format::PerfData => Ok(Box::new(super::perf_data::PerfDataWriter::new(file)?)),
         Format::PerfScript => Ok(Box::new(super::perf_script::PerfScriptWriter::new(file))),
         Format::Folded => Ok(Box::new(super::folded::FoldedWriter::new(file, options))),
         Format::Pprof => Ok(Box::new(super::pprof::PprofWriter::new(file))),

@@ -1,0 +1,15 @@
+//! perf's own file format, with perfkit's symbols in records that perf skips.
+//!
+//! `docs/formats.md` gives the layout. Everything is in this machine's byte order, as perf's is.
+
+mod header;
+mod record;
+mod schema;
+mod space;
+mod tables;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use writer::PerfDataWriter;
