@@ -19,14 +19,19 @@ pub struct Locations<'a> {
 
 impl<'a> Locations<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self {
+        let mut locations = Self {
             profile,
             texts: profile.texts.clone(),
             message: proto::Profile::default(),
             location_ids: Map::default(),
             function_ids: Map::default(),
             mapping_indexes: Map::default(),
+        };
+        // pprof takes the first mapping for the main program.
+        if let Some(frame) = busiest_program(profile) {
+            locations.mapping(frame);
         }
+        locations
     }
 
     pub fn text(&mut self, text: &str) -> i64 {
@@ -108,4 +113,18 @@ impl<'a> Locations<'a> {
         });
         &mut mappings[index]
     }
+}
+
+/// A frame in the program, as against a library or the kernel, that has the hottest stack.
+fn busiest_program(profile: &Profile) -> Option<&Frame> {
+    let is_program = |frame: &&Frame| {
+        frame.kind == FrameKind::Native
+            && profile.texts[profile.modules[frame.module].path].starts_with('/')
+            && !profile.module_name(frame.module).contains(".so")
+    };
+    let candidates = profile.samples.iter().filter_map(|sample| {
+        let mut frames = profile.stacks[sample.stack].iter().map(|&frame| &profile.frames[frame]);
+        Some((sample.count, frames.find(is_program)?))
+    });
+    candidates.max_by_key(|&(count, _)| count).map(|(_, frame)| frame)
 }

@@ -20,6 +20,7 @@ const graph = /** @type {SVGGElement} */ (document.querySelector("#frames"));
 const statusLine = /** @type {SVGTextElement} */ (document.querySelector("#status"));
 const left = Number(graph.dataset.left);
 const span = Number(graph.dataset.span);
+const gap = Number(graph.dataset.gap);
 const glyph = Number(graph.dataset.glyph);
 const padding = Number(graph.dataset.padding);
 
@@ -74,9 +75,10 @@ function holds(outer, inner) {
 /**
  * @param {Frame} frame
  * @param {number} x
- * @param {number} width
+ * @param {number} slot
  */
-function place(frame, x, width) {
+function place(frame, x, slot) {
+  const width = slot - Math.min(gap, slot / 8);
   frame.box.setAttribute("x", String(x));
   frame.box.setAttribute("width", String(width));
   frame.group.querySelector("text")?.remove();

@@ -14,6 +14,8 @@ const ROW: usize = 17;
 const GLYPH: f64 = 6.65;
 /// Between a block's edges and its label.
 const PADDING: f64 = 3.0;
+/// Between neighbours, which may have the same shade. Narrow blocks give up less.
+const GAP: f64 = 0.8;
 /// Generic C++ and Rust names run to many kilobytes.
 const MAX_NAME: usize = 1000;
 
@@ -52,7 +54,7 @@ impl Picture<'_> {
         if let Some(root) = self.frames.first() {
             writeln!(
                 out,
-                r#"<g id="frames" data-left="{MARGIN}" data-span="{SPAN}" data-glyph="{GLYPH}" data-padding="{PADDING}">"#
+                r#"<g id="frames" data-left="{MARGIN}" data-span="{SPAN}" data-gap="{GAP}" data-glyph="{GLYPH}" data-padding="{PADDING}">"#
             )?;
             let scale = SPAN / root.block.weight as f64;
             self.frames.iter().try_for_each(|frame| frame.draw(out, scale, floor))?;
@@ -90,7 +92,8 @@ impl Picture<'_> {
 impl Painted<'_> {
     fn draw(&self, out: &mut impl Write, scale: f64, floor: usize) -> io::Result<()> {
         let Block { depth, start, weight, .. } = self.block;
-        let (x, width) = (MARGIN as f64 + start as f64 * scale, weight as f64 * scale);
+        let (x, slot) = (MARGIN as f64 + start as f64 * scale, weight as f64 * scale);
+        let width = slot - GAP.min(slot / 8.0);
         let (y, height, fill) = (floor - (depth + 1) * ROW, ROW - 1, self.fill);
         let name = printable(self.name);
         let name = shortened(&name, MAX_NAME);
