@@ -94,3 +94,92 @@ fn refuse_repeats(paths: &[PathBuf]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::io::Write;
+    use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+
+    use super::*;
+
+    fn create(paths: &[PathBuf]) -> Result<Outputs> {
+        Outputs::create(paths, None, &WriteOptions::default())
+    }
+
+    fn names(folder: &Path) -> Vec<String> {
+        let name = |entry: fs::DirEntry| entry.file_name().into_string().unwrap();
+        let mut names: Vec<_> = fs::read_dir(folder).unwrap().flatten().map(name).collect();
+        names.sort();
+        names
+    }
+
+    #[test]
+    fn files_change_only_at_the_end_and_perf_data_keeps_its_predecessor() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = ["recording", "a.folded"].map(|name| folder.path().join(name));
+        paths.iter().for_each(|path| fs::write(path, "before").unwrap());
+        drop(create(&paths).unwrap());
+        assert_eq!(names(folder.path()), ["a.folded", "recording"]);
+
+        let outputs = create(&paths).unwrap();
+        assert_eq!(fs::read(&paths[0]).unwrap(), b"before");
+        assert_eq!(names(folder.path()), ["a.folded", "recording"], "a kill would leave a draft");
+        let sizes = outputs.finish().unwrap();
+        assert_eq!(names(folder.path()), ["a.folded", "recording", "recording.old"]);
+        assert_eq!(fs::read(folder.path().join("recording.old")).unwrap(), b"before");
+        assert!(fs::read(&paths[0]).unwrap().starts_with(b"PERFILE2"));
+        let metadata = fs::metadata(&paths[0]).unwrap();
+        assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
+        assert_eq!(sizes, [(paths[0].clone(), metadata.len()), (paths[1].clone(), 0)]);
+    }
+
+    #[test]
+    fn a_full_output_is_named_and_leaves_the_others_as_they_were() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("perf.data");
+        fs::write(&path, "before").unwrap();
+        let error = create(&[path.clone(), "/dev/full".into()]).unwrap().finish().unwrap_err();
+        assert!(
+            error.to_string().starts_with("cannot write /dev/full: the disk is full"),
+            "{error}"
+        );
+        assert_eq!(names(folder.path()), ["perf.data"]);
+        assert_eq!(fs::read(path).unwrap(), b"before");
+    }
+
+    #[test]
+    fn links_and_devices_stay_what_they_are() {
+        let folder = tempfile::tempdir().unwrap();
+        let [link, target] = ["link", "target"].map(|name| folder.path().join(name));
+        fs::write(&target, "before").unwrap();
+        std::os::unix::fs::symlink(&target, &link).unwrap();
+        for path in [&link, Path::new("/dev/null")] {
+            let mut file = OutputFile::create(path).unwrap();
+            file.write_all(b"after").unwrap();
+            assert_eq!(file.commit().unwrap(), 5);
+        }
+        assert!(link.is_symlink());
+        assert_eq!(fs::read(target).unwrap(), b"after");
+        assert!(fs::metadata("/dev/null").unwrap().file_type().is_char_device());
+    }
+
+    #[test]
+    fn bad_outputs_are_refused_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        for (paths, message) in [
+            (vec![path("none/a.svg")], "its folder does not exist"),
+            (vec![path("")], "it is a folder"),
+            (vec![path("new/")], "it is a folder"),
+            (vec![path("a.parquet")], ".parquet output is not available"),
+            (vec![path("a.HTML")], ".html output is not available"),
+            (vec![path("a.svg"), path("./a.svg")], "is given twice"),
+            (vec!["-".into(), "-".into()], "only one output can go to stdout"),
+        ] {
+            let error = create(&paths).err().unwrap().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+        assert!(names(folder.path()).is_empty());
+    }
+}

@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::record::{Image, KERNEL, Origin, Range, Records};
 use super::space::{SLOT, Space};
-use crate::profile::{Change, Frame, FrameKind, Map, ModuleId, Pid, Profile, Tid};
+use crate::profile::{Change, Frame, FrameKind, Map, Module, ModuleId, Pid, Profile, Tid};
 
 /// Input that tells of no exits must not fill memory. What is dropped past these limits is made up
 /// and announced again when a sample needs it.
@@ -150,6 +150,15 @@ impl Tasks {
         if self.processes.len() > MAX_PROCESSES || self.threads.len() > MAX_THREADS {
             self.processes.clear();
             self.threads.clear();
+        }
+    }
+
+    /// Maps the kernel if no sample did: perf would warn that its addresses had been hidden.
+    pub fn finish(&self, out: &mut Records, catalog: &mut Profile) {
+        let path = catalog.text(KERNEL);
+        if !self.used.iter().any(|&(module, _)| catalog.modules[module].path == path) {
+            let kernel = catalog.modules.intern(Module { path, ..Module::default() });
+            map_kernel(out, catalog, kernel);
         }
     }
 

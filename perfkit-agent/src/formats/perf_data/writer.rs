@@ -184,14 +184,14 @@ impl Writer for PerfDataWriter {
     }
 
     fn finish(mut self: Box<Self>) -> Result<OutputFile> {
-        // perf refuses a file with no event, and takes one with no record for a crash.
+        // perf refuses a file with no event.
         if self.catalog.events.len() == 0 {
             let mut batch = Profile::default();
             let name = batch.text("cpu-clock");
             batch.events.intern(Event { name, ..Event::default() });
             self.write(&batch)?;
         }
-        self.records.push(FINISHED_ROUND, 0, |_| ());
+        self.tasks.finish(&mut self.records, &mut self.catalog);
         self.drain()?;
         if !self.file.is_stream() {
             let build_ids = self.tasks.build_ids(&self.catalog);
