@@ -13,7 +13,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const FILE_HEADER: u64 = 104;
 /// The first version of `perf_event_attr` has all that is needed, and every perf reads it.
 const FILE_ATTR: u32 = abi::PERF_ATTR_SIZE_VER0;
-/// Early 6.1 releases of perf look for a piped event's ids after an attr of their own size.
+/// Older releases of perf look for a piped event's ids after an attr of their own size.
 const PIPE_ATTR: u32 = abi::PERF_ATTR_SIZE_VER7;
 /// Events are known only at the end, but a reader that cannot seek needs them first. This leaves
 /// room for 21; more go after the features.
@@ -81,7 +81,8 @@ pub fn pipe_event(records: &mut Records, profile: &Profile, event: EventId) {
     let id = event_id(event.into());
     records.push(record::HEADER_ATTR, 0, |out| {
         put_attr(out, profile, event, PIPE_ATTR);
-        out.put_u64_ne(id);
+        // perf 6.3 takes the first for the end of its longer attr.
+        out.put_slice(bytemuck::cast_slice(&[id, id]));
     });
     records.push(record::EVENT_UPDATE, 0, |out| {
         out.put_u64_ne(EVENT_UPDATE_NAME);

@@ -144,6 +144,17 @@ impl Records {
         });
     }
 
+    /// Names a function that the kernel generated.
+    pub fn ksymbol(&mut self, range: Range, kind: u32, name: &str) {
+        self.side_band(abi::PERF_RECORD_KSYMBOL, 0, Origin::nobody(0), |out| {
+            out.put_u64_ne(range.start);
+            out.put_u32_ne(u32::try_from(range.end - range.start).unwrap_or(u32::MAX));
+            out.put_u16_ne(kind as u16);
+            out.put_u16_ne(0);
+            put_name(out, name);
+        });
+    }
+
     pub fn build_id(&mut self, image: &Image) {
         self.push(HEADER_BUILD_ID, mode(image.in_kernel) | MISC_BUILD_ID_SIZE, |out| {
             out.put_u32_ne(UNKNOWN);

@@ -100,11 +100,13 @@ impl Tasks {
     }
 
     /// Turns frames, leaf first, into a call chain, and makes sure that perf has their mappings.
+    /// Their texts are those of `batch`, and their modules those of `catalog`.
     pub fn chain(
         &mut self,
         out: &mut Records,
         at: Origin,
         frames: impl Iterator<Item = Frame>,
+        batch: &Profile,
         catalog: &Profile,
         chain: &mut Vec<u64>,
     ) {
@@ -119,7 +121,7 @@ impl Tasks {
             }
             let address = if in_kernel {
                 if self.used.insert((frame.module, true)) {
-                    map_kernel(out, catalog, frame.module);
+                    map_kernel(out, catalog, frame.module, &batch.texts[frame.function]);
                 }
                 frame.address
             } else if let Some((address, news)) = locate(space, &frame, catalog, at.time) {
@@ -158,7 +160,7 @@ impl Tasks {
         let path = catalog.text(KERNEL);
         if !self.used.iter().any(|&(module, _)| catalog.modules[module].path == path) {
             let kernel = catalog.modules.intern(Module { path, ..Module::default() });
-            map_kernel(out, catalog, kernel);
+            map_kernel(out, catalog, kernel, "");
         }
     }
 
@@ -206,7 +208,8 @@ fn has_no_file(frame: &Frame, catalog: &Profile) -> bool {
     frame.kind == FrameKind::Jit || frame.address >= SLOT || ["", ANONYMOUS].contains(&path)
 }
 
-fn map_kernel(out: &mut Records, catalog: &Profile, id: ModuleId) {
+/// Generated code has a module for each function, whose name perf could not look up later.
+fn map_kernel(out: &mut Records, catalog: &Profile, id: ModuleId, function: &str) {
     let module = catalog.modules[id];
     let mut image = Image::of(catalog, id, true);
     let mut range = Range { start: module.start, end: module.end, offset: 0 };
@@ -217,8 +220,13 @@ fn map_kernel(out: &mut Records, catalog: &Profile, id: ModuleId) {
             (range.start, range.end) = (range.start.max(1 << 63), u64::MAX);
         }
     }
-    if range.start < range.end {
-        // perf takes a record with no time at once, ahead of all that it has queued.
-        out.mmap(Origin::nobody(0), range, &image);
+    // perf takes a record with no time at once, ahead of all that it has queued.
+    match image.name {
+        _ if range.end <= range.start => {}
+        "[bpf]" => out.ksymbol(range, abi::PERF_RECORD_KSYMBOL_TYPE_BPF, function),
+        name if name.starts_with("[__builtin__") => {
+            out.ksymbol(range, abi::PERF_RECORD_KSYMBOL_TYPE_OOL, function);
+        }
+        _ => out.mmap(Origin::nobody(0), range, &image),
     }
 }

@@ -126,7 +126,14 @@ impl PerfDataWriter {
             let frame = profile.frames[frame];
             Frame { module: batch.modules[usize::from(frame.module)], ..frame }
         });
-        self.tasks.chain(&mut self.records, origin, frames, &self.catalog, &mut self.chain);
+        self.tasks.chain(
+            &mut self.records,
+            origin,
+            frames,
+            profile,
+            &self.catalog,
+            &mut self.chain,
+        );
         self.records.sample(&SampleRecord {
             id: event_id(batch.events[usize::from(sample.event)].into()),
             origin,

@@ -188,8 +188,12 @@ fn kernel_frames_are_named() {
         let kernel = Frame { module, address, kind: FrameKind::Kernel, ..Frame::default() };
         let mut frames = bench.frames(&mut batch, "main;leaf");
         frames.push(named(&mut batch, "vfs_read", kernel));
+        let (path, start) = (batch.text("[bpf]"), 0xffff_ffff_fe00_0000);
+        let program = Module { path, start, end: start + 64, ..Module::default() };
+        let program = Frame { module: batch.modules.intern(program), address: start + 8, ..kernel };
+        frames.push(named(&mut batch, "bpf_prog_gone", program));
         sample(&mut batch, ("reader", 10), SECOND, &frames);
-        assert_eq!(bench.chains(&[batch]), ["reader;main;leaf;vfs_read"]);
+        assert_eq!(bench.chains(&[batch]), ["reader;main;leaf;vfs_read;bpf_prog_gone"]);
     }
 }
 
