@@ -1,0 +1,135 @@
+//! A program or library that some process mapped: its bytes, its ELF headers and its build id.
+//!
+//! The file belongs to an untrusted process. It is read with `pread` and never mapped, since a
+//! mapping would fault when its owner cut it short. Every size in it is checked before it is used,
+//! and a file that is damaged, or rewritten after it was opened, simply has no contents.
+
+mod elf;
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use elf::{Elf, Section};
+
+/// No single read is larger, whatever a header claims.
+const MAX_READ: u64 = 1 << 30;
+
+/// What shows that a file has been written to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub size: u64,
+    pub seconds: i64,
+    pub nanoseconds: i64,
+}
+
+impl From<&Metadata> for Version {
+    fn from(file: &Metadata) -> Self {
+        Self { size: file.len(), seconds: file.mtime(), nanoseconds: file.mtime_nsec() }
+    }
+}
+
+enum Source {
+    File(File),
+    Memory(Box<[u8]>),
+    Missing,
+}
+
+/// An open file of code. Its headers are parsed when they are first needed.
+pub struct Binary {
+    /// No two have the same, so it can key a cache without holding the file open.
+    pub id: u64,
+    /// As the process that mapped it spells it.
+    pub path: String,
+    pub version: Version,
+    source: Source,
+    elf: OnceLock<Elf>,
+}
+
+impl Binary {
+    /// `file` must be a regular file, and `metadata` its own.
+    pub fn open(path: String, file: File, metadata: &Metadata) -> Self {
+        Self::new(path, metadata.into(), Source::File(file))
+    }
+
+    pub fn from_bytes(path: String, bytes: Box<[u8]>) -> Self {
+        let version = Version { size: bytes.len() as u64, ..Version::default() };
+        Self::new(path, version, Source::Memory(bytes))
+    }
+
+    /// A file that could not be opened. It has a path and nothing else.
+    pub fn missing(path: String) -> Self {
+        Self::new(path, Version::default(), Source::Missing)
+    }
+
+    fn new(path: String, version: Version, source: Source) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self { id, path, version, source, elf: OnceLock::new() }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self.source, Source::Missing)
+    }
+
+    /// The headers, which are empty unless this is a sound 64-bit little-endian ELF file.
+    pub fn elf(&self) -> &Elf {
+        self.elf.get_or_init(|| Elf::parse(self).unwrap_or_default())
+    }
+
+    /// Exactly `len` bytes, or `None`. The caller bounds `len` by what it can afford.
+    pub fn read(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        let end = offset.checked_add(len).filter(|&end| end <= self.version.size)?;
+        match &self.source {
+            Source::File(file) if len <= MAX_READ => {
+                let mut bytes = vec![0; len as usize];
+                file.read_exact_at(&mut bytes, offset).ok()?;
+                (Version::from(&file.metadata().ok()?) == self.version).then_some(bytes)
+            }
+            Source::Memory(bytes) => Some(bytes[offset as usize..end as usize].to_vec()),
+            _ => None,
+        }
+    }
+
+    /// Up to `len` bytes at a virtual address, as far as its segment goes.
+    pub fn read_mapped(&self, address: u64, len: u64) -> Option<Vec<u8>> {
+        let (offset, rest) = self.elf().locate(address)?;
+        self.read(offset, len.min(rest))
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use std::io::Write;
+    use std::path::Path;
+
+    use super::*;
+
+    pub fn open(path: impl AsRef<Path>) -> Binary {
+        let file = File::open(&path).unwrap();
+        let metadata = file.metadata().unwrap();
+        Binary::open(path.as_ref().display().to_string(), file, &metadata)
+    }
+
+    #[test]
+    fn a_program_has_its_entry_point_in_its_text() {
+        let binary = open("/proc/self/exe");
+        let elf = binary.elf();
+        let text = elf.section(".text").unwrap();
+        let (offset, _) = elf.locate(elf.entry).unwrap();
+        assert!((text.offset..text.offset + text.size).contains(&offset));
+        assert_eq!(elf.address_of(offset), Some(elf.entry));
+    }
+
+    #[test]
+    fn a_file_that_is_rewritten_has_no_contents() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(b"before").unwrap();
+        let binary = open(file.path());
+        assert_eq!(binary.read(0, 6).unwrap(), b"before");
+        assert_eq!(binary.read(1, u64::MAX), None);
+        file.write_all(b"after").unwrap();
+        assert_eq!(binary.read(0, 6), None);
+    }
+}
