@@ -6,8 +6,12 @@ mod events;
 mod formats;
 mod profile;
 mod render;
+mod symbols;
 mod sys;
 
 fn main() -> std::process::ExitCode {
+    if symbols::serve_if_worker() {
+        return std::process::ExitCode::SUCCESS;
+    }
     cli::main()
 }

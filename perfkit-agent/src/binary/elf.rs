@@ -39,6 +39,8 @@ pub struct Elf {
     pub entry: u64,
     /// The address of `.eh_frame_hdr`, which is known even without section headers.
     pub eh_frame_hdr: Option<u64>,
+    /// The address of the dynamic section, likewise.
+    pub dynamic: Option<u64>,
     /// By index. Empty if the section headers are stripped or damaged.
     pub sections: Vec<Section>,
     segments: Vec<Segment>,
@@ -62,6 +64,7 @@ impl Elf {
                     elf.segments.push(Segment { address, offset, size, executable });
                 }
                 elf::PT_GNU_EH_FRAME => elf.eh_frame_hdr = Some(address),
+                elf::PT_DYNAMIC => elf.dynamic = Some(address),
                 elf::PT_NOTE if elf.build_id.is_empty() => {
                     let id = build_id(binary, offset, size, program.p_align.get(LE));
                     elf.build_id = id.unwrap_or_default();
@@ -133,8 +136,12 @@ fn sections(binary: &Binary, file: &FileHeader64<LE>) -> Option<Vec<Section>> {
 }
 
 fn build_id(binary: &Binary, offset: u64, size: u64, align: u64) -> Option<Vec<u8>> {
-    let bytes = binary.read(offset, size.min(MAX_NOTES))?;
-    let mut notes = NoteIterator::<FileHeader64<LE>>::new(LE, align, &bytes).ok()?;
+    build_id_in_notes(&binary.read(offset, size.min(MAX_NOTES))?, align)
+}
+
+/// The GNU build id among a series of ELF notes.
+pub fn build_id_in_notes(bytes: &[u8], align: u64) -> Option<Vec<u8>> {
+    let mut notes = NoteIterator::<FileHeader64<LE>>::new(LE, align, bytes).ok()?;
     while let Some(note) = notes.next().ok()? {
         if note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID {
             return (note.desc().len() <= MAX_BUILD_ID).then(|| note.desc().to_vec());

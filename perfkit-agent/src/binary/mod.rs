@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use elf::{Elf, Section};
+pub use elf::{Elf, Section, build_id_in_notes};
 
 /// No single read is larger, whatever a header claims.
 const MAX_READ: u64 = 1 << 30;

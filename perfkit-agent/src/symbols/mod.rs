@@ -1,0 +1,83 @@
+//! Names for code: from a file and an offset, or a kernel address, to a frame.
+//!
+//! What was found out is kept from one batch to the next, within a bound. Nothing here fails: code
+//! whose name cannot be had gets a frame without one.
+
+mod cache;
+mod demangle;
+mod elf;
+mod kernel;
+
+use std::sync::Arc;
+
+use crate::binary::Binary;
+use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
+use cache::Cache;
+use demangle::Demangler;
+pub use demangle::serve_if_worker;
+use kernel::Kernel;
+
+/// For the symbols and names of all files together.
+const BUDGET: usize = 64 << 20;
+
+/// The function that holds an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Function<'a> {
+    name: &'a str,
+    /// From its start to the address.
+    offset: u32,
+}
+
+/// Makes named frames. It reads nothing until a frame needs it.
+pub struct Symbolizer {
+    files: Cache,
+    kernel: Kernel,
+    demangler: Demangler,
+}
+
+impl Symbolizer {
+    pub fn new() -> Self {
+        Self {
+            files: Cache::new(BUDGET),
+            kernel: Kernel::new("/".into()),
+            demangler: Demangler::default(),
+        }
+    }
+
+    pub fn module(&mut self, binary: &Binary, profile: &mut Profile) -> ModuleId {
+        let path = profile.text(&binary.path);
+        let build_id = profile.text(&hex::encode(&binary.elf().build_id));
+        profile.modules.intern(Module { path, build_id, ..Module::default() })
+    }
+
+    /// Pushes the frames at a file offset, outermost first. There is always at least one.
+    pub fn user(
+        &mut self,
+        binary: &Arc<Binary>,
+        offset: u64,
+        profile: &mut Profile,
+        out: &mut Vec<FrameId>,
+    ) {
+        let module = self.module(binary, profile);
+        let mut frame = Frame { module, address: offset, ..Frame::default() };
+        if let Some(address) = binary.elf().address_of(offset) {
+            self.files.with(binary, |names| {
+                if let Some(function) = names.find(binary, address, &mut self.demangler) {
+                    frame.function = profile.text(function.name);
+                    frame.function_offset = function.offset;
+                }
+            });
+        }
+        out.push(profile.frames.intern(frame));
+    }
+
+    /// The frame at an address in the kernel, one of its modules or a BPF program.
+    pub fn kernel(&mut self, address: u64, profile: &mut Profile) -> FrameId {
+        self.kernel.frame(address, profile)
+    }
+
+    /// Notes code that the kernel has just generated. It replaces any that it overlaps.
+    pub fn kernel_symbol_added(&mut self, address: u64, len: u32, name: &str) {
+        self.kernel.generated.add(address, len, name);
+    }
+}
