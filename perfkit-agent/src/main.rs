@@ -1,6 +1,7 @@
 //! perfkit: a Linux profiler that unwinds and counts stacks in the kernel.
 
 mod binary;
+mod capture;
 mod cli;
 mod events;
 mod formats;

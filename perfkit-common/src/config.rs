@@ -18,6 +18,8 @@ pub struct Config {
     pub seed: u64,
     /// The sampling period in nanoseconds, or 0 if the event is no clock.
     pub clock_period: u64,
+    /// The size of the ring buffer.
+    pub ring_bytes: u64,
     pub filter: u32,
     /// Count samples in a map, rather than send each.
     pub counting: u32,
@@ -39,6 +41,7 @@ pub struct Layout {
     pub task_mm: u32,
     pub task_tid: u32,
     pub task_pid: u32,
+    pub task_comm: u32,
     pub task_leader: u32,
     pub task_start_time: u32,
     pub task_exec_id: u32,

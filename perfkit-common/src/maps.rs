@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::frame::Frame;
 
-pub const RING_BYTES: usize = 16 << 20;
 /// Slots in the set of chains that the agent has. A collision only sends a chain again.
 pub const KNOWN_CHAINS: usize = 1 << 17;
 pub const MAX_FILES: usize = 1 << 13;
@@ -26,6 +25,8 @@ pub mod follow {
     pub const LAUNCHER: u8 = 4;
     /// Becomes [`PROCESS`] at its exec.
     pub const AFTER_EXEC: u8 = 8;
+    /// The process has a followed thread. Only the agent reads this.
+    pub const SHARES_MEMORY: u8 = 16;
 }
 
 /// How the kernel tells mapped files apart. Size and time catch a file that is rewritten in place.
@@ -75,6 +76,8 @@ pub struct SampleKey {
     pub state: u32,
     pub cgroup: u64,
     pub comm: [u8; 16],
+    /// The comm of the process's main thread.
+    pub process: [u8; 16],
     /// The hash of the leaf's callers, or [`SampleKey::NO_CHAIN`].
     pub chain: u64,
     pub leaf: Frame,

@@ -35,6 +35,7 @@ reasons! {
         UnsupportedRule = "unsupported_rule": "the unwind information needs an expression or a register that perfkit does not follow",
         StackUnreadable = "stack_unreadable": "the stack was swapped out, or went beyond the copy of it",
         BadReturnAddress = "bad_return_address": "a return address pointed at no code",
+        UnknownMapping = "unknown_mapping": "the process ended or replaced its code before perfkit could read its mappings",
         DidNotAdvance = "did_not_advance": "the unwind information led back to the same frame",
         CopyLimit = "copy_limit": "the stack met new code while too many stacks were being copied",
         BufferFull = "buffer_full": "there was no room to store the callers",

@@ -1,6 +1,5 @@
 //! Copies the rest of a stack for the agent, at a bounded rate.
 
-use perfkit_common::maps::RING_BYTES;
 use perfkit_common::message::{Header, PAGE_BYTES, Unfinished, kind};
 
 use crate::kernel::{self, config, field, read, read_user, repeat};
@@ -32,7 +31,7 @@ impl Copier {
         let too_fast = self.paid_until - header.time > BURST_NANOSECONDS;
         // The last quarter of the buffer is kept for finished samples.
         let over_limit = (too_fast && config!(always_copy) == 0)
-            || kernel::unread_bytes() > RING_BYTES as u64 / 4 * 3;
+            || kernel::unread_bytes() > config!(ring_bytes) / 4 * 3;
         state.over_limit = over_limit.into();
         if over_limit {
             return;

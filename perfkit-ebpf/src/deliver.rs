@@ -2,7 +2,7 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use perfkit_common::frame::mix;
-use perfkit_common::maps::{Count, KNOWN_CHAINS, RING_BYTES, SampleKey};
+use perfkit_common::maps::{Count, KNOWN_CHAINS, SampleKey};
 use perfkit_common::message::{Header, Sample, Stack, StackHead, Unfinished, kind};
 use perfkit_common::reason::Loss;
 
@@ -12,7 +12,7 @@ use crate::maps::{COUNTS, KNOWN};
 /// The agent reads on a timer, and is woken early only when the buffer fills.
 #[inline(always)]
 fn filling() -> bool {
-    kernel::unread_bytes() > RING_BYTES as u64 / 8
+    kernel::unread_bytes() > config!(ring_bytes) / 8
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::FileId;
 use perfkit_common::maps::{
     Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, MAX_CGROUPS, MAX_CHUNKS, MAX_COUNTS,
-    MAX_FILES, RING_BYTES, SampleKey, TABLE_WORDS,
+    MAX_FILES, SampleKey, TABLE_WORDS,
 };
 use perfkit_common::message::Header;
 
@@ -16,8 +16,9 @@ use crate::sample::Scratch;
 /// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
 const SHARED: usize = BPF_F_MMAPABLE as usize;
 
+/// The agent sizes it.
 #[btf_map]
-pub static RING: RingBuf<Header, RING_BYTES> = RingBuf::new();
+pub static RING: RingBuf<Header, 4096> = RingBuf::new();
 
 /// The hashes of chains that the agent has, each in the slot that its low bits name.
 #[btf_map]

@@ -95,7 +95,8 @@ fn take(context: &PerfEventContext, scratch: &mut Scratch) -> Result<(), Loss> {
     let Scratch { state, stack, unwinder, copier, registers, .. } = scratch;
     let task = kernel::current_task();
     let key = &mut state.sample.key;
-    key.started = read(field!(read::<u64>(field!(task, task_leader)), task_start_time));
+    let leader: u64 = read(field!(task, task_leader));
+    key.started = read(field!(leader, task_start_time));
     if key.tid == 0 {
         // Each CPU has an idle task of its own, and all have the same ids.
         key.started = state.sample.header.cpu.into();
@@ -103,6 +104,7 @@ fn take(context: &PerfEventContext, scratch: &mut Scratch) -> Result<(), Loss> {
     key.execs = read(field!(task, task_exec_id));
     key.cgroup = kernel::current_cgroup();
     kernel::current_comm(&mut key.comm);
+    kernel::read_into(&mut key.process, field!(leader, task_comm));
 
     stack.head.len = 0;
     stack.head.hash = config!(seed);

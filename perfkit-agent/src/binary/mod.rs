@@ -4,6 +4,7 @@
 //! mapping would fault when its owner cut it short. Every size in it is checked before it is used,
 //! and a file that is damaged, or rewritten after it was opened, simply has no contents.
 
+mod compressed;
 mod elf;
 
 use std::fs::{File, Metadata};
@@ -73,6 +74,15 @@ impl Binary {
         matches!(self.source, Source::Missing)
     }
 
+    /// Whether it is there, and as it was when it was opened.
+    pub fn is_unchanged(&self) -> bool {
+        match &self.source {
+            Source::File(file) => file.metadata().is_ok_and(|now| self.version == (&now).into()),
+            Source::Memory(_) => true,
+            Source::Missing => false,
+        }
+    }
+
     /// The headers, which are empty unless this is a sound 64-bit little-endian ELF file.
     pub fn elf(&self) -> &Elf {
         self.elf.get_or_init(|| Elf::parse(self).unwrap_or_default())
@@ -85,7 +95,7 @@ impl Binary {
             Source::File(file) if len <= MAX_READ => {
                 let mut bytes = vec![0; len as usize];
                 file.read_exact_at(&mut bytes, offset).ok()?;
-                (Version::from(&file.metadata().ok()?) == self.version).then_some(bytes)
+                self.is_unchanged().then_some(bytes)
             }
             Source::Memory(bytes) => Some(bytes[offset as usize..end as usize].to_vec()),
             _ => None,

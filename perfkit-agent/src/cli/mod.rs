@@ -5,6 +5,9 @@
 mod completions;
 mod list;
 mod messages;
+mod output;
+mod record;
+mod sampling;
 mod schedule;
 mod target;
 mod time;
@@ -34,6 +37,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample stacks, and write them to files
+    Record(Box<record::Args>),
     /// List the events that this machine has
     List(list::Args),
     /// Print a shell's completion script
@@ -51,6 +56,7 @@ pub fn main() -> ExitCode {
     });
     crate::sys::process::raise_file_limit();
     let outcome = match cli.command {
+        Command::Record(args) => record::run(*args),
         Command::List(args) => list::run(args),
         Command::Completions(args) => completions::run(args),
     };

@@ -53,4 +53,18 @@ impl Target {
         }
         Ok(Self { scope, cpus, command: (!command.is_empty()).then_some(command) })
     }
+
+    /// A few words for the top of a graph. A command's arguments may be secret, and are left out.
+    pub fn title(&self) -> String {
+        let list = |ids: &[u32]| Vec::from_iter(ids.iter().map(u32::to_string)).join(", ");
+        match (&self.scope, self.command.as_deref()) {
+            (Scope::Command, Some([program, ..])) => program.display().to_string(),
+            (Scope::Processes(pids), _) => format!("Process {}", list(pids)),
+            (Scope::Threads(tids), _) => format!("Thread {}", list(tids)),
+            (Scope::Cgroups(cgroups), _) => {
+                Vec::from_iter(cgroups.iter().map(|cgroup| cgroup.name.as_str())).join(", ")
+            }
+            _ => "The whole machine".to_owned(),
+        }
+    }
 }

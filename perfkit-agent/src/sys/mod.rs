@@ -3,15 +3,32 @@
 //! Errors are plain `io::Error`s. The caller knows what the user asked for, and words the message.
 #![allow(unsafe_code)]
 
+pub mod bpf;
 pub mod perf_event;
 pub mod process;
 
+use std::os::fd::OwnedFd;
+
 use rustix::time::{ClockId, clock_gettime};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 /// Nanoseconds on `CLOCK_MONOTONIC`, the clock that stamps samples.
 pub fn monotonic_now() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// What to add to a monotonic time to get nanoseconds since the Unix epoch.
+pub fn unix_offset() -> i64 {
+    let now = clock_gettime(ClockId::Realtime);
+    now.tv_sec * 1_000_000_000 + now.tv_nsec - monotonic_now() as i64
+}
+
+/// Lets tokio wait until `fd` is readable.
+pub fn watch(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is watched.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
 }
 
 /// Turns the C convention of -1 and `errno` into a result.

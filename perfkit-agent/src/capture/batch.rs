@@ -1,0 +1,101 @@
+//! The samples of a short time, before and after their frames have names.
+//!
+//! Naming reads files and may be slow, so a batch is handed to another thread for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::reason::{Loss, Truncation};
+
+use super::chains::Chain;
+use super::side_band::KernelSymbol;
+use crate::binary::Binary;
+use crate::profile::{self, Change, FrameId, Map, Profile, StackId, TRUNCATED};
+use crate::symbols::Symbolizer;
+
+/// What became of the samples that were due.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub samples: u64,
+    pub truncated: BTreeMap<Truncation, u64>,
+    pub lost: BTreeMap<Loss, u64>,
+}
+
+impl Tally {
+    /// The samples whose stacks are whole.
+    pub fn complete(&self) -> u64 {
+        self.samples - self.truncated.values().sum::<u64>()
+    }
+
+    pub fn all_lost(&self) -> u64 {
+        self.lost.values().sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// Whole but for its stacks. A sample's stack is an index into `stacks`, and the module of a
+    /// mapping is a `FileId`.
+    pub(super) profile: Profile,
+    /// Leaves and their callers.
+    pub(super) stacks: Vec<(Frame, Arc<Chain>)>,
+    pub(super) binaries: Map<FileId, Arc<Binary>>,
+    pub(super) kernel_symbols: Vec<KernelSymbol>,
+}
+
+impl Batch {
+    pub fn name(self, symbolizer: &mut Symbolizer) -> Profile {
+        let Self { mut profile, stacks, binaries, kernel_symbols } = self;
+        for symbol in kernel_symbols {
+            symbolizer.kernel_symbol_added(symbol.address, symbol.len, &symbol.name);
+        }
+        let mut changes = std::mem::take(&mut profile.changes);
+        for change in &mut changes {
+            if let Change::Map { module, .. } = &mut change.change {
+                *module = symbolizer.module(&binaries[&FileId(module.0)], &mut profile);
+            }
+        }
+        profile.changes = changes;
+
+        let mut named: Map<Frame, Vec<FrameId>> = Map::default();
+        let mut frames = Vec::new();
+        let mut ids = Vec::with_capacity(stacks.len());
+        for (leaf, chain) in &stacks {
+            frames.clear();
+            frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
+            for &frame in chain.frames.iter().rev().chain([leaf]) {
+                let name = || name_frame(frame, &binaries, symbolizer, &mut profile);
+                frames.extend_from_slice(named.entry(frame).or_insert_with(name));
+            }
+            ids.push(profile.stack(&frames));
+        }
+        for sample in &mut profile.samples {
+            let StackId(index) = sample.stack;
+            sample.stack = ids[index as usize];
+        }
+        profile
+    }
+}
+
+/// The function at a frame, then those inlined into it.
+fn name_frame(
+    frame: Frame,
+    binaries: &Map<FileId, Arc<Binary>>,
+    symbolizer: &mut Symbolizer,
+    profile: &mut Profile,
+) -> Vec<FrameId> {
+    let address = match frame.place() {
+        Place::Kernel(address) => return vec![symbolizer.kernel(address, profile)],
+        Place::File { file, offset } => {
+            if let Some(binary) = binaries.get(&file) {
+                let mut frames = Vec::new();
+                symbolizer.user(binary, offset, profile, &mut frames);
+                return frames;
+            }
+            offset
+        }
+        Place::Address(address) => address,
+    };
+    vec![profile.frames.intern(profile::Frame { address, ..profile::Frame::default() })]
+}

@@ -1,0 +1,159 @@
+//! Compiles a binary's call frame information into unwind rules, one chunk of its code at a time.
+//!
+//! The work for a chunk does not depend on the size of its file, so a huge one holds nothing up.
+//! Each source of rules paints the bytes that it knows, the most trusted last.
+
+mod eh_frame_hdr;
+mod rules_x86_64;
+mod section;
+mod stubs_x86_64;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use gimli::{
+    BaseAddresses, EndianSlice, FrameDescriptionEntry, LittleEndian, UnwindContext, UnwindSection,
+};
+use perfkit_common::unwind::Rule;
+use perfkit_common::unwind::table::CHUNK_BYTES;
+
+use crate::binary::Binary;
+use crate::profile::Map;
+use section::Sections;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// A rule, and the offset in the chunk from which it holds.
+pub type Row = (u16, Rule);
+
+/// Bytes painted and bytes of instructions run for one chunk. Real code needs a hundredth of it.
+const MOST_WORK: u64 = 16 << 20;
+/// The memory for sections that have to be read whole.
+const SECTIONS_BUDGET: usize = 48 << 20;
+
+pub struct Compiler {
+    frame_pointers_only: bool,
+    rules: Vec<Rule>,
+    context: UnwindContext<usize>,
+    /// By the binary's id, with the number of the chunk that last needed them.
+    sections: Map<u64, (Sections, u64)>,
+    compiled: u64,
+}
+
+impl Compiler {
+    pub fn new(frame_pointers_only: bool) -> Self {
+        Self {
+            frame_pointers_only,
+            rules: vec![Rule::GUESS; CHUNK_BYTES as usize],
+            context: UnwindContext::new(),
+            sections: Map::default(),
+            compiled: 0,
+        }
+    }
+
+    /// The rows of the chunk at a file offset. The first starts at 0.
+    pub fn compile(&mut self, binary: &Binary, chunk: u64) -> Vec<Row> {
+        self.compiled += 1;
+        self.make_room();
+        self.rules.fill(Rule::GUESS);
+        let mut work = MOST_WORK;
+        for (offset, address, size) in binary.elf().code() {
+            let (first, end) = (offset.max(chunk), (offset + size).min(chunk + CHUNK_BYTES));
+            if first >= end || work == 0 {
+                continue;
+            }
+            let start = address + (first - offset);
+            let mut canvas = Canvas {
+                range: start..start + (end - first),
+                rules: &mut self.rules[(first - chunk) as usize..(end - chunk) as usize],
+                context: &mut self.context,
+                work: &mut work,
+            };
+            canvas.spend(CHUNK_BYTES);
+            stubs_x86_64::paint(binary, &mut canvas);
+            let sections =
+                self.sections.entry(binary.id).or_insert_with(|| (Sections::read(binary), 0));
+            sections.1 = self.compiled;
+            sections.0.paint(&mut canvas);
+            eh_frame_hdr::paint(binary, &mut canvas);
+        }
+        let mut rows: Vec<Row> = Vec::new();
+        for (start, &rule) in self.rules.iter().enumerate() {
+            let replaced = self.frame_pointers_only && rule != Rule::OUTERMOST;
+            let rule = if replaced { Rule::FRAME_POINTER } else { rule };
+            if rows.last().is_none_or(|last| last.1 != rule) {
+                rows.push((start as u16, rule));
+            }
+        }
+        rows
+    }
+
+    fn make_room(&mut self) {
+        self.sections.retain(|_, (sections, _)| sections.bytes() > 0);
+        while self.sections.values().map(|entry| entry.0.bytes()).sum::<usize>() > SECTIONS_BUDGET
+            && let Some((&oldest, _)) = self.sections.iter().min_by_key(|(_, entry)| entry.1)
+        {
+            self.sections.remove(&oldest);
+        }
+    }
+}
+
+/// The rule of each byte in a range of virtual addresses.
+struct Canvas<'a> {
+    range: Range<u64>,
+    rules: &'a mut [Rule],
+    context: &'a mut UnwindContext<usize>,
+    work: &'a mut u64,
+}
+
+impl Canvas<'_> {
+    fn paint(&mut self, range: Range<u64>, rule: Rule) {
+        let (start, end) = (range.start.max(self.range.start), range.end.min(self.range.end));
+        if start < end && self.spend(end - start) {
+            let base = self.range.start;
+            self.rules[(start - base) as usize..(end - base) as usize].fill(rule);
+        }
+    }
+
+    fn overlaps(&self, range: &Range<u64>) -> bool {
+        range.start < self.range.end && self.range.start < range.end
+    }
+
+    /// False once a hostile file has had its share of work.
+    fn spend(&mut self, work: u64) -> bool {
+        *self.work = self.work.saturating_sub(work);
+        *self.work > 0
+    }
+
+    /// Paints the rows of one function.
+    fn describe<'a>(
+        &mut self,
+        section: &impl UnwindSection<Bytes<'a>>,
+        bases: &BaseAddresses,
+        entry: &FrameDescriptionEntry<Bytes<'a>>,
+    ) {
+        let function = entry.initial_address()..entry.end_address();
+        let length = entry.entry_len() + entry.cie().entry_len();
+        if !self.spend(length as u64) || !self.overlaps(&function) {
+            return;
+        }
+        if entry.is_signal_trampoline() {
+            return self.paint(function, Rule::SIGNAL);
+        }
+        let mut rows = Vec::new();
+        if let Ok(mut table) = entry.rows(section, bases, self.context) {
+            while let Ok(Some(row)) = table.next_row()
+                && row.start_address() < self.range.end
+            {
+                if row.end_address() > self.range.start {
+                    let range = row.start_address()..row.end_address().min(function.end);
+                    rows.push((range, rules_x86_64::convert(row, section)));
+                }
+            }
+        }
+        // What a damaged entry leaves out is not for guessing.
+        self.paint(function, Rule::UNSUPPORTED);
+        rows.into_iter().for_each(|(range, rule)| self.paint(range, rule));
+    }
+}

@@ -1,0 +1,73 @@
+//! The chains of callers that the kernel has sent, by their hashes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::maps::SampleKey;
+use perfkit_common::reason::{End, Truncation};
+
+use crate::profile::Map;
+use crate::sys::bpf::SharedWords;
+
+/// The words of one generation of chains. There are two.
+const BUDGET_WORDS: usize = 1 << 19;
+/// What a chain takes beside its frames.
+const OVERHEAD_WORDS: usize = 12;
+
+/// The callers of a leaf, nearest first.
+
+pub struct Chain {
+    pub frames: Box<[Frame]>,
+    pub end: End,
+}
+
+/// The files that some frames are in, without immediate repeats.
+pub fn files_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = FileId> {
+    let mut last = None;
+    frames.into_iter().filter_map(move |frame| match frame.place() {
+        Place::File { file, .. } if last.replace(file) != Some(file) => Some(file),
+        _ => None,
+    })
+}
+
+pub struct Chains {
+    /// The kernel does not send a chain whose hash is in here.
+    known: SharedWords,
+    young: Map<u64, Arc<Chain>>,
+    old: Map<u64, Arc<Chain>>,
+    young_words: usize,
+}
+
+impl Chains {
+    pub fn new(known: SharedWords) -> Self {
+        Self { known, young: Map::default(), old: Map::default(), young_words: 0 }
+    }
+
+    pub fn insert(&mut self, hash: u64, chain: Chain) {
+        let words = chain.frames.len() + OVERHEAD_WORDS;
+        if self.young.insert(hash, Arc::new(chain)).is_none() {
+            self.young_words += words;
+        }
+    }
+
+    /// A chain that was never stored has no frames, and says so.
+    pub fn get(&self, hash: u64) -> Arc<Chain> {
+        self.young.get(&hash).or_else(|| self.old.get(&hash)).cloned().unwrap_or_else(|| {
+            if hash != SampleKey::NO_CHAIN {
+                self.known[hash as usize % self.known.len()].store(0, Relaxed);
+            }
+            Arc::new(Chain { frames: [].into(), end: End::truncated(Truncation::BufferFull) })
+        })
+    }
+
+    /// When over budget, has the kernel send again the chains that are still in use. All samples
+    /// must have been read since the last call.
+    pub fn sweep(&mut self) {
+        if self.young_words > BUDGET_WORDS {
+            self.known.iter().for_each(|slot| slot.store(0, Relaxed));
+            self.old = std::mem::take(&mut self.young);
+            self.young_words = 0;
+        }
+    }
+}

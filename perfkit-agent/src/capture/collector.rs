@@ -1,0 +1,241 @@
+//! Takes samples and side-band records in the order of their times, and gathers them into a batch.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use perfkit_common::frame::{FileId, Frame};
+use perfkit_common::maps::{Count, SampleKey};
+use perfkit_common::reason::Loss;
+
+use super::batch::{Batch, Tally};
+use super::cgroups::CgroupPaths;
+use super::chains::{Chain, Chains, files_of};
+use super::files::Files;
+use super::finish::finish;
+use super::losses::Losses;
+use super::processes::Processes;
+use super::ring::Message;
+use super::side_band::{Record, text};
+use super::tables::Tables;
+use super::targets::Targets;
+use crate::events::Rate;
+use crate::profile::{
+    self, Change, Event, EventId, Map, ModuleId, Pid, Sample, StackId, TaskChange, Thread,
+    ThreadId, Tid,
+};
+use crate::sys::unix_offset;
+
+pub struct Collector {
+    pub targets: Arc<Targets>,
+    pub chains: Chains,
+    pub files: Files,
+    pub tables: Tables,
+    pub losses: Losses,
+    /// Whether samples keep their time and CPU.
+    pub timeline: bool,
+    pub state: State,
+}
+
+/// What starts empty.
+pub struct State {
+    pub tally: Tally,
+    processes: Processes,
+    cgroups: CgroupPaths,
+    batch: Batch,
+    /// The batch's threads, by keys without a stack.
+    threads: Map<SampleKey, ThreadId>,
+    /// The batch's stacks, by chain and leaf.
+    stacks: Map<(u64, Frame), StackId>,
+}
+
+impl State {
+    pub fn new() -> Self {
+        Self {
+            tally: Tally::default(),
+            processes: Processes::default(),
+            cgroups: CgroupPaths::new(),
+            batch: Batch::default(),
+            threads: Map::default(),
+            stacks: Map::default(),
+        }
+    }
+}
+
+impl Collector {
+    pub fn record(&mut self, time: u64, record: Record) {
+        self.files.now = time;
+        let State { processes, cgroups, batch, .. } = &mut self.state;
+        let wanted = |pid| self.targets.may_include(pid);
+        let (pid, tid, change) = match record {
+            // The child's flags may not be set yet.
+            Record::Fork { pid, tid, parent, parent_thread } if wanted(parent) || wanted(pid) => {
+                if pid == tid {
+                    processes.fork(pid, parent, parent_thread, time);
+                }
+                (pid, tid, Change::Fork { parent: Pid(parent), parent_thread: Tid(parent_thread) })
+            }
+            Record::Exec { pid, name } if wanted(pid) => {
+                processes.exec(pid);
+                (pid, pid, Change::Exec { name: batch.profile.text(&text(&name)) })
+            }
+            Record::Exit { pid, tid, parent } if wanted(pid) => {
+                if pid == tid {
+                    processes.main_thread_exited(pid);
+                }
+                (pid, tid, Change::Exit { parent: Pid(parent) })
+            }
+            Record::Map { pid, tid, region } if wanted(pid) => {
+                self.files.hold(tid, &region);
+                return processes.get(pid).map(region);
+            }
+            Record::KernelSymbol(symbol) => return batch.kernel_symbols.push(symbol),
+            Record::Cgroup { id, path } => return cgroups.created(id, &path),
+            Record::Throttle { cpu, on } => return self.losses.throttle(cpu, on, time),
+            Record::Gap => {
+                log::debug!("the kernel dropped side-band records; mappings will be read again");
+                return processes.forget_all();
+            }
+            _ => return,
+        };
+        if self.timeline {
+            batch.profile.changes.push(TaskChange { time, pid: Pid(pid), tid: Tid(tid), change });
+        }
+    }
+
+    pub fn message(&mut self, time: u64, message: Message) {
+        self.files.now = time;
+        let (sample, stack) = match message {
+            Message::Sample(sample) => (sample, self.stack_of(&sample.key)),
+            Message::Unfinished(parts) => {
+                let (unfinished, copy) = &*parts;
+                let process = self.state.processes.get(unfinished.sample.key.pid);
+                let (leaf, chain) =
+                    finish(unfinished, copy, process, &mut self.files, &mut self.tables);
+                (unfinished.sample, self.add_stack(leaf, Arc::new(chain)))
+            }
+        };
+        let count = Count { samples: 1, period: sample.period, time };
+        self.add(&sample.key, stack, count, self.timeline.then_some(sample.header.cpu));
+    }
+
+    /// Adds an entry of the map of counts.
+    pub fn counted(&mut self, key: &SampleKey, count: Count) {
+        let stack = self.stack_of(key);
+        self.add(key, stack, count, None);
+    }
+
+    fn stack_of(&mut self, key: &SampleKey) -> StackId {
+        if let Some(&stack) = self.state.stacks.get(&(key.chain, key.leaf)) {
+            return stack;
+        }
+        let stack = self.add_stack(key.leaf, self.chains.get(key.chain));
+        self.state.stacks.insert((key.chain, key.leaf), stack);
+        stack
+    }
+
+    fn add_stack(&mut self, leaf: Frame, chain: Arc<Chain>) -> StackId {
+        let batch = &mut self.state.batch;
+        for file in files_of(chain.frames.iter().copied().chain([leaf])) {
+            if let Entry::Vacant(place) = batch.binaries.entry(file)
+                && let Some(binary) = self.files.binary(file)
+            {
+                place.insert(binary.clone());
+            }
+        }
+        batch.stacks.push((leaf, chain));
+        StackId::from(batch.stacks.len() - 1)
+    }
+
+    fn add(&mut self, key: &SampleKey, stack: StackId, count: Count, cpu: Option<u32>) {
+        let thread = self.thread(key, count.time);
+        if self.timeline {
+            self.announce_mappings(key, stack, count.time);
+        }
+        let State { tally, batch, .. } = &mut self.state;
+        tally.samples += count.samples;
+        if let Some(reason) = batch.stacks[usize::from(stack)].1.end.truncation() {
+            *tally.truncated.entry(reason).or_default() += count.samples;
+        }
+        batch.profile.samples.push(Sample {
+            time: self.timeline.then_some(count.time),
+            cpu,
+            thread,
+            event: EventId(0),
+            state: profile::State::Running,
+            stack,
+            count: count.samples,
+            period: count.period,
+        });
+    }
+
+    fn thread(&mut self, key: &SampleKey, time: u64) -> ThreadId {
+        let State { threads, cgroups, batch, .. } = &mut self.state;
+        *threads.entry(SampleKey { chain: 0, leaf: Frame(0), ..*key }).or_insert_with(|| {
+            let profile = &mut batch.profile;
+            // perf gives the idle tasks of all CPUs one name.
+            let mut name = |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
+            let thread = Thread {
+                pid: Some(Pid(key.pid)),
+                tid: Some(Tid(key.tid)),
+                name: name(&key.comm),
+                process: name(&key.process),
+                cgroup: profile.text(cgroups.path(key.cgroup, time)),
+                host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
+            };
+            profile.threads.intern(thread)
+        })
+    }
+
+    /// Notes where the process has the files of a stack, so that perf.data gets real addresses.
+    fn announce_mappings(&mut self, key: &SampleKey, stack: StackId, time: u64) {
+        let Batch { profile, stacks, binaries, .. } = &mut self.state.batch;
+        let (leaf, chain) = &stacks[usize::from(stack)];
+        let mut used = files_of(chain.frames.iter().copied().chain([*leaf])).peekable();
+        if used.peek().is_none() {
+            return;
+        }
+        let process = self.state.processes.get(key.pid);
+        process.complete(key.tid, time);
+        for file in used {
+            if process.announced.contains(&file) {
+                continue;
+            }
+            process.announced.push(file);
+            let Some(binary) = binaries.get(&file) else { continue };
+            let regions = process.mappings.iter().filter(|region| {
+                let named =
+                    region.file.as_ref().is_some_and(|f| *f.path == *binary.path.as_bytes());
+                self.files.known(region).map_or(named, |known| known == file)
+            });
+            profile.changes.extend(regions.map(|region| {
+                let FileId(module) = file;
+                let (start, len, offset) = (region.start, region.end - region.start, region.offset);
+                let change = Change::Map { module: ModuleId(module), start, len, offset };
+                TaskChange { time, pid: Pid(key.pid), tid: Tid(key.tid), change }
+            }));
+        }
+    }
+
+    /// Hands over what has been gathered, and frees what is no longer needed. Every sample from
+    /// before the last call must have been added.
+    pub fn take_batch(&mut self, now: u64) -> Batch {
+        let mut batch = std::mem::take(&mut self.state.batch);
+        let (profile, sampler) = (&mut batch.profile, &self.targets.sampler);
+        let (name, attr) = (profile.text(&sampler.event.name), &sampler.event.attr);
+        let frequency = if let Rate::Frequency(frequency) = sampler.rate { frequency } else { 0 };
+        profile.events.intern(Event { name, code: Some((attr.type_, attr.config)), frequency });
+        profile.unix_offset = Some(unix_offset());
+        for (loss, count) in self.losses.take(sampler) {
+            *self.state.tally.lost.entry(loss).or_default() += count;
+            let reason = profile.text(Loss::name(loss));
+            profile.losses.push(profile::Loss { reason, count });
+        }
+        self.state.threads.clear();
+        self.state.stacks.clear();
+        self.state.processes.sweep();
+        self.chains.sweep();
+        self.files.now = now;
+        self.files.sweep();
+        batch
+    }
+}

@@ -1,0 +1,216 @@
+//! Collects stacks: loads the kernel programs, supplies their unwind tables, and drains their maps.
+//!
+//! The owner runs [`Capture::follow`] whenever it has nothing else to do, and takes a [`Batch`] from
+//! time to time. Frames are files and offsets until the batch is named.
+
+mod batch;
+mod btf;
+mod cfi;
+mod cgroups;
+mod chains;
+mod collector;
+mod counts;
+mod files;
+mod finish;
+mod layout;
+mod losses;
+mod mappings;
+mod open;
+mod processes;
+mod programs;
+mod ring;
+mod side_band;
+mod tables;
+mod targets;
+
+use std::hash::BuildHasher;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use perfkit_common::config::Config;
+use perfkit_common::maps::{KNOWN_CHAINS, TABLE_WORDS};
+use rustix::event::epoll;
+use tokio::io::unix::AsyncFd;
+
+pub use batch::{Batch, Tally};
+use collector::{Collector, State};
+use counts::Counts;
+use programs::Programs;
+pub use programs::require_privileges;
+use ring::{Message, Ring};
+use side_band::{Record, SideBand};
+use targets::Targets;
+
+use crate::events::{Rate, Sampler, Scope, Switch, online_cpus};
+use crate::sys::monotonic_now;
+
+/// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.
+const REST: Duration = Duration::from_millis(1);
+const COPY_PAGES: u32 = 64;
+
+/// How user stacks are unwound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CallGraph {
+    /// In the kernel, by unwind tables, with the agent finishing what it cannot.
+    #[default]
+    Auto,
+    FramePointers,
+    /// In the agent, from copies.
+    Dwarf,
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub call_graph: CallGraph,
+    /// Count samples in the kernel, and keep no time or CPU.
+    pub counting: bool,
+    pub keep_idle: bool,
+    /// An eBPF object to load in place of the built-in one.
+    pub object: Option<Vec<u8>>,
+}
+
+enum Item {
+    Record(Record),
+    Message(Message),
+}
+
+pub struct Capture {
+    programs: Programs,
+    ring: Ring,
+    side_band: SideBand,
+    counts: Option<Counts>,
+    /// Readable when the ring or a side-band buffer wants reading.
+    wake: AsyncFd<OwnedFd>,
+    /// Read, and too recent to be sure that nothing earlier is still to come.
+    pending: Vec<(u64, Item)>,
+    collector: Collector,
+}
+
+/// Checks that this kernel and this user can sample, by setting it all up.
+pub fn probe() -> Result<()> {
+    require_privileges()?;
+    let sampler = Sampler::open(None, true, Rate::Frequency(1), &online_cpus()?)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _entered = runtime.enter();
+    Capture::open(sampler, &Scope::Command, &Options::default()).map(drop)
+}
+
+impl Capture {
+    /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
+    pub fn open(sampler: Sampler, scope: &Scope, options: &Options) -> Result<Self> {
+        let always_copy = options.call_graph == CallGraph::Dwarf;
+        let bytes_a_cpu = if always_copy { 8 << 20 } else { 2 << 20 };
+        let ring_bytes = (sampler.events.len() * bytes_a_cpu).next_power_of_two();
+        let ring_bytes = ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu);
+        let config = Config {
+            seed: std::hash::RandomState::new().hash_one(0),
+            clock_period: sampler.clock_period().unwrap_or(0),
+            ring_bytes: ring_bytes as u64,
+            filter: targets::filter_for(scope)?,
+            counting: options.counting.into(),
+            keep_idle: options.keep_idle.into(),
+            always_copy: always_copy.into(),
+            copy_pages: COPY_PAGES,
+            pid_namespace: programs::pid_namespace()?,
+        };
+        let cpus = sampler.events.iter().map(|(cpu, _)| cpu + 1).max().unwrap_or(1);
+        let object = options.object.as_deref().unwrap_or(programs::OBJECT);
+        let mut programs = Programs::load(object, &config, cpus)?;
+        let side_band = SideBand::open()?;
+        for (cpu, event) in &sampler.events {
+            event.set_bpf(programs.sampler()?).context("cannot attach the eBPF program")?;
+            // Throttling is reported only in the sampling event's buffer.
+            for (_, shared) in side_band.events.iter().filter(|(other, _)| other == cpu) {
+                event.set_output(shared).context("cannot share a perf buffer")?;
+            }
+        }
+        let ring = Ring::new(programs.map("RING")?, ring_bytes);
+        let wake = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let buffers = side_band.events.iter().map(|(_, event)| event.as_fd());
+        for buffer in buffers.chain([ring.buffer.as_fd()]) {
+            let edge = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&wake, buffer, epoll::EventData::new_u64(0), edge)?;
+        }
+        let compiler = cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
+        let (tables, chunks) = (programs.words("TABLES", TABLE_WORDS)?, programs.map("CHUNKS")?);
+        let counters = programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?;
+        let collector = Collector {
+            targets: Arc::new(Targets::new(sampler, scope, &mut programs)?),
+            chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
+            files: files::Files::new(programs.map("FILES")?),
+            tables: tables::Tables::new(tables, chunks, compiler),
+            losses: losses::Losses::new(counters),
+            timeline: !options.counting,
+            state: State::new(),
+        };
+        let counts = options.counting.then(|| Counts::new(programs.map("COUNTS")?)).transpose()?;
+        let wake = crate::sys::watch(wake)?;
+        Ok(Self { programs, ring, side_band, counts, wake, pending: Vec::new(), collector })
+    }
+
+    /// What a run turns on and off.
+    pub fn switch(&self) -> Arc<dyn Switch> {
+        self.collector.targets.clone()
+    }
+
+    /// The totals of all batches so far.
+    pub fn tally(&self) -> &Tally {
+        &self.collector.state.tally
+    }
+
+    /// Follows processes and finishes stacks until `done` resolves.
+    pub async fn follow<T>(&mut self, done: impl Future<Output = T>) -> T {
+        let work = async {
+            loop {
+                if self.pending.is_empty()
+                    && let Ok(mut ready) = self.wake.readable().await
+                {
+                    ready.clear_ready();
+                }
+                self.drain(monotonic_now());
+                tokio::time::sleep(REST).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = done => outcome,
+            never = work => never,
+        }
+    }
+
+    /// The samples since the last batch. Once the sampler is disabled, that is all of them.
+    pub async fn batch(&mut self) -> Result<Batch> {
+        let mut counted = Vec::new();
+        if let Some(mut counts) = self.counts.take() {
+            let swap = tokio::task::spawn_blocking(move || (counts.take(), counts));
+            let (taken, counts) = self.follow(swap).await?;
+            (counted, self.counts) = (taken?, Some(counts));
+        }
+        let now = monotonic_now();
+        self.drain(now);
+        for (key, count) in counted {
+            self.collector.counted(&key, count);
+        }
+        Ok(self.collector.take_batch(now))
+    }
+
+    /// Handles everything up to the time `horizon`, which has passed.
+    fn drain(&mut self, horizon: u64) {
+        let pending = &mut self.pending;
+        // A sample can be read only after the mappings that it needs, so these are read second.
+        let chains = &mut self.collector.chains;
+        self.ring.drain(chains, |time, message| pending.push((time, Item::Message(message))));
+        self.side_band.drain(|time, record| pending.push((time, Item::Record(record))));
+        pending.sort_by_key(|&(time, _)| time);
+        let due = pending.partition_point(|&(time, _)| time <= horizon);
+        for (time, item) in pending.drain(..due) {
+            match item {
+                Item::Record(record) => self.collector.record(time, record),
+                Item::Message(message) => self.collector.message(time, message),
+            }
+        }
+        self.programs.show_messages();
+    }
+}

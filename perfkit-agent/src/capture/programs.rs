@@ -1,0 +1,132 @@
+//! Loads the kernel programs. Nothing is pinned, so all of it goes when the process does.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::Map;
+use aya::programs::{PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use bytemuck::bytes_of;
+use perfkit_common::config::{Config, filter};
+use perfkit_common::maps::MAX_PIDS;
+use rustix::thread::{CapabilitySet, capabilities};
+
+use super::layout;
+use crate::sys::bpf::SharedWords;
+
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/perfkit.x86_64.bpf.o");
+/// The kernel's `PROC_PID_INIT_INO`.
+const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+pub struct Programs {
+    ebpf: Ebpf,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+}
+
+impl Programs {
+    /// Loads `object` for CPUs numbered below `cpus`, and attaches what follows tasks.
+    pub fn load(object: &[u8], config: &Config, cpus: u32) -> Result<Self> {
+        require_privileges()?;
+        // Aya reads the kernel's BTF too, and takes longer over it.
+        let (layout, mut loader) = std::thread::scope(|scope| {
+            let layout = scope.spawn(layout::of_running_kernel);
+            let loader = EbpfLoader::new();
+            (layout.join().expect("reading BTF does not panic"), loader)
+        });
+        let layout = layout?;
+        let verbose = log::log_enabled!(log::Level::Debug);
+        // At level 0 the verifier removes the logging code.
+        let level = if verbose { aya_log::Level::Debug as u8 } else { 0 };
+        let follows_tasks = config.filter == filter::TASKS;
+        let mut ebpf = loader
+            .btf(None)
+            .verifier_log_level(VerifierLogLevel::STATS)
+            .override_global("CONFIG", bytes_of(config), true)
+            .override_global("LAYOUT", bytes_of(&layout), true)
+            .override_global(aya_log::LEVEL, &level, false)
+            .map_max_entries("RING", config.ring_bytes as u32)
+            .map_max_entries("COUNTERS", cpus)
+            .map_max_entries("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 })
+            .load(object)
+            .context("cannot create the kernel's maps; `perfkit doctor` may say why")?;
+        let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
+        let mut programs = Self { ebpf, logger };
+        <&mut PerfEvent>::try_from(programs.program("sample")?)?.load().map_err(refused)?;
+        if follows_tasks {
+            programs.attach("follow_fork", "sched_process_fork")?;
+            programs.attach("follow_exec", "sched_process_exec")?;
+        }
+        Ok(programs)
+    }
+
+    fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
+        let program: &mut RawTracePoint = self.program(name)?.try_into()?;
+        program.load().map_err(refused)?;
+        program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+        Ok(())
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut Program> {
+        self.ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))
+    }
+
+    /// The program for the sampling event.
+    pub fn sampler(&mut self) -> Result<BorrowedFd<'_>> {
+        Ok(self.program("sample")?.fd()?.as_fd())
+    }
+
+    pub fn map<T: TryFrom<Map, Error = aya::maps::MapError>>(&mut self, name: &str) -> Result<T> {
+        Ok(self.take(name)?.try_into()?)
+    }
+
+    /// The first `len` words of an array.
+    pub fn words(&mut self, name: &str, len: usize) -> Result<SharedWords> {
+        let Map::Array(array) = self.take(name)? else { anyhow::bail!("{name} is no array") };
+        SharedWords::map(array.fd().as_fd(), len).with_context(|| format!("cannot map {name}"))
+    }
+
+    fn take(&mut self, name: &str) -> Result<Map> {
+        self.ebpf.take_map(name).with_context(|| format!("the eBPF object has no {name}"))
+    }
+
+    /// Passes on what the programs have logged.
+    pub fn show_messages(&mut self) {
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+}
+
+/// For [`Config::pid_namespace`].
+pub fn pid_namespace() -> Result<u32> {
+    let own = std::fs::read_link("/proc/self").ok();
+    ensure!(
+        own == Some(std::process::id().to_string().into()),
+        "/proc is missing or belongs to another PID namespace; run `mount -t proc proc /proc` in \
+         a mount namespace of perfkit's own, or start it with `unshare --mount-proc`"
+    );
+    let inode = std::fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |ns| ns.ino());
+    Ok(if inode == INITIAL_PID_NAMESPACE { 0 } else { inode as u32 })
+}
+
+pub fn require_privileges() -> Result<()> {
+    let held = capabilities(None)?.effective;
+    ensure!(
+        held.contains(CapabilitySet::SYS_ADMIN)
+            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        "loading eBPF programs needs root, or CAP_BPF and CAP_PERFMON; run perfkit with sudo, \
+         or see `perfkit doctor`"
+    );
+    Ok(())
+}
+
+fn refused(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
+    log::debug!("the verifier says: {verifier_log}");
+    anyhow!(
+        "the kernel refused perfkit's eBPF program: {io_error}; -v shows its reasons, and \
+         `perfkit doctor` checks for lockdown and missing capabilities"
+    )
+}

@@ -1,0 +1,87 @@
+//! Tells the kernel programs which tasks to sample, and turns the sampling on and off.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{HashMap, MapData};
+use perfkit_common::config::filter;
+use perfkit_common::maps::{MAX_CGROUPS, MAX_PIDS, follow};
+
+use super::programs::Programs;
+use crate::events::{Sampler, Scope, Switch};
+use crate::sys::bpf::SharedWords;
+
+/// For [`Config::filter`](perfkit_common::config::Config::filter).
+pub fn filter_for(scope: &Scope) -> Result<u32> {
+    let Scope::Cgroups(cgroups) = scope else {
+        return Ok(if *scope == Scope::Machine { filter::NONE } else { filter::TASKS });
+    };
+    ensure!(cgroups.len() <= MAX_CGROUPS, "-G takes {MAX_CGROUPS} cgroups; name their parent");
+    let v1 = cgroups.iter().filter(|cgroup| cgroup.v1).count();
+    ensure!(v1 == 0 || v1 == cgroups.len(), "-G mixes v1 and v2 cgroups; use one hierarchy");
+    Ok(if v1 == 0 { filter::CGROUPS } else { filter::CGROUPS_V1 })
+}
+
+pub struct Targets {
+    pub sampler: Sampler,
+    /// A byte of flags for each id, if tasks are followed.
+    followed: Option<SharedWords>,
+    launches: bool,
+}
+
+impl Targets {
+    pub fn new(sampler: Sampler, scope: &Scope, programs: &mut Programs) -> Result<Self> {
+        let by_task = filter_for(scope)? == filter::TASKS;
+        let followed = by_task.then(|| programs.words("FOLLOWED", MAX_PIDS / 8)).transpose()?;
+        let targets = Self { sampler, followed, launches: *scope == Scope::Command };
+        match scope {
+            Scope::Processes(pids) => pids.iter().for_each(|&id| targets.flag(id, follow::PROCESS)),
+            Scope::Threads(tids) => {
+                for &tid in tids {
+                    targets.flag(tid, follow::THREAD);
+                    // Its other threads map code for it.
+                    targets.flag(crate::events::find_process(tid)?, follow::SHARES_MEMORY);
+                }
+            }
+            Scope::Cgroups(cgroups) => {
+                let mut ids: HashMap<MapData, u64, u8> = programs.map("CGROUPS")?;
+                cgroups.iter().try_for_each(|cgroup| ids.insert(cgroup.id, 1, 0))?;
+            }
+            Scope::Machine | Scope::Command => {}
+        }
+        Ok(targets)
+    }
+
+    fn flag(&self, id: u32, flag: u8) {
+        if let Some(word) = self.followed.as_ref().and_then(|words| words.get(id as usize / 8)) {
+            word.fetch_or(u64::from(flag) << (id % 8 * 8), SeqCst);
+        }
+    }
+
+    /// Whether samples may come from this process. The id 0 stands for any outside the namespace.
+    pub fn may_include(&self, pid: u32) -> bool {
+        let flags =
+            |word: &std::sync::atomic::AtomicU64| (word.load(SeqCst) >> (pid % 8 * 8)) as u8;
+        let is_flagged = |words: &SharedWords| words.get(pid as usize / 8).map_or(0, flags) != 0;
+        (1..MAX_PIDS as u32).contains(&pid) && self.followed.as_ref().is_none_or(is_flagged)
+    }
+}
+
+impl Switch for Targets {
+    fn before_launch(&self) -> Result<()> {
+        if self.launches {
+            self.flag(rustix::thread::gettid().as_raw_pid() as u32, follow::LAUNCHER);
+        }
+        Ok(())
+    }
+
+    fn enable(&self) -> Result<()> {
+        let mut events = self.sampler.events.iter();
+        events.try_for_each(|(_, event)| event.enable()).context("cannot enable the event")
+    }
+
+    fn disable(&self) -> Result<()> {
+        let mut events = self.sampler.events.iter();
+        events.try_for_each(|(_, event)| event.disable()).context("cannot disable the event")
+    }
+}

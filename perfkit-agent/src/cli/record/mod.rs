@@ -1,0 +1,104 @@
+//! `perfkit record`
+
+mod progress;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+
+use super::output::FormatArgs;
+use super::sampling::SamplingArgs;
+use super::schedule::ScheduleArgs;
+use super::target::TargetArgs;
+use crate::capture::{Batch, Capture};
+use crate::events::{Ending, Run};
+use crate::formats::Outputs;
+use crate::symbols::Symbolizer;
+use progress::Progress;
+use summary::Summary;
+
+const DEFAULT_FREQUENCY: u64 = 999;
+const TIMELINE_BATCH: Duration = Duration::from_millis(250);
+const COUNTING_BATCH: Duration = Duration::from_secs(2);
+/// Batches that may wait for a slow output. After that the kernel's buffer fills, and says so.
+const QUEUE: usize = 64;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    schedule: ScheduleArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    /// Count stacks in the kernel, and keep no time or CPU for each sample
+    #[arg(long)]
+    aggregate: bool,
+
+    /// Where to write, or - for stdout; may be repeated, and the name gives the format
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", help_heading = "Output")]
+    output: Vec<PathBuf>,
+
+    #[command(flatten)]
+    format: FormatArgs,
+
+    /// Write the numbers of samples, whole stacks and losses as JSON
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let target = args.target.resolve()?;
+    let options = args.format.options(target.title());
+    let outputs = Outputs::create(&args.output, args.format.format, &options)?;
+    let summary = Summary::create(args.summary.as_deref(), &args.output)?;
+    let uses_stdout = outputs.uses_stdout() || summary.uses_stdout();
+    super::block_on(async {
+        let mut capture = args.sampling.open(&target, args.aggregate, DEFAULT_FREQUENCY)?;
+        let (batches, queue) = mpsc::channel(QUEUE);
+        let writer = tokio::task::spawn_blocking(move || write(queue, outputs));
+        let command = target.command.as_deref();
+        let run = Run::start(args.schedule.into(), command, uses_stdout, capture.switch())?;
+        let every = if args.aggregate { COUNTING_BATCH } else { TIMELINE_BATCH };
+        let ending = collect(&mut capture, run.until_gone(&target.scope), every, batches).await?;
+        let outputs = writer.await.context("the thread that writes the output failed")??;
+        ending.explain_if_never_enabled()?;
+        summary.finish(capture.tally(), outputs)?;
+        Ok(ending.finish())
+    })
+}
+
+/// Sends batches until the run ends, or the writer does.
+async fn collect(
+    capture: &mut Capture,
+    mut run: Run,
+    every: Duration,
+    batches: mpsc::Sender<Batch>,
+) -> Result<Ending> {
+    let _progress = Progress;
+    loop {
+        let ended = capture.follow(tokio::time::timeout(every, run.ended())).await;
+        if batches.send(capture.batch().await?).await.is_err() {
+            run.stop();
+        }
+        match ended {
+            Ok(ending) => return ending,
+            Err(_) => Progress::show(run.elapsed(), capture.tally()),
+        }
+    }
+}
+
+fn write(mut queue: mpsc::Receiver<Batch>, mut outputs: Outputs) -> Result<Outputs> {
+    let mut symbolizer = Symbolizer::new();
+    while let Some(batch) = queue.blocking_recv() {
+        outputs.write(&batch.name(&mut symbolizer))?;
+    }
+    Ok(outputs)
+}

@@ -1,0 +1,77 @@
+//! What a recording says about itself at the end, on stderr and in `--summary`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::capture::Tally;
+use crate::formats::{OutputFile, Outputs};
+
+/// A smaller share of lost or truncated samples is a notice, and a larger one a warning.
+const WARN_ABOVE_PERCENT: f64 = 1.0;
+
+pub struct Summary(Option<OutputFile>);
+
+impl Summary {
+    pub fn create(path: Option<&Path>, outputs: &[PathBuf]) -> Result<Self> {
+        let is_taken = path.is_some_and(|path| outputs.iter().any(|output| output == path));
+        ensure!(!is_taken, "--summary and -o name the same file; give each its own");
+        Ok(Self(path.map(OutputFile::create).transpose()?))
+    }
+
+    pub fn uses_stdout(&self) -> bool {
+        self.0.as_ref().is_some_and(|file| file.path() == "-" || file.path() == "/dev/stdout")
+    }
+
+    /// Completes the outputs, and tells the user what is in them.
+    pub fn finish(self, tally: &Tally, outputs: Outputs) -> Result<()> {
+        let files = outputs.finish()?;
+        if let Some(mut file) = self.0 {
+            let truncated = tally.truncated.iter().map(|(reason, count)| (reason.name(), count));
+            let lost = tally.lost.iter().map(|(reason, count)| (reason.name(), count));
+            let json = serde_json::json!({
+                "samples": tally.samples,
+                "complete": tally.complete(),
+                "truncated": BTreeMap::from_iter(truncated),
+                "lost": BTreeMap::from_iter(lost),
+            });
+            writeln!(file, "{json}")?;
+            file.commit()?;
+        }
+        let files =
+            files.iter().map(|(path, bytes)| format!("{} ({})", path.display(), size(*bytes)));
+        let (samples, complete, lost) = (tally.samples, tally.complete(), tally.all_lost());
+        log::info!(
+            "{samples} samples, {complete} with whole stacks, {lost} lost; wrote {}",
+            Vec::from_iter(files).join(", ")
+        );
+        for (reason, &count) in &tally.truncated {
+            explain(count, samples, "truncated", reason.name(), reason.meaning());
+        }
+        for (reason, &count) in &tally.lost {
+            explain(count, samples + lost, "lost", reason.name(), reason.meaning());
+        }
+        if samples == 0 {
+            log::warn!(
+                "no samples: the target was idle or brief, or the event never occurred; \
+                 try a longer run, a higher -F, or -a --idle"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn explain(count: u64, of: u64, what: &str, reason: &str, meaning: &str) {
+    let percent = 100.0 * count as f64 / of as f64;
+    let level = if percent > WARN_ABOVE_PERCENT { log::Level::Warn } else { log::Level::Info };
+    log::log!(level, "{count} {what} ({percent:.1}%), {reason}: {meaning}");
+}
+
+fn size(bytes: u64) -> String {
+    match bytes as f64 {
+        bytes if bytes < 1e6 => format!("{:.1} kB", bytes / 1e3),
+        bytes => format!("{:.1} MB", bytes / 1e6),
+    }
+}

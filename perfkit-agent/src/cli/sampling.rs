@@ -1,0 +1,79 @@
+//! The flags that say how to sample.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::capture::{self, CallGraph, Capture};
+use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingArgs {
+    /// The event, as perf names it; `perfkit list` shows them [default: cycles, else cpu-clock]
+    #[arg(short, long)]
+    event: Option<String>,
+
+    /// Samples a second on each CPU, or max [default: 999]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
+    freq: Option<u64>,
+
+    /// Events between samples; for a clock, nanoseconds
+    #[arg(short, long, value_name = "PERIOD", conflicts_with = "freq")]
+    count: Option<u64>,
+
+    /// How to unwind: auto (in the kernel), fp (frame pointers only) or dwarf (from copied stacks)
+    #[arg(long, value_name = "MODE", value_parser = call_graph, default_value = "auto")]
+    call_graph: CallGraph,
+
+    /// Accepted as in perf; stacks are always collected
+    #[arg(short = 'g')]
+    _stacks: bool,
+
+    /// Keep the samples of idle CPUs
+    #[arg(long)]
+    idle: bool,
+
+    /// Load this eBPF object, and not the built-in one
+    #[arg(long, value_name = "FILE", hide = true)]
+    ebpf_object: Option<PathBuf>,
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    if text == "max" {
+        return Ok(max_frequency());
+    }
+    text.parse().ok().context("write a whole number of samples a second, or max")
+}
+
+/// perf's sizes are accepted and not needed: a copy is as long as its stack.
+fn call_graph(text: &str) -> Result<CallGraph> {
+    let (mode, size) = text.split_once(',').unwrap_or((text, "0"));
+    Ok(match (mode, size.parse::<u64>()) {
+        ("auto", Ok(_)) => CallGraph::Auto,
+        ("fp", Ok(_)) => CallGraph::FramePointers,
+        ("dwarf", Ok(_)) => CallGraph::Dwarf,
+        _ => bail!("write auto, fp, dwarf or dwarf,SIZE"),
+    })
+}
+
+impl SamplingArgs {
+    /// Opens the event, disabled, and loads the programs.
+    pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
+        let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
+        let frequency = || self.freq.unwrap_or_else(|| default_frequency.min(max_frequency()));
+        let rate = self.count.map_or_else(|| Rate::Frequency(frequency()), Rate::Period);
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let object = self.ebpf_object.as_ref().map(read).transpose()?;
+        let options = capture::Options {
+            call_graph: self.call_graph,
+            counting,
+            keep_idle: self.idle,
+            object,
+        };
+        let sampler = Sampler::open(event, counting, rate, &target.cpus)?;
+        Capture::open(sampler, &target.scope, &options)
+    }
+}

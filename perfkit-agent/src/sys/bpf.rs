@@ -1,0 +1,105 @@
+//! The two uses of BPF maps that Aya lacks: sharing an array's memory, and emptying a map in batches.
+
+use std::io;
+use std::ops::Deref;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::AtomicU64;
+
+use bytemuck::Pod;
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+/// The words of an array map that was made with `BPF_F_MMAPABLE`.
+pub struct SharedWords {
+    start: *mut AtomicU64,
+    len: usize,
+}
+
+// SAFETY: the mapping belongs to no particular thread, and is only reached through atomics.
+unsafe impl Send for SharedWords {}
+// SAFETY: as above.
+unsafe impl Sync for SharedWords {}
+
+impl SharedWords {
+    /// Maps the first `len` words. The kernel refuses more than the map has.
+    pub fn map(array: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no existing memory is replaced.
+        let start =
+            unsafe { mmap(std::ptr::null_mut(), len * 8, access, MapFlags::SHARED, array, 0)? };
+        Ok(Self { start: start.cast(), len })
+    }
+}
+
+impl Deref for SharedWords {
+    type Target = [AtomicU64];
+
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is aligned, holds `len` words, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl Drop for SharedWords {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and no borrow of it outlives `self`.
+        let _ = unsafe { munmap(self.start.cast(), self.len * 8) };
+    }
+}
+
+/// The `batch` member of `union bpf_attr`.
+#[repr(C)]
+#[derive(Default)]
+struct BatchAttr {
+    from: u64,
+    next: u64,
+    keys: u64,
+    values: u64,
+    count: u32,
+    map: u32,
+    element_flags: u64,
+    flags: u64,
+}
+
+/// Removes every entry of a hash map, and returns them.
+pub fn take_entries<K: Pod, V: Pod>(
+    map: &aya::maps::MapData,
+) -> Result<Vec<(K, V)>, aya::maps::MapError> {
+    use std::os::fd::AsFd;
+    const LOOKUP_AND_DELETE_BATCH: libc::c_long = 25;
+    // The CPU skips samples during each call, so the calls are kept short.
+    const BATCH: usize = 256;
+    let info = map.info()?;
+    let sizes = (info.key_size() as usize, info.value_size() as usize);
+    assert_eq!(
+        (info.map_type()?, sizes),
+        (aya::maps::MapType::Hash, (size_of::<K>(), size_of::<V>()))
+    );
+    let (mut keys, mut values) = (vec![K::zeroed(); BATCH], vec![V::zeroed(); BATCH]);
+    let mut entries = Vec::new();
+    let mut position = 0u64;
+    loop {
+        let mut attr = BatchAttr {
+            from: &raw mut position as u64,
+            next: &raw mut position as u64,
+            keys: keys.as_mut_ptr() as u64,
+            values: values.as_mut_ptr() as u64,
+            count: BATCH as u32,
+            map: map.fd().as_fd().as_raw_fd() as u32,
+            ..BatchAttr::default()
+        };
+        // SAFETY: both arrays hold `count` elements of the sizes that the map was just seen to
+        // have, any bytes are a valid element, and a hash map's position is one integer.
+        let status = unsafe {
+            libc::syscall(libc::SYS_bpf, LOOKUP_AND_DELETE_BATCH, &mut attr, size_of::<BatchAttr>())
+        };
+        let finished = match super::check(status as libc::c_int) {
+            Ok(_) => false,
+            Err(error) if error.raw_os_error() == Some(libc::ENOENT) => true,
+            Err(error) => return Err(error.into()),
+        };
+        entries.extend(keys.iter().copied().zip(values.iter().copied()).take(attr.count as usize));
+        if finished {
+            return Ok(entries);
+        }
+    }
+}
