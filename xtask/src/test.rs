@@ -13,6 +13,8 @@ use crate::{cargo, ebpf, privileges, tools};
 const TOOLS: &[Tool] = &[
     debian("gcc", "gcc"),
     debian("g++", "g++"),
+    debian("ld.lld", "lld"),
+    debian("ld.mold", "mold"),
     debian("perf", "linux-perf"),
     conda("go", "go-nocgo"),
     conda("npm", "nodejs"),

@@ -3,6 +3,7 @@
 //! Each subcommand is one file with an `Args` and a `run`, which only wires other modules together.
 
 mod completions;
+mod doctor;
 mod list;
 mod messages;
 mod output;
@@ -39,6 +40,8 @@ struct Cli {
 enum Command {
     /// Sample stacks, and write them to files
     Record(Box<record::Args>),
+    /// Say what this machine and user can and cannot do, and how to fix it
+    Doctor(doctor::Args),
     /// List the events that this machine has
     List(list::Args),
     /// Print a shell's completion script
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
     crate::sys::process::raise_file_limit();
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
+        Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),
         Command::Completions(args) => completions::run(args),
     };

@@ -44,7 +44,7 @@ impl Generated {
         self.entries.insert(start, Entry { home, name: name.into(), arrival: self.arrivals });
     }
 
-    pub fn find(&self, address: u64) -> Option<(&Home, Function<'_>)> {
+    pub(super) fn find(&self, address: u64) -> Option<(&Home, Function<'_>)> {
         let (start, Entry { home, name, .. }) = self.entries.range(..=address).next_back()?;
         let function = Function { name, offset: (address - start) as u32 };
         home.text.contains(&address).then_some((home, function))
