@@ -103,8 +103,14 @@ pub struct Count {
 pub struct CpuCounters {
     /// Runs of the sampling program.
     pub runs: u64,
-    /// Ticks of a clock event that were skipped while the CPU was idle or ran no target.
-    pub skipped_elsewhere: u64,
+    /// When a clock event should fire next.
+    pub next_tick: u64,
+    /// Whether the last run met a target.
+    pub was_wanted: u64,
+    /// Ticks of a clock event for which the program did not run.
+    pub skipped: u64,
+    /// Those of them that may have been a target's.
+    pub missed: u64,
     /// Indexed by [`Loss`](crate::reason::Loss).
-    pub lost: [u64; 14],
+    pub lost: [u64; 11],
 }

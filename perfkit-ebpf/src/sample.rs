@@ -18,13 +18,12 @@ use crate::unwind::{self, Unwinder};
 use crate::{deliver, follow};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
+/// An idle CPU has no scheduler ticks, so the kernel throttles its clock sooner or later. The first
+/// tick after it wakes ends that, so a target loses no more than these nanoseconds (at `HZ=250`).
+const SCHEDULER_TICK: u64 = 4_000_000;
 
 /// One CPU's working memory. The kernel never nests two runs of this program on a CPU.
 pub struct Scratch {
-    /// When a clock event should fire next.
-    next_tick: u64,
-    /// Whether the last run met a target.
-    was_wanted: u64,
     state: Unfinished,
     registers: Registers,
     copier: Copier,
@@ -40,7 +39,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
     let time = kernel::now();
     let ids = task::current();
     let wanted = follow::is_target(ids) && (config!(keep_idle) != 0 || !is_idle(&context, ids));
-    count_run(scratch, counters, time, wanted);
+    count_run(counters, time, wanted);
     if !wanted {
         return 0;
     }
@@ -73,21 +72,24 @@ fn is_idle(context: &PerfEventContext, ids: Option<Ids>) -> bool {
     }
 }
 
-/// The agent counts as missed the ticks of a clock for which the program did not run. Ticks between
-/// two runs that both met no target were nobody's samples, so they are set aside here.
+/// Counts the ticks of a clock that were skipped since the last run. Those between two runs that
+/// both met no target were nobody's samples.
 #[inline(always)]
-fn count_run(scratch: &mut Scratch, counters: &mut CpuCounters, time: u64, wanted: bool) {
+fn count_run(counters: &mut CpuCounters, time: u64, wanted: bool) {
     counters.runs += 1;
     let Some(period) = core::num::NonZero::new(config!(clock_period)) else { return };
-    if scratch.next_tick == 0 || time < scratch.next_tick {
-        scratch.next_tick = time;
+    if counters.next_tick == 0 || time < counters.next_tick {
+        counters.next_tick = time;
     }
-    let skipped = (time - scratch.next_tick) / period;
-    scratch.next_tick += (skipped + 1) * period.get();
-    if !wanted && scratch.was_wanted == 0 {
-        counters.skipped_elsewhere += skipped;
+    let skipped = (time - counters.next_tick) / period;
+    counters.next_tick += (skipped + 1) * period.get();
+    counters.skipped += skipped;
+    if counters.was_wanted != 0 {
+        counters.missed += skipped;
+    } else if wanted {
+        counters.missed += skipped.min(SCHEDULER_TICK / period + 1);
     }
-    scratch.was_wanted = wanted.into();
+    counters.was_wanted = wanted.into();
 }
 
 #[inline(always)]

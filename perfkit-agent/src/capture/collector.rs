@@ -225,7 +225,7 @@ impl Collector {
         let frequency = if let Rate::Frequency(frequency) = sampler.rate { frequency } else { 0 };
         profile.events.intern(Event { name, code: Some((attr.type_, attr.config)), frequency });
         profile.unix_offset = Some(unix_offset());
-        for (loss, count) in self.losses.take(sampler) {
+        for (loss, count) in self.losses.take(sampler, now) {
             *self.state.tally.lost.entry(loss).or_default() += count;
             let reason = profile.text(Loss::name(loss));
             profile.losses.push(profile::Loss { reason, count });

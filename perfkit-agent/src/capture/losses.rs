@@ -1,14 +1,14 @@
 //! Counts the samples that were due and did not arrive.
 //!
-//! The program counts what it fails to deliver. It cannot count the times that it was not run, so
-//! those are the samples due by the event's own reading, less its runs.
+//! The program counts what it fails to deliver, and the gaps between its runs. What it cannot see
+//! is the samples that are due by the event's own reading, less those that it accounts for.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use perfkit_common::maps::CpuCounters;
 use perfkit_common::reason::Loss;
 
-use crate::events::{Rate, Sampler};
+use crate::events::{Rate, Sampler, max_frequency};
 use crate::profile::Map;
 use crate::sys::bpf::SharedWords;
 use crate::sys::perf_event::Reading;
@@ -17,81 +17,100 @@ pub const COUNTER_WORDS: usize = size_of::<CpuCounters>() / 8;
 const REASONS: usize = Loss::ALL.len();
 
 #[derive(Default)]
-struct Throttling {
-    since: Option<u64>,
-    nanoseconds: u64,
+struct Cpu {
+    throttled_since: Option<u64>,
+    /// Nanoseconds of throttling that no loss has been put down to yet.
+    paused: u64,
+    reported_not_run: u64,
+    reported: [u64; REASONS],
 }
 
 pub struct Losses {
     counters: SharedWords,
-    /// By CPU.
-    throttling: Map<u32, Throttling>,
-    reported: [u64; REASONS],
+    cpus: Map<u32, Cpu>,
 }
 
 impl Losses {
     pub fn new(counters: SharedWords) -> Self {
-        Self { counters, throttling: Map::default(), reported: [0; REASONS] }
+        Self { counters, cpus: Map::default() }
     }
 
     pub fn throttle(&mut self, cpu: u32, on: bool, time: u64) {
-        let throttling = self.throttling.entry(cpu).or_default();
-        if let Some(since) = std::mem::replace(&mut throttling.since, on.then_some(time)) {
-            throttling.nanoseconds += time.saturating_sub(since);
-        }
+        self.cpus.entry(cpu).or_default().throttle(on, time);
     }
 
     /// The losses since the last call.
-    pub fn take(&mut self, sampler: &Sampler) -> Vec<(Loss, u64)> {
-        let mut totals = [0; REASONS];
-        for (cpu, event) in &sampler.events {
+    pub fn take(&mut self, sampler: &Sampler, now: u64) -> Vec<(Loss, u64)> {
+        let mut fresh = [0; REASONS];
+        for (number, event) in &sampler.events {
             // Read before the runs, so that a sample between the two is not taken for a miss.
-            let due = event.read().ok().and_then(|reading| due(sampler, reading));
-            let words = &self.counters[*cpu as usize * COUNTER_WORDS..];
+            let reading = event.read().unwrap_or_default();
+            let words = &self.counters[*number as usize * COUNTER_WORDS..];
             let words: [u64; COUNTER_WORDS] = std::array::from_fn(|i| words[i].load(Relaxed));
             let counters: CpuCounters = bytemuck::cast(words);
-            totals.iter_mut().zip(counters.lost).for_each(|(total, lost)| *total += lost);
+            let cpu = self.cpus.entry(*number).or_default();
+            for ((fresh, reported), total) in
+                fresh.iter_mut().zip(&mut cpu.reported).zip(counters.lost)
+            {
+                *fresh += rise(reported, total);
+            }
 
-            let paused = self.throttling.get(cpu).map_or(0, |throttling| throttling.nanoseconds);
-            let not_run =
-                due.map(|due| due.saturating_sub(counters.runs + counters.skipped_elsewhere));
-            let [throttled, missed] = match (sampler.clock_period(), sampler.rate) {
-                (Some(period), _) => {
-                    let throttled = (paused / period).min(not_run.unwrap_or(u64::MAX));
-                    [throttled, not_run.map_or(0, |not_run| not_run - throttled)]
+            cpu.throttle(cpu.throttled_since.is_some(), now);
+            let paused = std::mem::take(&mut cpu.paused);
+            let not_run = not_run(sampler, reading, &counters, now);
+            let not_run = not_run.map(|total| rise(&mut cpu.reported_not_run, total));
+            let [throttled, missed] = match (sampler.clock_period(), sampler.rate, not_run) {
+                (Some(period), _, Some(not_run)) => {
+                    let throttled = paused.div_ceil(period).min(not_run);
+                    [throttled, not_run - throttled]
                 }
+                (Some(period), _, None) => [paused / period, 0],
                 // Other events stop counting while throttled, so their rate is all there is to go by.
-                (None, Rate::Frequency(frequency)) => [samples_in(paused, frequency), 0],
-                (None, Rate::Period(_)) => {
-                    [samples_in(paused, crate::events::max_frequency()), not_run.unwrap_or(0)]
+                (None, Rate::Frequency(frequency), _) => [samples_in(paused, frequency), 0],
+                (None, Rate::Period(_), _) => {
+                    [samples_in(paused, max_frequency()), not_run.unwrap_or(0)]
                 }
             };
-            totals[Loss::Throttled as usize] += throttled;
-            totals[Loss::Missed as usize] += missed;
+            fresh[Loss::Throttled as usize] += throttled;
+            fresh[Loss::Missed as usize] += missed;
         }
-        let fresh =
-            Loss::ALL.iter().zip(totals).zip(&mut self.reported).map(|((&loss, total), old)| {
-                let count = total.saturating_sub(*old);
-                *old += count;
-                (loss, count)
-            });
-        fresh.filter(|&(_, count)| count > 0).collect()
+        Loss::ALL.iter().copied().zip(fresh).filter(|&(_, count)| count > 0).collect()
     }
 }
 
-/// The samples that an event should have taken, less the one that may be under way.
-fn due(sampler: &Sampler, reading: Reading) -> Option<u64> {
-    let attr = &sampler.event.attr;
-    let due = match (sampler.clock_period(), sampler.rate) {
-        // A clock also counts the time whose ticks its modifiers discard.
-        (Some(_), _) if attr.exclude_user() | attr.exclude_kernel() | attr.exclude_idle() != 0 => {
-            return None;
+impl Cpu {
+    fn throttle(&mut self, on: bool, time: u64) {
+        if let Some(since) = std::mem::replace(&mut self.throttled_since, on.then_some(time)) {
+            self.paused += time.saturating_sub(since);
         }
-        (Some(period), _) => reading.enabled / period,
-        (None, Rate::Period(period)) => reading.value / period,
-        (None, Rate::Frequency(_)) => return None,
-    };
-    Some(due.saturating_sub(1))
+    }
+}
+
+/// Raises `reported` to `total`, and returns by how much.
+fn rise(reported: &mut u64, total: u64) -> u64 {
+    let more = total.saturating_sub(*reported);
+    *reported += more;
+    more
+}
+
+/// The samples for which the program should have run and did not, where that can be known.
+fn not_run(sampler: &Sampler, reading: Reading, counters: &CpuCounters, now: u64) -> Option<u64> {
+    let attr = &sampler.event.attr;
+    // One more may be under way.
+    let unseen = |due: u64| due.saturating_sub(counters.runs + counters.skipped + 1);
+    match (sampler.clock_period(), sampler.rate) {
+        // The ticks that modifiers discard look like gaps.
+        (Some(_), _) if attr.exclude_user() | attr.exclude_kernel() | attr.exclude_idle() != 0 => {
+            None
+        }
+        (Some(_), _) if counters.was_wanted == 0 && counters.runs > 0 => Some(counters.missed),
+        (Some(period), _) => {
+            let overdue = now.saturating_sub(counters.next_tick) / period;
+            Some(counters.missed + unseen(reading.enabled / period).min(overdue))
+        }
+        (None, Rate::Period(period)) => Some(unseen(reading.value / period)),
+        (None, Rate::Frequency(_)) => None,
+    }
 }
 
 fn samples_in(nanoseconds: u64, frequency: u64) -> u64 {
