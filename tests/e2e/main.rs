@@ -1,1 +1,18 @@
-//! End-to-end tests.
+//! End-to-end tests: the real binary profiles programs whose true profile is known.
+//!
+//! Run them with `cargo xtask test`. They need root, and to run one at a time.
+
+mod harness;
+
+mod accuracy;
+mod command;
+mod events;
+mod faults;
+mod losses;
+mod names;
+mod outputs;
+mod peers;
+mod refusals;
+mod schedule;
+mod subcommands;
+mod targets;

@@ -11,11 +11,14 @@ use crate::{cargo, ebpf, privileges, tools};
 
 /// The programs that the tests run.
 const TOOLS: &[Tool] = &[
+    debian("bpftool", "bpftool"),
     debian("gcc", "gcc"),
     debian("g++", "g++"),
     debian("ld.lld", "lld"),
     debian("ld.mold", "mold"),
     debian("perf", "linux-perf"),
+    debian("redis-server", "redis-server"),
+    debian("script", "bsdutils"),
     conda("go", "go-nocgo"),
     conda("npm", "nodejs"),
 ];

@@ -1,0 +1,21 @@
+//! What the tests share: a folder to work in, processes that end with the test, and readers of
+//! perfkit's outputs that owe nothing to its own code.
+
+mod cgroup;
+mod lab;
+mod machine;
+mod process;
+mod recording;
+mod script;
+mod stacks;
+
+pub use cgroup::Cgroup;
+pub use lab::{Lab, skip};
+pub use machine::{allowed_cpus, stolen_seconds};
+pub use process::{Finished, Process, wait_until};
+pub use recording::Recording;
+pub use script::{Sample, parse_script};
+pub use stacks::{Stack, Stacks};
+
+/// perfkit's default frequency.
+pub const HZ: f64 = 999.0;
