@@ -22,7 +22,7 @@ pub fn skip<T>(missing: &str) -> Option<T> {
     let thread = std::thread::current();
     // Unlike `eprintln!`, this is not captured.
     let name = thread.name().unwrap_or("a test");
-    writeln!(std::io::stderr(), "skipping {name}: it needs {missing}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipping {name}: it needs {missing}");
     None
 }
 
