@@ -55,7 +55,7 @@ fn count(sample: &Sample) -> bool {
         return true;
     }
     let first = Count { samples: 1, period: sample.period, time: sample.header.time };
-    counts.insert(&sample.key, &first, BPF_NOEXIST.into()).is_ok()
+    counts.insert(sample.key, first, BPF_NOEXIST.into()).is_ok()
 }
 
 /// Sends what the agent needs to finish a sample, once its pages are sent.

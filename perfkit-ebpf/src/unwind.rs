@@ -42,7 +42,7 @@ impl Machine for CurrentTask<'_> {
         let Unwinder { block_address, block, .. } = self.unwinder;
         let start = address & !(BLOCK_BYTES - 8);
         if start != *block_address {
-            if start % 8 != 0 || !read_user(block, start) {
+            if !start.is_multiple_of(8) || !read_user(block, start) {
                 *block_address = u64::MAX;
                 return None;
             }

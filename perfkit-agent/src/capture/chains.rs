@@ -16,7 +16,6 @@ const BUDGET_WORDS: usize = 1 << 19;
 const OVERHEAD_WORDS: usize = 12;
 
 /// The callers of a leaf, nearest first.
-
 pub struct Chain {
     pub frames: Box<[Frame]>,
     pub end: End,

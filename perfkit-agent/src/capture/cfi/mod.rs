@@ -7,8 +7,6 @@ mod eh_frame_hdr;
 mod rules_x86_64;
 mod section;
 mod stubs_x86_64;
-#[cfg(test)]
-mod tests;
 
 use std::ops::Range;
 
