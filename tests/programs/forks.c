@@ -13,6 +13,8 @@ int main(int argc, char **argv) {
         if (fork() == 0) {
             // Without this, the forks can fall into step with the sampling clock.
             for (int pause = i * 7 % 11; pause > 0; pause--) spin();
+            // The first reading takes page faults, which `child` could not time.
+            cpu_time();
             *total += child(time);
             _exit(0);
         }
