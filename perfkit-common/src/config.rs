@@ -53,6 +53,8 @@ pub struct Layout {
     pub upid_namespace: u32,
     pub namespace_inode: u32,
     pub mm_root: u32,
+    /// A count of changes to the mappings, or 0 where the kernel keeps none.
+    pub mm_changes: u32,
     pub mm_vdso: u32,
     pub mm_end_code: u32,
     pub mm_start_stack: u32,

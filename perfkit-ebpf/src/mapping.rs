@@ -4,11 +4,12 @@
 //! `bpf_find_vma` cannot serve: in an interrupt it works only once for each run of a program. The
 //! walk takes no lock, so its result counts only if it is a mapping of this process at this address.
 
-use perfkit_common::frame::Frame;
+use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::{FileKey, Mapping};
+use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
 
-use crate::kernel::{Lookup, field, fresh, read, read_into, repeat};
+use crate::kernel::{LAYOUT, Lookup, field, fresh, read, read_into, repeat};
 use crate::maps::FILES;
 
 const VM_EXEC: u64 = 4;
@@ -17,8 +18,10 @@ const MAX_HEIGHT: u32 = 12;
 const LEAF: u64 = 1;
 const RANGE_WITH_GAPS: u64 = 3;
 const RECENT: usize = 4;
+/// Recent mappings last for 2²⁷ ns at most, since the agent may close their files.
+const EPOCH_BITS: u32 = 27;
 
-/// A mapping that this sample has already met.
+/// A mapping that was met in this sample, or in one just before of the same unchanged process.
 #[derive(Clone, Copy)]
 struct Recent {
     start: u64,
@@ -29,6 +32,8 @@ struct Recent {
 
 pub struct AddressSpace {
     pub mm: u64,
+    /// A hash of all that `recent` depends on.
+    version: u64,
     recent: [Recent; RECENT],
     next: u64,
     /// A node of the tree: its parent, its pivots, then its slots.
@@ -37,9 +42,20 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
+    /// Turns to the address space of a sample.
     #[inline(always)]
-    pub fn reset(&mut self, mm: u64) {
-        self.mm = mm;
+    pub fn enter(&mut self, mm: u64, sample: &Sample) {
+        let process = mix(mix(mm, sample.key.started), sample.key.execs.into());
+        let changes = read::<u32>(field!(mm, mm_changes)).into();
+        let version = mix(mix(process, changes), sample.header.time >> EPOCH_BITS);
+        if version != self.version || fresh(&LAYOUT.mm_changes) == 0 {
+            self.forget();
+        }
+        (self.mm, self.version) = (mm, version);
+    }
+
+    #[inline(always)]
+    pub fn forget(&mut self) {
         for recent in &mut self.recent {
             recent.len = 0;
         }

@@ -1,6 +1,6 @@
 //! The maps. Their keys and values are in `perfkit-common`, unless only the programs use them.
 
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::FileId;
@@ -15,6 +15,8 @@ use crate::sample::Scratch;
 
 /// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
 const SHARED: usize = BPF_F_MMAPABLE as usize;
+/// These take memory only for the entries that they hold.
+const GROWING: usize = BPF_F_NO_PREALLOC as usize;
 
 /// The agent sizes it.
 #[btf_map]
@@ -26,13 +28,14 @@ pub static KNOWN: Array<u64, KNOWN_CHAINS, SHARED> = Array::new();
 
 /// Holds the one of the agent's two maps of counts whose turn it is.
 #[btf_map]
-pub static COUNTS: ArrayOfMaps<HashMap<SampleKey, Count, MAX_COUNTS>, 1> = ArrayOfMaps::new();
+pub static COUNTS: ArrayOfMaps<HashMap<SampleKey, Count, MAX_COUNTS, GROWING>, 1> =
+    ArrayOfMaps::new();
 
 #[btf_map]
-pub static FILES: HashMap<FileKey, FileId, MAX_FILES> = HashMap::new();
+pub static FILES: HashMap<FileKey, FileId, MAX_FILES, GROWING> = HashMap::new();
 
 #[btf_map]
-pub static CHUNKS: HashMap<u64, Chunk, MAX_CHUNKS> = HashMap::new();
+pub static CHUNKS: HashMap<u64, Chunk, MAX_CHUNKS, GROWING> = HashMap::new();
 
 #[btf_map]
 pub static TABLES: Array<u64, TABLE_WORDS, SHARED> = Array::new();

@@ -124,7 +124,7 @@ fn take(context: &PerfEventContext, scratch: &mut Scratch) -> Result<(), Loss> {
         is_64_bit
     };
 
-    unwinder.space.reset(mm);
+    unwinder.space.enter(mm, &state.sample);
     if !is_64_bit {
         stack.head.end = End::truncated(Truncation::Compat);
     } else if config!(always_copy) != 0 {
@@ -135,7 +135,7 @@ fn take(context: &PerfEventContext, scratch: &mut Scratch) -> Result<(), Loss> {
     if stack.head.end == End::DEFERRED {
         copier.send(state, &mut unwinder.space);
         // The agent needs this mapping, and the walk may have looked up another one since.
-        unwinder.space.reset(mm);
+        unwinder.space.forget();
         let _ = unwinder.space.frame(state.walk.address(), &mut state.mapping);
         return deliver::unfinished(state, stack);
     }

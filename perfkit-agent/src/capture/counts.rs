@@ -6,6 +6,9 @@ use perfkit_common::maps::{Count, MAX_COUNTS, SampleKey};
 
 use crate::sys::bpf::take_entries;
 
+/// `BPF_F_NO_PREALLOC`, as in the program's declaration of these maps.
+const NO_PREALLOC: u32 = 1;
+
 type CountMap = HashMap<MapData, [u8; size_of::<SampleKey>()], [u8; size_of::<Count>()]>;
 
 pub struct Counts {
@@ -16,7 +19,8 @@ pub struct Counts {
 
 impl Counts {
     pub fn new(mut slot: ArrayOfMaps<MapData, CountMap>) -> Result<Self> {
-        let create = || CountMap::create(MAX_COUNTS as u32, 0).context("cannot create a map");
+        let create =
+            || CountMap::create(MAX_COUNTS as u32, NO_PREALLOC).context("cannot create a map");
         let maps = [create()?, create()?];
         slot.set(0, &maps[0], 0)?;
         Ok(Self { slot, maps })
