@@ -26,10 +26,9 @@ pub struct Config {
     pub keep_idle: u32,
     /// Leave all unwinding to the agent.
     pub always_copy: u32,
-    /// The most pages of one stack to copy.
-    pub copy_pages: u32,
     /// The inode of the agent's PID namespace, or 0 for the initial one.
     pub pid_namespace: u32,
+    pub padding: u32,
 }
 
 /// Byte offsets in the running kernel's structures, from its BTF.
@@ -46,6 +45,7 @@ pub struct Layout {
     pub task_start_time: u32,
     pub task_exec_id: u32,
     pub task_thread_pid: u32,
+    pub task_thread_pointer: u32,
     pub task_cgroups: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,

@@ -66,7 +66,7 @@ pub struct Stack {
 pub struct Page {
     pub header: Header,
     pub address: u64,
-    pub bytes: [u8; PAGE_BYTES],
+    pub words: [u64; PAGE_BYTES / 8],
 }
 
 #[repr(C)]

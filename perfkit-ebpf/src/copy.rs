@@ -1,29 +1,39 @@
 //! Copies the rest of a stack for the agent, at a bounded rate.
 
-use perfkit_common::message::{Header, PAGE_BYTES, Unfinished, kind};
+use perfkit_common::message::{Header, PAGE_BYTES, Page, Unfinished, kind};
+use perfkit_common::unwind::register::{BP, SP};
 
 use crate::kernel::{self, config, field, read, read_user, repeat};
 use crate::mapping::AddressSpace;
 
+const PAGE: u64 = PAGE_BYTES as u64;
 /// Registers that an epilogue has popped are still found here, below the stack pointer.
 const RED_ZONE: u64 = 128;
-/// A large frame may be mostly pages that were never touched, and those are not copied.
+/// A large frame may be mostly pages that are untouched or blank, and those are not copied.
 const MAX_PAGES_SCANNED: u32 = 2048;
+/// The most pages of a thread's own stack.
+const OWN_PAGES: u32 = 256;
+/// Nothing says where a coroutine's stack or an alternate one ends, so less is copied of it.
+const OTHER_PAGES: u32 = 32;
+/// The pages of a stack that is only reached through a frame pointer.
+const LINKED_PAGES: u32 = 8;
+const MAX_LINKS: u32 = 128;
 /// Each page takes this long to earn, which holds copying to a few percent of a CPU.
 const NANOSECONDS_A_PAGE: u64 = 20_000;
 /// How much may be earned in advance.
-const BURST_NANOSECONDS: u64 = 200_000_000;
+const BURST_NANOSECONDS: u64 = 400_000_000;
 
 pub struct Copier {
     /// The time by which all pages so far will have been earned.
     paid_until: u64,
     address: u64,
     end: u64,
-    pages: u32,
+    pages_left: u32,
+    page: Page,
 }
 
 impl Copier {
-    /// Sends the pages from the walk's stack pointer up, unless that is over the limit.
+    /// Sends the pages that the rest of the walk may need, unless that is over the limit.
     #[inline(always)]
     pub fn send(&mut self, state: &mut Unfinished, space: &mut AddressSpace) {
         let header = &state.sample.header;
@@ -36,24 +46,91 @@ impl Copier {
         if over_limit {
             return;
         }
+        self.page.header = Header { kind: kind::PAGE, ..*header };
         let sp = state.walk.sp;
-        // With no mapping at `sp`, the thread is about to grow its stack.
-        self.end = read(field!(space.mm, mm_start_stack));
-        if space.find(sp, &mut state.mapping) != 0
-            && !(sp < self.end && self.end <= state.mapping.end)
-        {
-            self.end = state.mapping.end;
+        let task = kernel::current_task();
+        // The C library puts a thread's control block above its stack.
+        let is_main = state.sample.key.pid == state.sample.key.tid;
+        let block: u64 = read(field!(task, task_thread_pointer));
+        let main: u64 = read(field!(space.mm, mm_start_stack));
+        // With no mapping at `sp`, the main thread is about to grow its stack.
+        let end = if space.find(sp, &mut state.mapping) == 0 { main } else { state.mapping.end };
+        let holds = |top: u64| sp < top && top <= end;
+        self.address = sp.wrapping_sub(RED_ZONE);
+        (self.end, self.pages_left) = match () {
+            () if holds(main) => (main, OWN_PAGES),
+            () if holds(block) && block - sp <= u64::from(MAX_PAGES_SCANNED) * PAGE => {
+                (block, OWN_PAGES)
+            }
+            () => (end, OTHER_PAGES),
+        };
+        let on_own_stack = self.pages_left == OWN_PAGES;
+        self.send_pages();
+        self.follow_links(state.walk.registers[BP as usize], sp, state.walk.registers[SP as usize]);
+        if !on_own_stack {
+            // A signal handler on an alternate stack leads back to the thread's own.
+            self.end = if is_main { main } else { block };
+            self.address = self.end.wrapping_sub(u64::from(OTHER_PAGES) * PAGE);
+            self.pages_left = OTHER_PAGES + 1;
+            self.send_pages();
         }
-        self.address = sp.wrapping_sub(RED_ZONE) & !(PAGE_BYTES as u64 - 1);
-        self.pages = 0;
+    }
+
+    /// Where a chain of frame pointers leaves the pages just sent, as Go's does between a system
+    /// stack and a goroutine's, sends some pages from there.
+    #[inline(always)]
+    fn follow_links(&mut self, bp: u64, sp: u64, first_sp: u64) {
+        let sent_up_to = self.address;
+        self.address = bp;
+        repeat(MAX_LINKS, |_| {
+            let here = self.address;
+            let near = |sp: u64| here.wrapping_sub(sp) < u64::from(OTHER_PAGES) * PAGE;
+            let next = &mut self.page.address;
+            if !read_user(next, here) {
+                return false;
+            }
+            let rises = next.wrapping_sub(here).wrapping_sub(1) < PAGE * 16;
+            if (sp..sent_up_to).contains(&here) || (near(first_sp) && !near(sp) && rises) {
+                self.address = *next;
+                return true;
+            }
+            if rises || *next == 0 {
+                (self.end, self.pages_left) = (here + u64::from(LINKED_PAGES) * PAGE, LINKED_PAGES);
+            }
+            false
+        });
+        self.send_pages();
+    }
+
+    /// Sends the pages from `address` to `end`, and leaves none to send.
+    #[inline(never)]
+    fn send_pages(&mut self) {
+        self.address &= !(PAGE - 1);
         repeat(MAX_PAGES_SCANNED, |_| {
-            let page = Header { kind: kind::PAGE, ..*header };
-            if read_user(&mut 0u8, self.address) && kernel::send_page(page, self.address) {
-                self.pages += 1;
+            if self.address >= self.end || self.pages_left == 0 {
+                return false;
+            }
+            self.page.address = self.address;
+            if read_user(&mut self.page.words, self.address)
+                && !is_blank(&self.page)
+                && kernel::send(&self.page, size_of::<Page>(), false)
+            {
+                self.pages_left -= 1;
                 self.paid_until += NANOSECONDS_A_PAGE;
             }
-            self.address = self.address.wrapping_add(PAGE_BYTES as u64);
-            self.address <= self.end.wrapping_sub(1) && self.pages < config!(copy_pages)
+            self.address = self.address.wrapping_add(PAGE);
+            true
         });
+        self.pages_left = 0;
     }
+}
+
+#[inline(always)]
+fn is_blank(page: &Page) -> bool {
+    let mut any = 0;
+    repeat(32, |part| {
+        any = page.words[part as usize % 32 * 16..][..16].iter().fold(0, |any, word| any | word);
+        any == 0
+    });
+    any == 0
 }

@@ -10,7 +10,6 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::config::{Config, Layout};
-use perfkit_common::message::{Header, Page};
 
 use crate::maps::RING;
 
@@ -183,25 +182,5 @@ pub fn send<T>(message: &T, len: usize, wake: bool) -> bool {
     unsafe {
         helper::bpf_ringbuf_output(ring(), from_ref(message).cast_mut().cast(), len, flags.into())
             == 0
-    }
-}
-
-/// Sends a page of the current task's memory, read straight into the ring buffer.
-#[inline(always)]
-pub fn send_page(header: Header, address: u64) -> bool {
-    let flags = BPF_RB_NO_WAKEUP.into();
-    // SAFETY: the reservation has the size of a `Page`, and is submitted or discarded on each path.
-    unsafe {
-        let reserved = helper::bpf_ringbuf_reserve(ring(), size_of::<Page>() as u64, 0);
-        let Some(page) = reserved.cast::<Page>().as_mut() else { return false };
-        page.header = header;
-        page.address = address;
-        if read_user(&mut page.bytes, address) {
-            helper::bpf_ringbuf_submit(reserved, flags);
-            true
-        } else {
-            helper::bpf_ringbuf_discard(reserved, flags);
-            false
-        }
     }
 }

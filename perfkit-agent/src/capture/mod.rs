@@ -25,7 +25,7 @@ mod targets;
 
 use std::hash::BuildHasher;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -48,7 +48,8 @@ use crate::sys::monotonic_now;
 
 /// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.
 const REST: Duration = Duration::from_millis(1);
-const COPY_PAGES: u32 = 64;
+/// The bytes that may be moved out of the ring buffer while earlier ones are being handled.
+const MAX_READ_AHEAD: usize = 24 << 20;
 
 /// How user stacks are unwound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -112,8 +113,8 @@ impl Capture {
             counting: options.counting.into(),
             keep_idle: options.keep_idle.into(),
             always_copy: always_copy.into(),
-            copy_pages: COPY_PAGES,
             pid_namespace: programs::pid_namespace()?,
+            padding: 0,
         };
         let cpus = sampler.events.iter().map(|(cpu, _)| cpu + 1).max().unwrap_or(1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
@@ -162,6 +163,9 @@ impl Capture {
 
     /// Follows processes and finishes stacks until `done` resolves.
     pub async fn follow<T>(&mut self, done: impl Future<Output = T>) -> T {
+        // Not at set-up, since a launched command gets the priority that this thread has then.
+        static HURRIED: Once = Once::new();
+        HURRIED.call_once(crate::sys::process::hurry);
         let work = async {
             loop {
                 if self.pending.is_empty()
@@ -205,7 +209,14 @@ impl Capture {
         self.side_band.drain(|time, record| pending.push((time, Item::Record(record))));
         pending.sort_by_key(|&(time, _)| time);
         let due = pending.partition_point(|&(time, _)| time <= horizon);
-        for (time, item) in pending.drain(..due) {
+        let later = pending.split_off(due);
+        let mut read_ahead = 0;
+        for (time, item) in std::mem::replace(pending, later) {
+            // Finishing a stack may wait for a disk, and the kernel's buffer must not.
+            if read_ahead < MAX_READ_AHEAD {
+                let keep = |time, message| pending.push((time, Item::Message(message)));
+                read_ahead += self.ring.drain(&mut self.collector.chains, keep);
+            }
             match item {
                 Item::Record(record) => self.collector.record(time, record),
                 Item::Message(message) => self.collector.message(time, message),

@@ -15,7 +15,7 @@ pub struct StackCopy {
     time: u64,
     /// Those that it did find, leaf first.
     pub frames: Vec<Frame>,
-    /// Of each page in `bytes`, ascending.
+    /// Of each page in `bytes`.
     addresses: Vec<u64>,
     bytes: BytesMut,
 }
@@ -23,7 +23,7 @@ pub struct StackCopy {
 impl StackCopy {
     pub fn word(&self, address: u64) -> Option<u64> {
         let within = address as usize % PAGE_BYTES;
-        let page = self.addresses.binary_search(&(address - within as u64)).ok()?;
+        let page = self.addresses.iter().position(|&page| page == address - within as u64)?;
         let bytes = self.bytes[page * PAGE_BYTES..][within..PAGE_BYTES].first_chunk()?;
         Some(u64::from_ne_bytes(*bytes))
     }
@@ -46,8 +46,9 @@ impl Ring {
         Self { buffer, size, copies: Map::default() }
     }
 
-    /// Reads at least all that is there now. Chains are stored, and `each` gets the samples.
-    pub fn drain(&mut self, chains: &mut Chains, mut each: impl FnMut(u64, Message)) {
+    /// Reads at least all that is there now, and returns how many bytes that was. Chains are
+    /// stored, and `each` gets the samples.
+    pub fn drain(&mut self, chains: &mut Chains, mut each: impl FnMut(u64, Message)) -> usize {
         let mut read = 0;
         while read < self.size
             && let Some(bytes) = self.buffer.next()
@@ -80,6 +81,7 @@ impl Ring {
                 }
             }
         }
+        read
     }
 }
 

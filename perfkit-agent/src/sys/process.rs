@@ -91,6 +91,16 @@ impl Scheduling {
     }
 }
 
+/// Gives the calling thread, and none that it starts, a larger share of a busy machine. A priority
+/// that the user has chosen is left alone.
+pub fn hurry() {
+    if let Ok(plain @ Scheduling { policy: libc::SCHED_OTHER, nice: 0, .. }) = Scheduling::current()
+    {
+        let policy = libc::SCHED_OTHER | libc::SCHED_RESET_ON_FORK;
+        Scheduling { policy, nice: -15, ..plain }.restore();
+    }
+}
+
 /// Makes `command` start with `scheduling`, and with the file limit and the ignored signals that
 /// perfkit itself started with, so that it behaves as it would without perfkit.
 pub fn launch_unchanged(command: &mut Command, scheduling: Scheduling) {

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 /// DWARF register numbers, from the psABI.
 pub mod register {
+    pub const AX: u8 = 0;
     pub const BX: u8 = 3;
     pub const BP: u8 = 6;
     pub const SP: u8 = 7;
@@ -55,6 +56,8 @@ impl Rule {
     pub const GUESS: Self = Self::of(Kind::Guess);
     pub const OUTERMOST: Self = Self::of(Kind::Outermost);
     pub const FRAME_POINTER: Self = Self::of(Kind::FramePointer);
+    /// Just after `clone`: the parent has pushed nothing, and the child, whose `ax` is 0, has no caller.
+    pub const AFTER_CLONE: Self = Self::new(Kind::Outermost, register::AX, 8, 1);
     pub const SIGNAL: Self = Self::of(Kind::Signal);
     pub const UNSUPPORTED: Self = Self::of(Kind::Unsupported);
 

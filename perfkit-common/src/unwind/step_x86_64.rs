@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::register::{BP, BX, SP};
+use super::register::{AX, BP, BX, SP};
 use super::{Kind, Machine, Rule, Saved};
 use crate::frame::Frame;
 use crate::reason::{End, Truncation};
@@ -130,6 +130,9 @@ impl Walk {
         let mut base = self.sp;
         let cfa = match kind {
             Kind::Offset if rule.register() == SP => self.sp.wrapping_add_signed(offset),
+            Kind::Outermost if rule == Rule::AFTER_CLONE && self.register(AX, machine)? != 0 => {
+                self.sp.wrapping_add_signed(offset)
+            }
             Kind::Outermost => return Err(End::COMPLETE),
             Kind::Unsupported => return Err(UNSUPPORTED),
             Kind::Signal => return self.leave_signal(machine),

@@ -4,6 +4,7 @@
 //! Each source of rules paints the bytes that it knows, the most trusted last.
 
 mod eh_frame_hdr;
+mod idioms_x86_64;
 mod rules_x86_64;
 mod section;
 mod stubs_x86_64;
@@ -70,6 +71,7 @@ impl Compiler {
             };
             canvas.spend(CHUNK_BYTES);
             stubs_x86_64::paint(binary, &mut canvas);
+            idioms_x86_64::paint(binary, &mut canvas);
             let sections =
                 self.sections.entry(binary.id).or_insert_with(|| (Sections::read(binary), 0));
             sections.1 = self.compiled;

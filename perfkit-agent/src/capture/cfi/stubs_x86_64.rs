@@ -11,7 +11,7 @@ const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 const ENTRY_BYTES: u64 = 128;
 
 /// The rule where a function has pushed this many words.
-const fn pushed(words: i32) -> Rule {
+pub const fn pushed(words: i32) -> Rule {
     Rule::new(Kind::Offset, SP, 8 + 8 * words, 0)
 }
 

@@ -1,0 +1,56 @@
+//! Rules for the few routines that C libraries and compilers ship without call frame information.
+//! They are found by their instructions, since a stripped file has no names for them.
+
+use memchr::memmem::{find_iter, rfind};
+use perfkit_common::unwind::{Rule, Saved};
+
+use super::Canvas;
+use super::stubs_x86_64::pushed;
+use crate::binary::Binary;
+
+/// No routine reaches further than this from the instructions that it is found by.
+const REACH: u64 = 256;
+/// `syscall; test rax, rax; jl`
+const AFTER_CLONE: &[u8] = b"\x0f\x05\x48\x85\xc0\x7c";
+/// `mov rax, SYS_rt_sigreturn; syscall`
+const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+/// The end of `mov byte [completed], 1`, then `pop rbp; ret`
+const DESTRUCTORS_END: &[u8] = b"\0\x01\x5d\xc3";
+
+pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) {
+    let read = |start: u64| {
+        let code = binary.read_mapped(start, canvas.range.end - start + REACH)?;
+        (start + code.len() as u64 >= canvas.range.end).then_some((start, code))
+    };
+    let start = canvas.range.start;
+    let Some((base, code)) = read(start.saturating_sub(REACH)).or_else(|| read(start)) else {
+        return;
+    };
+    let mut paint = |from: usize, to: usize, rule| {
+        canvas.paint(base.saturating_add(from as u64)..base.saturating_add(to as u64), rule);
+    };
+    // glibc's `clone` and `clone3` go on with `jz child; ret`.
+    for at in find_iter(&code, AFTER_CLONE) {
+        if code.get(at + 7..at + 10) == Some(b"\x74\x01\xc3") {
+            paint(at, at + 2, pushed(0));
+            paint(at + 2, at + 9, Rule::AFTER_CLONE);
+            paint(at + 9, at + 10, pushed(0));
+        }
+    }
+    // musl's restorer. A return address is looked up one byte early.
+    for at in find_iter(&code, SIGNAL_RETURN) {
+        paint(at.saturating_sub(1), at + SIGNAL_RETURN.len(), Rule::SIGNAL);
+    }
+    // GCC's `crtbegin.o`: two leaves, `__do_global_dtors_aux`, and the leaf `frame_dummy`.
+    for at in find_iter(&code, DESTRUCTORS_END) {
+        let first = at.saturating_sub(64);
+        // `cmp byte [completed], 0; jne done; push rbp`
+        if let Some(compare) = rfind(&code[first..at], b"\x80\x3d").map(|found| first + found)
+            && let Some([0, 0x75, _, 0x55, ..]) = code.get(compare + 6..)
+            && code[..at].last_chunk::<5>().is_some_and(|store| store.starts_with(b"\xc6\x05"))
+        {
+            paint(compare.saturating_sub(0x74), compare + 0x45, pushed(0));
+            paint(compare + 10, at + 3, pushed(1).saving(Saved(-2), Saved::UNCHANGED));
+        }
+    }
+}
