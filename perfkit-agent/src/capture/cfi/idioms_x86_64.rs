@@ -37,9 +37,9 @@ pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) {
             paint(at + 9, at + 10, pushed(0));
         }
     }
-    // musl's restorer. A return address is looked up one byte early.
+    // A restorer. A return address is looked up one byte early, and a system call one byte late.
     for at in find_iter(&code, SIGNAL_RETURN) {
-        paint(at.saturating_sub(1), at + SIGNAL_RETURN.len(), Rule::SIGNAL);
+        paint(at.saturating_sub(1), at + SIGNAL_RETURN.len() + 1, Rule::SIGNAL);
     }
     // GCC's `crtbegin.o`: two leaves, `__do_global_dtors_aux`, and the leaf `frame_dummy`.
     for at in find_iter(&code, DESTRUCTORS_END) {
