@@ -13,6 +13,10 @@ impl Table {
         Self::new(["target", "measured", "at most", "result"])
     }
 
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.0.push(cells.into_iter().collect());
+    }
+
     /// Adds a row of figures. `None` is one that does not apply, or could not be measured.
     pub fn figures(&mut self, name: &str, values: impl IntoIterator<Item = Option<f64>>) {
         self.0.push([name.to_owned()].into_iter().chain(values.into_iter().map(figure)).collect());
