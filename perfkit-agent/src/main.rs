@@ -6,6 +6,7 @@ mod cli;
 mod doctor;
 mod events;
 mod formats;
+mod net;
 mod profile;
 mod render;
 mod symbols;

@@ -6,6 +6,7 @@ mod harness;
 
 mod accuracy;
 mod command;
+mod debug_files;
 mod events;
 mod faults;
 mod losses;

@@ -12,13 +12,17 @@ use crate::{cargo, ebpf, privileges, tools};
 /// The programs that the tests run.
 const TOOLS: &[Tool] = &[
     debian("bpftool", "bpftool"),
+    debian("debuginfod", "debuginfod"),
+    debian("dwz", "dwz"),
     debian("gcc", "gcc"),
     debian("g++", "g++"),
+    debian("ip", "iproute2"),
     debian("ld.lld", "lld"),
     debian("ld.mold", "mold"),
     debian("perf", "linux-perf"),
     debian("redis-server", "redis-server"),
     debian("script", "bsdutils"),
+    debian("xz", "xz-utils"),
     conda("go", "go-nocgo"),
     conda("npm", "nodejs"),
 ];

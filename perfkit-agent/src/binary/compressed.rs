@@ -8,6 +8,16 @@ use object::elf::{self, CompressionHeader64};
 use super::{Binary, Section};
 
 impl Binary {
+    /// The size that a section claims for its contents.
+    pub fn unpacked_size(&self, section: &Section) -> u64 {
+        let claimed = || {
+            let bytes = self.read(section.offset, size_of::<CompressionHeader64<LE>>() as u64)?;
+            Some(object::pod::from_bytes::<CompressionHeader64<LE>>(&bytes).ok()?.0.ch_size.get(LE))
+        };
+        let is_packed = section.header.sh_flags.get(LE).contains(elf::SHF_COMPRESSED);
+        is_packed.then(claimed).flatten().unwrap_or(section.size)
+    }
+
     /// The bytes of a section, unless it is damaged or would take more than `limit`.
     pub fn contents(&self, section: &Section, limit: u64) -> Option<Vec<u8>> {
         let stored =

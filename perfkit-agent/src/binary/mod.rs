@@ -6,6 +6,7 @@
 
 mod compressed;
 mod elf;
+mod root;
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -13,6 +14,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use elf::{Elf, Section, build_id_in_notes};
+pub use root::{NAME_ONLY, Root, regular};
 
 /// No single read is larger, whatever a header claims.
 const MAX_READ: u64 = 1 << 30;
@@ -44,6 +46,8 @@ pub struct Binary {
     /// As the process that mapped it spells it.
     pub path: String,
     pub version: Version,
+    /// That of the first process to map it, where its debug file may be.
+    pub root: Option<Root>,
     source: Source,
     elf: OnceLock<Elf>,
 }
@@ -52,6 +56,10 @@ impl Binary {
     /// `file` must be a regular file, and `metadata` its own.
     pub fn open(path: String, file: File, metadata: &Metadata) -> Self {
         Self::new(path, metadata.into(), Source::File(file))
+    }
+
+    pub fn mapped_by(self, tid: u32) -> Self {
+        Self { root: Root::at(&format!("/proc/{tid}/root")), ..self }
     }
 
     pub fn from_bytes(path: String, bytes: Box<[u8]>) -> Self {
@@ -67,7 +75,7 @@ impl Binary {
     fn new(path: String, version: Version, source: Source) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, path, version, source, elf: OnceLock::new() }
+        Self { id, path, version, root: None, source, elf: OnceLock::new() }
     }
 
     pub fn is_missing(&self) -> bool {

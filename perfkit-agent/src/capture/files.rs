@@ -136,7 +136,7 @@ impl Files {
                 let inode = (metadata.dev(), metadata.ino(), Version::from(&metadata));
                 let id = match self.by_inode.get(&inode) {
                     Some(id) if self.entries.contains_key(id) => *id,
-                    _ => self.add(Binary::open(path(mapped), file, &metadata))?,
+                    _ => self.add(Binary::open(path(mapped), file, &metadata).mapped_by(tid))?,
                 };
                 self.by_inode.insert(inode, id);
                 id

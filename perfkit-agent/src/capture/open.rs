@@ -2,17 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, makedev, open, openat2};
+use rustix::fs::{Mode, ResolveFlags, makedev, open, openat2};
 
 use super::mappings::{MappedFile, Mappings, Region, VDSO};
-use crate::binary::Binary;
-
-/// A handle that names a file without opening it: opening a device or a FIFO has effects.
-const NAME_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+use crate::binary::{Binary, NAME_ONLY, regular};
 
 /// Tries the mapping itself, which works even if the file is deleted; then its path, in the
 /// process's root and in perfkit's, for a process that has exited or unmapped it.
@@ -47,15 +44,6 @@ fn inside(root: &str, file: &MappedFile) -> Option<OwnedFd> {
     let root = open(root, NAME_ONLY, Mode::empty()).ok()?;
     let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
     openat2(root, &*file.path, NAME_ONLY, Mode::empty(), confined).ok()
-}
-
-fn regular(handle: OwnedFd, accept: impl Fn(&Metadata) -> bool) -> Option<(File, Metadata)> {
-    let handle = File::from(handle);
-    let metadata = handle.metadata().ok().filter(|found| found.is_file() && accept(found))?;
-    // Without NONBLOCK, a lease on the file would hold this up.
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let file = open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty()).ok()?;
-    Some((file.into(), metadata))
 }
 
 /// All 64-bit processes have the same vDSO, so perfkit reads its own.

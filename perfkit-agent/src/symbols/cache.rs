@@ -1,6 +1,6 @@
 //! Keeps the names of many files within one memory budget.
 
-use super::elf::Names;
+use super::file::FileNames;
 use crate::binary::Binary;
 use crate::profile::Map;
 
@@ -8,7 +8,7 @@ use crate::profile::Map;
 const OVERHEAD: usize = 1024;
 
 struct Entry {
-    names: Names,
+    names: FileNames,
     bytes: usize,
     last_use: u64,
 }
@@ -27,8 +27,13 @@ impl Cache {
     }
 
     /// Lends a file's names, which may grow meanwhile.
-    pub fn with(&mut self, binary: &Binary, look_up: impl FnOnce(&mut Names)) {
-        let load = || Entry { names: Names::load(binary), bytes: 0, last_use: 0 };
+    pub fn with(
+        &mut self,
+        binary: &Binary,
+        load: impl FnOnce() -> FileNames,
+        look_up: impl FnOnce(&mut FileNames),
+    ) {
+        let load = || Entry { names: load(), bytes: 0, last_use: 0 };
         let entry = self.entries.entry(binary.id).or_insert_with(load);
         look_up(&mut entry.names);
         self.uses += 1;
@@ -59,14 +64,16 @@ impl Cache {
 mod tests {
     use super::*;
     use crate::binary::tests::open;
+    use crate::symbols::debug::Search;
 
     #[test]
     fn the_least_recently_used_file_goes_first() {
         let [a, b, c] = [(); 3].map(|()| open("/proc/self/exe"));
-        let each = OVERHEAD + Names::load(&a).bytes();
+        let load = |binary| FileNames::load(binary, &Search::new(false, None));
+        let each = OVERHEAD + load(&a).bytes();
         let mut cache = Cache::new(each * 5 / 2);
         for binary in [&a, &b, &a, &c] {
-            cache.with(binary, |_| {});
+            cache.with(binary, || load(binary), |_| {});
         }
         assert_eq!([a, b, c].map(|file| cache.entries.contains_key(&file.id)), [true, false, true]);
         assert_eq!(cache.bytes, 2 * each);

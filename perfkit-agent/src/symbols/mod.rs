@@ -4,17 +4,23 @@
 //! whose name cannot be had gets a frame without one.
 
 mod cache;
+mod debug;
 mod demangle;
 mod elf;
+mod file;
 mod kernel;
+mod patience;
+mod source;
+mod worker;
 
 use std::sync::Arc;
 
 use crate::binary::Binary;
 use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
 use cache::Cache;
+use debug::{Debuginfod, Search};
 use demangle::Demangler;
-pub use demangle::serve_if_worker;
+use file::FileNames;
 use kernel::Kernel;
 
 /// For the symbols and names of all files together.
@@ -28,16 +34,35 @@ struct Function<'a> {
     offset: u32,
 }
 
+/// If this process was started as a worker, answers until its parent is done, and returns true.
+pub fn serve_if_worker() -> bool {
+    worker::serve_if_one_of(&[demangle::JOB, source::JOB])
+}
+
 /// Makes named frames. It reads nothing until a frame needs it.
 pub struct Symbolizer {
     files: Cache,
     kernel: Kernel,
     demangler: Demangler,
+    search: Search,
+    reader: source::Reader,
 }
 
 impl Symbolizer {
-    pub fn new() -> Self {
+    /// With `source`, frames get their source lines and the functions inlined into them.
+    pub fn new(source: bool) -> Self {
+        Self::with(Search::new(source, Debuginfod::from_environment()))
+    }
+
+    #[cfg(test)]
+    fn offline() -> Self {
+        Self::with(Search::new(false, None))
+    }
+
+    fn with(search: Search) -> Self {
         Self {
+            search,
+            reader: source::Reader::default(),
             files: Cache::new(BUDGET),
             kernel: Kernel::new("/".into()),
             demangler: Demangler::default(),
@@ -60,15 +85,29 @@ impl Symbolizer {
     ) {
         let module = self.module(binary, profile);
         let mut frame = Frame { module, address: offset, ..Frame::default() };
-        if let Some(address) = binary.elf().address_of(offset) {
-            self.files.with(binary, |names| {
-                if let Some(function) = names.find(binary, address, &mut self.demangler) {
-                    frame.function = profile.text(function.name);
-                    frame.function_offset = function.offset;
+        let Some(address) = binary.elf().address_of(offset) else {
+            return out.push(profile.frames.intern(frame));
+        };
+        let load = || FileNames::load(binary, &self.search);
+        self.files.with(binary, load, |file| {
+            file.take_download(binary, &self.search);
+            if let Some(function) = file.symbols.find(binary, address, &mut self.demangler) {
+                frame.function = profile.text(function.name);
+                frame.function_offset = function.offset;
+            }
+            let places = file.places(binary, address, &mut self.reader, &mut self.demangler);
+            if places.is_empty() {
+                out.push(profile.frames.intern(frame));
+            }
+            for place in places {
+                if frame.inlined || frame.function.is_empty() {
+                    frame.function = profile.text(&place.function);
                 }
-            });
-        }
-        out.push(profile.frames.intern(frame));
+                (frame.file, frame.line) = (profile.text(&place.file), place.line);
+                out.push(profile.frames.intern(frame));
+                frame.inlined = true;
+            }
+        });
     }
 
     /// The frame at an address in the kernel, one of its modules or a BPF program.

@@ -42,6 +42,10 @@ pub struct Args {
     #[arg(long)]
     aggregate: bool,
 
+    /// Leave out inlined functions and source lines, which saves reading debug information
+    #[arg(long)]
+    no_inline: bool,
+
     /// Where to write, or - for stdout; may be repeated, and the name gives the format
     #[arg(short, long, value_name = "FILE", default_value = "perf.data", help_heading = "Output")]
     output: Vec<PathBuf>,
@@ -63,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     super::block_on(async {
         let mut capture = args.sampling.open(&target, args.aggregate, DEFAULT_FREQUENCY)?;
         let (batches, queue) = mpsc::channel(QUEUE);
-        let writer = tokio::task::spawn_blocking(move || write(queue, outputs));
+        let writer = tokio::task::spawn_blocking(move || write(queue, outputs, !args.no_inline));
         let command = target.command.as_deref();
         let run = Run::start(args.schedule.into(), command, uses_stdout, capture.switch())?;
         let every = if args.aggregate { COUNTING_BATCH } else { TIMELINE_BATCH };
@@ -95,8 +99,8 @@ async fn collect(
     }
 }
 
-fn write(mut queue: mpsc::Receiver<Batch>, mut outputs: Outputs) -> Result<Outputs> {
-    let mut symbolizer = Symbolizer::new();
+fn write(mut queue: mpsc::Receiver<Batch>, mut outputs: Outputs, inline: bool) -> Result<Outputs> {
+    let mut symbolizer = Symbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
         outputs.write(&batch.name(&mut symbolizer))?;
     }

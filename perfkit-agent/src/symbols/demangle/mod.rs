@@ -1,13 +1,17 @@
 //! From a symbol to the name that people read: no version, parameter list or hash.
 
 mod cpp;
-mod worker;
 
 use std::fmt::{self, Write};
+use std::io;
+use std::time::Duration;
 
-use worker::Worker;
-pub use worker::serve_if_worker;
+use super::worker::{Channel, Job, Worker};
 
+pub const JOB: Job =
+    Job { name: "perfkit-demangle", patience: Duration::from_secs(2), memory: 64 << 20, serve };
+/// Deep enough for real templates, and shallow enough for a stack.
+const MAX_DEPTH: u32 = 256;
 /// Back-references let a short symbol stand for an endless name, so a longer one is cut.
 const MAX_NAME: usize = 8192;
 /// The C++ parser backtracks, so a crafted symbol can cost time and memory that are exponential in
@@ -64,8 +68,8 @@ impl Demangler {
         if name.is_some() || *distrusted {
             return name;
         }
-        let worker = self.worker.take().map_or_else(Worker::start, Ok);
-        match worker.and_then(|mut worker| Ok((worker.ask(symbol)?, worker))) {
+        let worker = self.worker.take().map_or_else(|| Worker::start(&JOB), Ok);
+        match worker.and_then(|mut worker| Ok((worker.channel.ask(&symbol)?, worker))) {
             Ok((name, worker)) => {
                 self.worker = Some(worker);
                 name
@@ -76,6 +80,13 @@ impl Demangler {
                 None
             }
         }
+    }
+}
+
+fn serve(channel: &mut Channel) -> io::Result<()> {
+    loop {
+        let name = cpp::demangle(&channel.receive::<String>()?, MAX_DEPTH);
+        channel.send(&name)?;
     }
 }
 

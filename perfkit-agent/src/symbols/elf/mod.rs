@@ -10,6 +10,7 @@ mod tables;
 mod tests;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use super::Function;
 use super::demangle::Demangler;
@@ -34,12 +35,13 @@ pub struct Names {
     known: Map<(u64, u32), Box<str>>,
     known_bytes: usize,
     /// See [`Demangler::demangle`].
-    distrusted: bool,
+    pub distrusted: bool,
 }
 
 impl Names {
-    pub fn load(binary: &Binary) -> Self {
-        let tables = Tables::find(binary);
+    /// `debug` is a file whose `.symtab` stands in for the binary's.
+    pub fn load(binary: &Binary, debug: Option<Arc<Binary>>) -> Self {
+        let tables = Tables::find(binary, debug);
         let index = Index::new(tables.code_symbols(binary));
         Self {
             tables,

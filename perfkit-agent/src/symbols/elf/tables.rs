@@ -1,5 +1,7 @@
 //! Finding and reading `.symtab` and `.dynsym`.
 
+use std::sync::Arc;
+
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, Sym64};
 use object::pod::{Pod, slice_from_all_bytes};
@@ -62,41 +64,53 @@ struct Table {
     strings: Extent,
 }
 
+impl Table {
+    fn find(binary: &Binary, kind: elf::SectionType) -> Option<Self> {
+        let sections = &binary.elf().sections;
+        let symbols = sections.iter().find(|s| s.header.sh_type.get(LE) == kind)?;
+        let strings = sections.get(symbols.header.sh_link.get(LE) as usize)?;
+        let [symbols, strings] =
+            [symbols, strings].map(|s| Extent { offset: s.offset, size: s.size });
+        Some(Self { symbols, strings })
+    }
+}
+
 /// Where a file's tables are. One that it lacks is empty.
 pub struct Tables {
     full: Table,
+    /// The file that has the full table, if that is another.
+    debug: Option<Arc<Binary>>,
     dynamic: Table,
 }
 
 impl Tables {
-    pub fn find(binary: &Binary) -> Self {
-        let sections = &binary.elf().sections;
-        let table = |kind| {
-            let symbols = sections.iter().find(|s| s.header.sh_type.get(LE) == kind)?;
-            let strings = sections.get(symbols.header.sh_link.get(LE) as usize)?;
-            let [symbols, strings] =
-                [symbols, strings].map(|s| Extent { offset: s.offset, size: s.size });
-            Some(Table { symbols, strings })
-        };
-        Self {
-            full: table(elf::SHT_SYMTAB).unwrap_or_default(),
-            dynamic: table(elf::SHT_DYNSYM).or_else(|| loaded_table(binary)).unwrap_or_default(),
+    pub fn find(binary: &Binary, debug: Option<Arc<Binary>>) -> Self {
+        let dynamic = Table::find(binary, elf::SHT_DYNSYM).or_else(|| loaded_table(binary));
+        let full = Table::find(debug.as_deref().unwrap_or(binary), elf::SHT_SYMTAB);
+        Self { full: full.unwrap_or_default(), debug, dynamic: dynamic.unwrap_or_default() }
+    }
+
+    fn table<'a>(&'a self, binary: &'a Binary, dynamic: bool) -> (Table, &'a Binary) {
+        match dynamic {
+            true => (self.dynamic, binary),
+            false => (self.full, self.debug.as_deref().unwrap_or(binary)),
         }
     }
 
     /// The functions and the labels of both tables.
     pub fn code_symbols(&self, binary: &Binary) -> Vec<Symbol> {
         let max_label = if self.full.symbols.size == 0 { MAX_STRIPPED_LABEL } else { u64::MAX };
-        let symbols = [(self.full, false), (self.dynamic, true)].map(|(table, dynamic)| {
-            let entries = table.symbols.entries(binary);
-            entries.filter_map(move |entry| code_symbol(binary.elf(), &entry, dynamic, max_label))
+        let symbols = [false, true].map(|dynamic| {
+            let (table, file) = self.table(binary, dynamic);
+            let entries = table.symbols.entries(file);
+            entries.filter_map(move |entry| code_symbol(file.elf(), &entry, dynamic, max_label))
         });
         symbols.into_iter().flatten().take(MAX_SYMBOLS).collect()
     }
 
     pub fn name(&self, binary: &Binary, symbol: &Symbol) -> Option<String> {
-        let table = if symbol.dynamic { self.dynamic } else { self.full };
-        table.strings.string(binary, symbol.name)
+        let (table, file) = self.table(binary, symbol.dynamic);
+        table.strings.string(file, symbol.name)
     }
 
     /// The name of the symbol that a relocation refers to.

@@ -70,7 +70,7 @@ fn nm(file: &Path, flags: &[&str]) -> Vec<(u64, u64, String)> {
 }
 
 fn names_at(binary: &Binary, addresses: impl IntoIterator<Item = u64>) -> Vec<String> {
-    let (mut names, mut demangler) = (Names::load(binary), Demangler::default());
+    let (mut names, mut demangler) = (Names::load(binary, None), Demangler::default());
     let name =
         |address| names.find(binary, address, &mut demangler).map_or("", |f| f.name).to_owned();
     addresses.into_iter().map(name).collect()
@@ -84,7 +84,7 @@ fn start_of(file: &Path, name: &str) -> u64 {
 fn the_last_byte_of_each_cpp_function_has_the_name_that_binutils_gives() {
     let Some((_folder, file)) = build("g++", CPP_PROGRAM, &["-no-pie"]) else { return };
     let binary = Arc::new(open(&file));
-    let (mut symbolizer, mut profile) = (Symbolizer::new(), Profile::default());
+    let (mut symbolizer, mut profile) = (Symbolizer::offline(), Profile::default());
     let functions = nm(&file, &[]);
     assert!(functions.len() > 50);
     for (start, size, symbol) in functions {
@@ -104,7 +104,7 @@ fn a_module_has_the_build_id_that_it_was_linked_with() {
         return;
     };
     let mut profile = Profile::default();
-    let module = Symbolizer::new().module(&open(&file), &mut profile);
+    let module = Symbolizer::offline().module(&open(&file), &mut profile);
     assert_eq!(profile.module_name(module), "program");
     assert_eq!(&*profile.texts[profile.modules[module].build_id], "0badcafe");
 }
@@ -174,7 +174,7 @@ fn a_damaged_file_costs_only_its_own_names() {
         state ^= state << 17;
         state as usize % limit
     };
-    let mut symbolizer = Symbolizer::new();
+    let mut symbolizer = Symbolizer::offline();
     let mut named = |bytes: Vec<u8>| {
         let (mut profile, mut frames) = (Profile::default(), Vec::new());
         let binary = Arc::new(Binary::from_bytes("program".into(), bytes.into()));

@@ -143,7 +143,7 @@ fn profile(setting: &Setting, profiler: Profiler) -> Result<Cost> {
     let stacks = || File::create(setting.scratch.join("stacks.txt"));
     match profiler {
         Profiler::Perfkit => {
-            let arguments = format!("{record} -o stacks.txt -- {workload}");
+            let arguments = format!("{record} --no-inline -o stacks.txt -- {workload}");
             Cost::of(&mut setting.command(setting.perfkit, &arguments))
         }
         Profiler::Perf(flags) => {

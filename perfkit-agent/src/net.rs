@@ -1,0 +1,16 @@
+//! The HTTP client that all of perfkit uses.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::blocking::Client;
+
+/// `timeout` bounds the wait for a response, and then for each piece of its body. The client trusts
+/// the system's certificates, honours the proxy variables, and must stay off the async runtime.
+pub fn http_client(timeout: Duration) -> Result<Client> {
+    // This fails only if it has been done before.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = Client::builder().user_agent(concat!("perfkit/", env!("CARGO_PKG_VERSION")));
+    builder.timeout(timeout).build().context("cannot set up HTTP; is ca-certificates installed?")
+}
