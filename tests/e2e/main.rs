@@ -9,6 +9,7 @@ mod command;
 mod debug_files;
 mod events;
 mod faults;
+mod go;
 mod losses;
 mod names;
 mod outputs;

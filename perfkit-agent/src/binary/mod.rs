@@ -6,6 +6,7 @@
 
 mod compressed;
 mod elf;
+pub mod go;
 mod root;
 
 use std::fs::{File, Metadata};
@@ -50,6 +51,7 @@ pub struct Binary {
     pub root: Option<Root>,
     source: Source,
     elf: OnceLock<Elf>,
+    go: OnceLock<Option<go::Module>>,
 }
 
 impl Binary {
@@ -75,7 +77,7 @@ impl Binary {
     fn new(path: String, version: Version, source: Source) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, path, version, root: None, source, elf: OnceLock::new() }
+        Self { id, path, version, root: None, source, elf: OnceLock::new(), go: OnceLock::new() }
     }
 
     pub fn is_missing(&self) -> bool {
@@ -94,6 +96,12 @@ impl Binary {
     /// The headers, which are empty unless this is a sound 64-bit little-endian ELF file.
     pub fn elf(&self) -> &Elf {
         self.elf.get_or_init(|| Elf::parse(self).unwrap_or_default())
+    }
+
+    /// The table of functions, if this has Go code in it.
+    pub fn go(&self) -> Option<go::Table<'_>> {
+        let module = self.go.get_or_init(|| go::Module::find(self)).as_ref()?;
+        Some(go::Table::new(self, module))
     }
 
     /// Exactly `len` bytes, or `None`. The caller bounds `len` by what it can afford.

@@ -8,6 +8,7 @@ mod debug;
 mod demangle;
 mod elf;
 mod file;
+mod go;
 mod kernel;
 mod patience;
 mod source;
@@ -85,6 +86,9 @@ impl Symbolizer {
     ) {
         let module = self.module(binary, profile);
         let mut frame = Frame { module, address: offset, ..Frame::default() };
+        if go::push_frames(binary, frame, profile, out).is_some() {
+            return;
+        }
         let Some(address) = binary.elf().address_of(offset) else {
             return out.push(profile.frames.intern(frame));
         };

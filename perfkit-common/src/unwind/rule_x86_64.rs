@@ -33,6 +33,11 @@ pub enum Kind {
     Signal,
     /// `CFA = sp + offset` and the return address is in `register`, as in `vfork`.
     ReturnInRegister,
+    /// `CFA = sp + offset` in a call that a signal handler faked, which returns to the instruction
+    /// that was interrupted.
+    Injected,
+    /// `CFA = goroutine's stack top - *sp + offset`, where Go calls C. The goroutine is at `sp + 8`.
+    Goroutine,
     /// There is unwind information, but of no shape above.
     Unsupported,
 }
@@ -86,6 +91,8 @@ impl Rule {
             6 => Kind::Plt,
             7 => Kind::Signal,
             8 => Kind::ReturnInRegister,
+            9 => Kind::Injected,
+            10 => Kind::Goroutine,
             _ => Kind::Unsupported,
         }
     }

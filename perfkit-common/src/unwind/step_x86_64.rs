@@ -133,6 +133,8 @@ impl Walk {
             Kind::Outermost if rule == Rule::AFTER_CLONE && self.register(AX, machine)? != 0 => {
                 self.sp.wrapping_add_signed(offset)
             }
+            Kind::Injected => self.sp.wrapping_add_signed(offset),
+            Kind::Goroutine => self.on_goroutine(offset, machine)?,
             Kind::Outermost => return Err(End::COMPLETE),
             Kind::Unsupported => return Err(UNSUPPORTED),
             Kind::Signal => return self.leave_signal(machine),
@@ -167,7 +169,22 @@ impl Walk {
         self.bp.follow(rule.bp(), cfa, base);
         self.bx.follow(rule.bx(), cfa, base);
         self.arrive(ip, cfa, kind);
+        if kind == Kind::Injected {
+            self.calls = 0;
+        }
         Ok(())
+    }
+
+    /// A call back into Go may have moved the goroutine's stack, and left `bp` pointing at the old
+    /// one. So `bp` serves only where the goroutine cannot be read, as in a copy of the stack.
+    #[inline(always)]
+    fn on_goroutine(&self, offset: i64, machine: &mut impl Machine) -> Result<u64, End> {
+        let depth = machine.word(self.sp).ok_or(UNREADABLE)?;
+        let goroutine = machine.word(self.sp.wrapping_add(8)).ok_or(UNREADABLE)?;
+        match machine.word(goroutine.wrapping_add(8)) {
+            Some(top) => Ok(top.wrapping_sub(depth).wrapping_add_signed(offset)),
+            None => Ok(self.register(BP, machine)?.wrapping_add(16)),
+        }
     }
 
     #[inline(always)]

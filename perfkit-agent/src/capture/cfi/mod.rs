@@ -4,6 +4,7 @@
 //! Each source of rules paints the bytes that it knows, the most trusted last.
 
 mod eh_frame_hdr;
+mod go_x86_64;
 mod idioms_x86_64;
 mod rules_x86_64;
 mod section;
@@ -77,6 +78,7 @@ impl Compiler {
             sections.1 = self.compiled;
             sections.0.paint(&mut canvas);
             eh_frame_hdr::paint(binary, &mut canvas);
+            go_x86_64::paint(binary, &mut canvas);
         }
         let mut rows: Vec<Row> = Vec::new();
         for (start, &rule) in self.rules.iter().enumerate() {
