@@ -6,10 +6,12 @@ mod harness;
 
 mod accuracy;
 mod command;
+mod containers;
 mod debug_files;
 mod events;
 mod faults;
 mod go;
+mod lives;
 mod losses;
 mod names;
 mod outputs;
@@ -18,3 +20,4 @@ mod refusals;
 mod schedule;
 mod subcommands;
 mod targets;
+mod unwinding;

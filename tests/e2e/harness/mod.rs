@@ -8,6 +8,7 @@ mod process;
 mod recording;
 mod script;
 mod stacks;
+mod whole;
 
 pub use cgroup::Cgroup;
 pub use lab::{Lab, skip};
@@ -16,6 +17,7 @@ pub use process::{Finished, Process, wait_until};
 pub use recording::Recording;
 pub use script::{Sample, parse_script};
 pub use stacks::{Stack, Stacks};
+pub use whole::{FAST, FAST_HZ};
 
 /// perfkit's default frequency.
 pub const HZ: f64 = 999.0;

@@ -9,6 +9,8 @@ mod idioms_x86_64;
 mod rules_x86_64;
 mod section;
 mod stubs_x86_64;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

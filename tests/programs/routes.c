@@ -1,0 +1,146 @@
+// routes ROUTE MS: spends that CPU time at the end of a route that is hard to unwind.
+#include "workload.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+static long work;
+static volatile long sink;
+
+// Keeps the call before it from becoming a jump.
+#define STAY() __asm__ volatile("" ::: "memory")
+#define KEEP(memory) __asm__ volatile("" ::"r"(memory) : "memory")
+#define REPEAT(times) \
+    for (long start = cpu_time(); cpu_time() - start < work;) \
+        for (int i = 0; i < (times); i++)
+
+FRAME void leaf(void) {
+    report("working", 1);
+    report("leaf", burn(work));
+}
+
+FRAME void libc(void) {
+    REPEAT(200) {
+        char *text = calloc(1, 5000);
+        snprintf(text, 5000, "%d %.40f %s", i, i / 7.0, "words");
+        sink += strtod(strchr(text, ' '), NULL) + strlen(text);
+        free(text);
+    }
+}
+
+FRAME void vdso(void) { REPEAT(5000) sink += read_clock(CLOCK_MONOTONIC); }
+
+FRAME void plt(void) { REPEAT(2000) sink += sched_getcpu(); }
+
+FRAME void handler(int number) {
+    if (number == SIGUSR2) raise(SIGUSR1);
+    else leaf();
+    STAY();
+}
+
+INLINE void handle(int number, int flags) {
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+}
+
+FRAME void signalled(void) {
+    handle(SIGUSR1, 0);
+    raise(SIGUSR1);
+    STAY();
+}
+
+FRAME void alternate(void) {
+    enum { SIZE = 1 << 18 };
+    sigaltstack(&(stack_t){.ss_sp = malloc(SIZE), .ss_size = SIZE}, NULL);
+    handle(SIGUSR1, SA_ONSTACK);
+    raise(SIGUSR1);
+    STAY();
+}
+
+FRAME void nested(void) {
+    handle(SIGUSR1, 0);
+    handle(SIGUSR2, 0);
+    raise(SIGUSR2);
+    STAY();
+}
+
+FRAME void recurse(int depth) {
+    if (depth > 1) recurse(depth - 1);
+    else leaf();
+    STAY();
+}
+
+FRAME void deep(void) { recurse(400), sink++; }
+FRAME void too_deep(void) { recurse(700), sink++; }
+
+// Alignment together with an array of variable length makes the frame address an expression.
+FRAME void realigned(void) {
+    _Alignas(128) char aligned[128];
+    char variable[sink + 100];
+    KEEP(aligned);
+    KEEP(variable);
+    leaf();
+    STAY();
+}
+
+FRAME void huge(void) {
+    char buffer[3 << 20];
+    KEEP(buffer);
+    leaf();
+    STAY();
+}
+
+FRAME int compare(const void *left, const void *right) {
+    if (!sink++) leaf();
+    return left < right;
+}
+
+FRAME void callback(void) {
+    qsort((int[8]){0}, 8, sizeof(int), compare);
+    STAY();
+}
+
+FRAME void loader(void) { REPEAT(1) dlclose(dlopen("libm.so.6", RTLD_NOW)); }
+
+FRAME long through_first(long (*function)(long)) { return function(5 * MS) + 1; }
+FRAME long through_second(long (*function)(long)) { return function(5 * MS) + 2; }
+
+// Two libraries with the same layout take turns at the same address.
+FRAME void reload(void) {
+    REPEAT(2) {
+        void *library = dlopen(i ? "./second.so" : "./first.so", RTLD_NOW);
+        long (*function)(long) = dlsym(library, i ? "second" : "first");
+        (i ? through_second : through_first)(function);
+        dlclose(library);
+    }
+}
+
+// The bits of a number choose the calls, so there are 65,536 different stacks.
+FRAME void left(unsigned bits, int depth);
+FRAME void right(unsigned bits, int depth);
+#define BRANCH(name) \
+    FRAME void name(unsigned bits, int depth) { \
+        if (depth) (bits & 1 ? left : right)(bits >> 1, depth - 1); \
+        else spin(); \
+        STAY(); \
+    }
+BRANCH(left)
+BRANCH(right)
+
+FRAME void branches(void) { REPEAT(10) left(rand(), 16); }
+
+// It has no unwind information, and its frame pointer is an ordinary number.
+__asm__(".text\n.type bare, @function\nbare: push %rbp\nmov $1, %ebp\ncall leaf\npop %rbp\nret\n"
+        ".size bare, . - bare");
+void bare(void);
+
+int main(int argc, char **argv) {
+    work = argument(argc, argv, 2) * MS;
+#define ROUTE(name) \
+    if (!strcmp(argv[1], #name)) name();
+    ROUTE(libc) ROUTE(vdso) ROUTE(plt) ROUTE(signalled) ROUTE(alternate) ROUTE(nested)
+    ROUTE(deep) ROUTE(too_deep) ROUTE(realigned) ROUTE(huge) ROUTE(callback)
+    ROUTE(loader) ROUTE(reload) ROUTE(branches) ROUTE(bare)
+    report("main", cpu_time());
+}
