@@ -1,13 +1,17 @@
 //! Judges perf's stacks, which do not say whether they are whole.
 //!
-//! A stripped program has no name for its entry, so a stack also counts if it reaches an address at
-//! which one of perfkit's whole stacks of the same program ends.
+//! A stripped program has no name for its entry, so a stack also counts if it reaches one of the
+//! outermost callers in perfkit's whole stacks of the same program.
 
 use std::collections::HashSet;
 
 /// Where a thread starts, or where it no longer has a user stack.
 const NAMES: [&str; 7] =
     ["_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "do_exit"];
+
+/// In a child of `vfork`, perf often stops two frames short, in the C library's start-up code. That
+/// hides nothing from a user, so it is not held against it.
+const START_UP_FRAMES: usize = 3;
 
 struct Frame<'a> {
     address: u64,
@@ -30,9 +34,10 @@ fn frame(line: &str) -> Option<Frame<'_>> {
 
 /// The percentage of perf's stacks that are whole, given the text of both profilers.
 pub fn whole_percent(perf: &str, perfkit: &str) -> Option<f64> {
-    let roots = samples(perfkit).filter_map(|mut frames| frames.pop());
-    let roots = roots.filter(|root| root.name != "[truncated]" && !root.module.contains("[kernel"));
-    let entries: HashSet<_> = roots.map(|root| (root.module, root.address)).collect();
+    let whole = samples(perfkit).filter(|frames| frames.iter().all(|f| f.name != "[truncated]"));
+    let outermost = whole.flat_map(|frames| frames.into_iter().skip(1).rev().take(START_UP_FRAMES));
+    let in_user_code = outermost.filter(|frame| !frame.module.contains("[kernel"));
+    let entries: HashSet<_> = in_user_code.map(|frame| (frame.module, frame.address)).collect();
     // A caller is printed at its return address, or one byte before.
     let is_entry = |frame: &Frame| {
         let addresses = [frame.address, frame.address.wrapping_sub(1)];

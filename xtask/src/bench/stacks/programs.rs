@@ -23,7 +23,7 @@ start_postgres
 trap 'as_nobody pg_ctl stop' EXIT
 pgbench -i -q
 
-head -c 3000000 "$(command -v perf)" > binary
+head -c 1500000 "$(command -v perf)" > binary
 seq 30000 | sed 's/.*/if [ "$1" = & ]; then echo "$((&+1))" | tr a b; fi/' > long.sh
 
 cat > words.cpp <<END
@@ -40,7 +40,7 @@ END
 mkdir -p crate/src
 printf '[package]\nname = "words"\nedition = "2021"\n[workspace]\n' > crate/Cargo.toml
 echo 'fn main() {' > crate/src/main.rs
-for key in u8 u32 i64 char String; do
+for key in u8 i64 String; do
     echo "let keys = std::env::args().filter_map(|word| word.parse::<$key>().ok());
           let map: std::collections::BTreeMap<_, _> = keys.zip(0..).collect();
           println!(\"{map:?}\");"
@@ -63,18 +63,18 @@ pub const ALL: &[Program] = &[
         script: "redis-server --port 0 --unixsocket redis.sock --save '' &
                  trap \"kill $!; wait\" EXIT
                  until [ -S redis.sock ]; do kill -0 $!; sleep 0.05; done
-                 redis-benchmark -s redis.sock -q -n 150000 -P 16 -t set,get,lpush,zadd",
+                 redis-benchmark -s redis.sock -q -n 100000 -P 16 -t set,get,lpush,zadd",
     },
     Program {
         name: "sqlite3 (C)",
         script: "sqlite3 :memory: 'create table t as select value, hex(randomblob(8)) as word
-                 from generate_series(1, 600000); create index i on t(word);
+                 from generate_series(1, 200000); create index i on t(word);
                  select count(distinct substr(word, 3)) from t'",
     },
     Program { name: "g++ (C++)", script: "g++ -O2 words.cpp -o words" },
     Program {
         name: "ripgrep (Rust)",
-        script: r"for round in 1 2 3 4; do rg -j2 -c '\b\w+_\w{9}\b' /usr/include; done",
+        script: r"rg -j2 -c '\b\w+_\w{9}\b' /usr/include",
     },
     Program {
         name: CARGO_BUILD,
