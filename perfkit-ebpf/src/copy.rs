@@ -59,7 +59,8 @@ impl Copier {
         self.address = sp.wrapping_sub(RED_ZONE);
         (self.end, self.pages_left) = match () {
             () if holds(main) => (main, OWN_PAGES),
-            () if holds(block) && block - sp <= u64::from(MAX_PAGES_SCANNED) * PAGE => {
+            // The main thread's block is in mapped memory, which an alternate stack may adjoin.
+            () if !is_main && holds(block) && block - sp <= u64::from(MAX_PAGES_SCANNED) * PAGE => {
                 (block, OWN_PAGES)
             }
             () => (end, OTHER_PAGES),
