@@ -3,6 +3,7 @@
 mod binary;
 mod capture;
 mod cli;
+mod counters;
 mod doctor;
 mod events;
 mod formats;

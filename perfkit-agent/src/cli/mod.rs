@@ -10,6 +10,7 @@ mod output;
 mod record;
 mod sampling;
 mod schedule;
+mod stat;
 mod target;
 mod time;
 
@@ -40,6 +41,8 @@ struct Cli {
 enum Command {
     /// Sample stacks, and write them to files
     Record(Box<record::Args>),
+    /// Count events, for each cgroup and interval
+    Stat(Box<stat::Args>),
     /// Say what this machine and user can and cannot do, and how to fix it
     Doctor(doctor::Args),
     /// List the events that this machine has
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
     crate::sys::process::raise_file_limit();
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
+        Command::Stat(args) => stat::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),
         Command::Completions(args) => completions::run(args),

@@ -28,6 +28,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Whether it names tasks, and not all that runs on the machine or in cgroups.
+    pub fn is_tasks(&self) -> bool {
+        !matches!(self, Self::Machine | Self::Cgroups(_))
+    }
+
     /// Running processes, each named by its pid or by one of its threads.
     pub fn processes(ids: &[u32]) -> Result<Self> {
         let pids: Result<BTreeSet<_>> = ids.iter().map(|&id| tasks::find_process(id)).collect();

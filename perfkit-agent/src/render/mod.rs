@@ -1,5 +1,6 @@
 //! Profiles as people see them.
 
+pub mod counts;
 mod flame;
 mod text;
 

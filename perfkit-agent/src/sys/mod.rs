@@ -7,7 +7,7 @@ pub mod bpf;
 pub mod perf_event;
 pub mod process;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use rustix::time::{ClockId, clock_gettime};
 use tokio::io::Interest;
@@ -29,6 +29,12 @@ pub fn unix_offset() -> i64 {
 pub fn watch(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is watched.
     Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
+}
+
+/// A copy of a descriptor that the user names by its number.
+pub fn duplicate(number: libc::c_int) -> std::io::Result<OwnedFd> {
+    // SAFETY: `fcntl` checks the number, and the descriptor that it returns has no other owner.
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3))?)) }
 }
 
 /// Turns the C convention of -1 and `errno` into a result.

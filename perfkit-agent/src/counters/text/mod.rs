@@ -1,0 +1,168 @@
+//! Reads what `perf stat` prints: `-x` rows, `--json` and the table.
+//!
+//! Each line is placed by its own shape, never by perf's version. One that fits none is an error.
+
+mod fields;
+mod json;
+mod separated;
+mod table;
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Count, Reading};
+
+const LONGEST_LINE: u64 = 64 << 10;
+
+/// What a row was counted in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Place {
+    /// The time of `-I`, in nanoseconds.
+    interval: Option<u64>,
+    cgroup: Option<String>,
+    cpu: Option<u32>,
+    scope: Option<String>,
+}
+
+enum Line {
+    /// With the number of CPUs in the place's scope.
+    Row(Place, Option<u32>, Count),
+    /// The table's `seconds time elapsed`.
+    Elapsed(f64),
+    /// The table's title, which starts another run.
+    Title,
+    /// A comment, a hint, or a metric that perf derived from the counts.
+    NoCount,
+}
+
+/// Gathers rows into readings.
+#[derive(Default)]
+pub struct Parser {
+    /// Found for each line, unless it is given.
+    separator: Option<&'static str>,
+    number: usize,
+    /// The readings of the intervals that are over.
+    earlier: Vec<Reading>,
+    current: Vec<Reading>,
+    /// Each place's latest reading in `current`, and the events that it has.
+    latest: HashMap<Place, (usize, HashSet<String>)>,
+    rows: usize,
+    interval: Option<u64>,
+    interval_start: u64,
+}
+
+/// Reads a whole file.
+pub fn read(mut input: impl BufRead) -> Result<Vec<Reading>> {
+    let (mut parser, mut line) = (Parser::default(), Vec::new());
+    while input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        let number = parser.number + 1;
+        ensure!(!line.contains(&0), "line {number} is binary or UTF-16; save the text as UTF-8");
+        ensure!(line.len() < LONGEST_LINE as usize, "line {number} is over the limit of 64 KiB");
+        let text = str::from_utf8(&line).with_context(|| format!("line {number} is not UTF-8"))?;
+        text.trim_end_matches(['\r', '\n']).split('\r').try_for_each(|text| parser.line(text))?;
+        line.clear();
+    }
+    let readings = parser.take();
+    ensure!(!readings.is_empty(), "it holds no counts; perf stat prints them to stderr, or to -o");
+    Ok(readings)
+}
+
+impl Parser {
+    pub fn with_separator(separator: &'static str) -> Self {
+        Self { separator: Some(separator), ..Self::default() }
+    }
+
+    pub fn line(&mut self, text: &str) -> Result<()> {
+        self.number += 1;
+        let text = text.trim_start_matches('\u{feff}');
+        let quoted =
+            || format!("line {}: `{}`", self.number, String::from_iter(text.chars().take(200)));
+        match self.classify(text).with_context(quoted)? {
+            Line::Row(place, scope_cpus, count) => self.add(place, scope_cpus, count),
+            Line::Elapsed(seconds) => {
+                for reading in &mut self.current {
+                    reading.duration.get_or_insert(seconds);
+                }
+                self.close();
+            }
+            Line::Title => self.close(),
+            Line::NoCount => {}
+        }
+        Ok(())
+    }
+
+    /// How many rows the current interval has so far.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Hands over the intervals that a later one has followed.
+    pub fn take_earlier(&mut self) -> Vec<Reading> {
+        std::mem::take(&mut self.earlier)
+    }
+
+    /// Hands over everything.
+    pub fn take(&mut self) -> Vec<Reading> {
+        self.close();
+        self.take_earlier()
+    }
+
+    fn classify(&self, text: &str) -> Result<Line> {
+        // As one word, these survive splitting at spaces.
+        let text = text.replace("<not counted>", fields::NOT_COUNTED);
+        let text = text.replace("<not supported>", fields::NOT_SUPPORTED);
+        if let Some(line) = table::remark(text.trim()) {
+            return Ok(line);
+        }
+        if let Some(line) = json::parse(text.trim()) {
+            return Ok(line);
+        }
+        let separators = self.separator.map_or_else(|| separated::separators(&text), |it| vec![it]);
+        for separator in separators {
+            if let Some(line) = separated::parse(&text, separator)? {
+                return Ok(line);
+            }
+        }
+        table::parse(&text).context(
+            "this is not a row of counts from perf stat; leave out --metric-only, and keep other \
+             output apart with `perf stat -o FILE`",
+        )
+    }
+
+    fn add(&mut self, place: Place, scope_cpus: Option<u32>, count: Count) {
+        if place.interval != self.interval {
+            self.close();
+            // A time that goes back belongs to another run.
+            self.interval_start =
+                self.interval.filter(|&it| Some(it) < place.interval).unwrap_or(0);
+            self.interval = place.interval;
+        }
+        self.rows += 1;
+        let key = count.key();
+        if let Some((index, keys)) = self.latest.get_mut(&place)
+            && keys.insert(key.clone())
+        {
+            return self.current[*index].counts.push(count);
+        }
+        self.latest.insert(place.clone(), (self.current.len(), HashSet::from([key])));
+        let Place { interval, cgroup, cpu, scope } = place;
+        self.current.push(Reading {
+            interval: interval.map(|end| end as f64 / 1e9),
+            duration: interval.map(|end| (end - self.interval_start) as f64 / 1e9),
+            cgroup,
+            cpu,
+            scope,
+            scope_cpus,
+            counts: vec![count],
+            ..Reading::default()
+        });
+    }
+
+    fn close(&mut self) {
+        self.earlier.append(&mut self.current);
+        self.latest.clear();
+        self.rows = 0;
+    }
+}
