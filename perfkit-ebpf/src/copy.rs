@@ -18,10 +18,10 @@ const OTHER_PAGES: u32 = 32;
 /// The pages of a stack that is only reached through a frame pointer.
 const LINKED_PAGES: u32 = 8;
 const MAX_LINKS: u32 = 128;
-/// Each page takes this long to earn, which holds copying to a few percent of a CPU.
-const NANOSECONDS_A_PAGE: u64 = 20_000;
+/// Each page that is read takes this long to earn, which holds copying to a tenth of a CPU.
+const NANOSECONDS_A_PAGE: u64 = 10_000;
 /// How much may be earned in advance.
-const BURST_NANOSECONDS: u64 = 400_000_000;
+const BURST_NANOSECONDS: u64 = 1_000_000_000;
 
 pub struct Copier {
     /// The time by which all pages so far will have been earned.
@@ -39,9 +39,7 @@ impl Copier {
         let header = &state.sample.header;
         self.paid_until = self.paid_until.max(header.time);
         let too_fast = self.paid_until - header.time > BURST_NANOSECONDS;
-        // The last quarter of the buffer is kept for finished samples.
-        let over_limit = (too_fast && config!(always_copy) == 0)
-            || kernel::unread_bytes() > config!(ring_bytes) / 4 * 3;
+        let over_limit = (too_fast && config!(always_copy) == 0) || is_crowded();
         state.over_limit = over_limit.into();
         if over_limit {
             return;
@@ -75,6 +73,7 @@ impl Copier {
             self.pages_left = OTHER_PAGES + 1;
             self.send_pages();
         }
+        state.over_limit = is_crowded().into();
     }
 
     /// Where a chain of frame pointers leaves the pages just sent, as Go's does between a system
@@ -108,7 +107,7 @@ impl Copier {
     fn send_pages(&mut self) {
         self.address &= !(PAGE - 1);
         repeat(MAX_PAGES_SCANNED, |_| {
-            if self.address >= self.end || self.pages_left == 0 {
+            if self.address >= self.end || self.pages_left == 0 || is_crowded() {
                 return false;
             }
             self.page.address = self.address;
@@ -117,13 +116,19 @@ impl Copier {
                 && kernel::send(&self.page, size_of::<Page>(), false)
             {
                 self.pages_left -= 1;
-                self.paid_until += NANOSECONDS_A_PAGE;
             }
+            self.paid_until += NANOSECONDS_A_PAGE;
             self.address = self.address.wrapping_add(PAGE);
             true
         });
         self.pages_left = 0;
     }
+}
+
+/// The last eighth of the buffer is kept for finished samples.
+#[inline(always)]
+fn is_crowded() -> bool {
+    kernel::unread_bytes() > config!(ring_bytes) / 8 * 7
 }
 
 #[inline(always)]

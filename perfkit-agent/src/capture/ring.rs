@@ -2,7 +2,7 @@
 
 use aya::maps::{MapData, RingBuf};
 use bytemuck::{Pod, pod_read_unaligned};
-use bytes::BytesMut;
+use bytes::Bytes;
 use perfkit_common::frame::Frame;
 use perfkit_common::message::{Header, PAGE_BYTES, Sample, StackHead, Unfinished, kind};
 
@@ -15,17 +15,15 @@ pub struct StackCopy {
     time: u64,
     /// Those that it did find, leaf first.
     pub frames: Vec<Frame>,
-    /// Of each page in `bytes`.
-    addresses: Vec<u64>,
-    bytes: BytesMut,
+    /// By address.
+    pages: Map<u64, Bytes>,
 }
 
 impl StackCopy {
     pub fn word(&self, address: u64) -> Option<u64> {
         let within = address as usize % PAGE_BYTES;
-        let page = self.addresses.iter().position(|&page| page == address - within as u64)?;
-        let bytes = self.bytes[page * PAGE_BYTES..][within..PAGE_BYTES].first_chunk()?;
-        Some(u64::from_ne_bytes(*bytes))
+        let page = self.pages.get(&(address - within as u64))?;
+        Some(u64::from_ne_bytes(*page[within..].first_chunk()?))
     }
 }
 
@@ -70,8 +68,7 @@ impl Ring {
                     }
                     if header.kind == kind::PAGE {
                         let (address, page) = split(body);
-                        copy.addresses.push(address);
-                        copy.bytes.extend_from_slice(page);
+                        copy.pages.insert(address, Bytes::copy_from_slice(page));
                     } else if header.kind == kind::PARTIAL_STACK {
                         copy.frames = frames(split::<StackHead>(&bytes).1).collect();
                     } else {

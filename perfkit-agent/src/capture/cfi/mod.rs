@@ -83,12 +83,15 @@ impl Compiler {
             go_x86_64::paint(binary, &mut canvas);
         }
         let mut rows: Vec<Row> = Vec::new();
-        for (start, &rule) in self.rules.iter().enumerate() {
+        let mut start = 0;
+        for run in self.rules.chunk_by(|a, b| a == b) {
+            let rule = run[0];
             let replaced = self.frame_pointers_only && rule != Rule::OUTERMOST;
             let rule = if replaced { Rule::FRAME_POINTER } else { rule };
             if rows.last().is_none_or(|last| last.1 != rule) {
                 rows.push((start as u16, rule));
             }
+            start += run.len();
         }
         rows
     }
@@ -157,7 +160,8 @@ impl Canvas<'_> {
             }
         }
         // What a damaged entry leaves out is not for guessing.
-        self.paint(function, Rule::UNSUPPORTED);
+        let described = rows.last().map_or(function.start, |row| row.0.end);
+        self.paint(described..function.end, Rule::UNSUPPORTED);
         rows.into_iter().for_each(|(range, rule)| self.paint(range, rule));
     }
 }
