@@ -103,7 +103,11 @@ fn with_perfkit(setting: &Setting) -> Result<Recording> {
 fn with_perf(setting: &Setting) -> Result<String> {
     // perf needs its cache of binaries to unwind the vDSO.
     let cache = format!("--buildid-dir {}", setting.scratch.join("cache").display());
-    launch(setting, "perf".as_ref(), &format!("{cache} {RECORD} --call-graph dwarf --"))?;
+    launch(
+        setting,
+        "perf".as_ref(),
+        &format!("{cache} {RECORD} --call-graph dwarf -o perf.data --"),
+    )?;
     let script = format!("{cache} script -i perf.data --no-inline --no-demangle --max-stack 512");
     tools::output(&mut setting.command("perf", &script))
 }
