@@ -102,7 +102,12 @@ impl Capture {
     /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
     pub fn open(sampler: Sampler, scope: &Scope, options: &Options) -> Result<Self> {
         let always_copy = options.call_graph == CallGraph::Dwarf;
-        let bytes_a_cpu = if always_copy { 8 << 20 } else { 2 << 20 };
+        // Copies of stacks take most of the room, and come as fast as samples do.
+        let bytes_a_cpu = match sampler.rate {
+            _ if always_copy => 8 << 20,
+            Rate::Frequency(..250) => 2 << 20,
+            _ => 4 << 20,
+        };
         let ring_bytes = (sampler.events.len() * bytes_a_cpu).next_power_of_two();
         let ring_bytes = ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu);
         let config = Config {
