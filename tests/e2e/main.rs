@@ -18,6 +18,8 @@ mod outputs;
 mod peers;
 mod refusals;
 mod schedule;
+mod stat_perf;
+mod stat_text;
 mod subcommands;
 mod targets;
 mod unwinding;

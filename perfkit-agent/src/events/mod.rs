@@ -16,6 +16,7 @@ mod tasks;
 
 pub use cgroup::Cgroup;
 pub use cpus::{online_cpus, parse_cpu_list};
+pub use names::is_generic_event;
 pub use run::{Ending, Run, Schedule, Switch};
 pub use sampler::{Rate, Sampler, max_frequency};
 pub use spec::{EventSpec, known_events};

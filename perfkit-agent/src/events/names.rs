@@ -80,6 +80,11 @@ pub fn all() -> Vec<Generic> {
     events
 }
 
+/// Whether perf knows this name on every machine.
+pub fn is_generic_event(name: &str) -> bool {
+    find(name).is_some()
+}
+
 /// The `type` and `config` of a generic event.
 pub fn find(name: &str) -> Option<(u32, u64)> {
     let in_table = |kind, table: Table| {

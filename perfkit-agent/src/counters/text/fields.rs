@@ -25,9 +25,14 @@ pub fn is_event(text: &str) -> bool {
     text.starts_with(char::is_alphanumeric)
         && text.contains(char::is_alphabetic)
         && !text.contains([';', '|', '\t', '"'])
-        && !text.contains("  ")
+        && text.split_once(' ').is_none_or(|(_, pmu)| is_pmu(pmu))
         && (!text.contains(',') || text.contains('/'))
         && !is_unit(text)
+}
+
+/// What `--no-merge` puts after an event's name.
+pub fn is_pmu(text: &str) -> bool {
+    text.starts_with('[') && text.ends_with(']') && !text.contains(' ')
 }
 
 /// A number with a decimal point or a decimal comma, and no grouping.
@@ -59,8 +64,7 @@ fn is_aggregate(text: &str) -> bool {
         id.len() < part.len() && is_digits(id)
     };
     // An id that the machine does not tell is -1.
-    text.starts_with(['S', 'N'])
-        && text.replace("--1", "0").replace("-1-", "0-").split('-').all(is_part)
+    text.starts_with(['S', 'N']) && text.replace("-1-", "0-").split('-').all(is_part)
 }
 
 fn is_thread(text: &str) -> bool {

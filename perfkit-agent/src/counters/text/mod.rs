@@ -6,6 +6,8 @@ mod fields;
 mod json;
 mod separated;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
@@ -14,6 +16,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Count, Reading};
 
+/// What `--interval-clear` prints.
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const LONGEST_LINE: u64 = 64 << 10;
 
 /// What a row was counted in.
@@ -76,7 +80,7 @@ impl Parser {
 
     pub fn line(&mut self, text: &str) -> Result<()> {
         self.number += 1;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = text.trim_start_matches('\u{feff}').trim_start_matches(CLEAR_SCREEN);
         let quoted =
             || format!("line {}: `{}`", self.number, String::from_iter(text.chars().take(200)));
         match self.classify(text).with_context(quoted)? {

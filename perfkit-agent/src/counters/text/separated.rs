@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::Line;
 use super::fields::{self, is_digits, is_event, is_unit, number};
 use crate::counters::Count;
+use crate::events::is_generic_event;
 
 const LOCALE: &str = "the locale's commas inside numbers make this row ambiguous; run perf with \
                       LC_ALL=C, or with -x ';'";
@@ -16,7 +17,7 @@ const LOCALE: &str = "the locale's commas inside numbers make this row ambiguous
 /// What may be this line's separator: the first few runs of punctuation, and their first marks.
 pub fn separators(line: &str) -> Vec<&str> {
     let is_name = |it: char| it.is_alphanumeric() || " .-_/<>".contains(it);
-    let runs = line.split(is_name).filter(|run| !run.is_empty()).take(4);
+    let runs = line.split(is_name).filter(|run| !run.is_empty()).take(12);
     let starts =
         runs.flat_map(|run| run.char_indices().take(4).map(|(at, it)| &run[..at + it.len_utf8()]));
     let mut found = Vec::from_iter(starts);
@@ -40,7 +41,11 @@ pub fn parse(line: &str, separator: &str) -> Result<Option<Line>> {
             if separator == "," && is_digits(whole) && is_digits(fraction) =>
         {
             // In a table, the comma groups thousands.
-            if line.trim().contains("  ") || rest.first().is_some_and(|it| it.contains(' ')) {
+            if rest
+                .iter()
+                .find(|it| !is_digits(it))
+                .is_some_and(|it| it.starts_with(char::is_numeric) && it.contains(' '))
+            {
                 return Ok(None);
             }
             ensure!(matches!(fraction.len(), 2 | 6), LOCALE);
@@ -52,10 +57,12 @@ pub fn parse(line: &str, separator: &str) -> Result<Option<Line>> {
     let Some(value) = value else { return Ok(None) };
     // The unit came to perf before the run time did, so without it few fields can follow.
     let has_unit = |first: &str| {
+        if first.is_empty() || is_unit(first) {
+            return true;
+        }
+        let is_name = || first.contains(['/', '-', ':']) || is_generic_event(first);
         let has_more = rest.len() > 2 && !rest[rest.len() - 1].ends_with('%');
-        first.is_empty()
-            || is_unit(first)
-            || has_more && !first.contains(['/', '-', ':']) && is_event(rest[1])
+        has_more && !is_name() && is_event(rest[1])
     };
     let (unit, rest) = match rest {
         [unit, rest @ ..] if has_unit(unit) => (*unit, rest),
@@ -66,15 +73,14 @@ pub fn parse(line: &str, separator: &str) -> Result<Option<Line>> {
     let closing = rest.iter().skip(1).position(|field| field.contains('/')).filter(|_| is_open);
     let (event, rest) = rest.split_at(closing.map_or(1, |index| index + 2));
     let event = event.join(separator);
-    let is_prose = event.contains(' ') && rest.is_empty();
-    if !is_event(&event) || is_prose {
+    if !is_event(&event) {
         return Ok(None);
     }
     let bare = times(rest, separator);
     let in_cgroup =
         rest.split_first().and_then(|(name, rest)| Some((*name, times(rest, separator)?)));
     let (cgroup, (running, percent)) = match (bare, in_cgroup) {
-        (Some((Some(_), _)), Some((_, (Some(_), _)))) => bail!(LOCALE),
+        (Some((Some(_), _)), Some((name, (Some(_), _)))) if is_digits(name) => bail!(LOCALE),
         (Some(times), _) => ("", times),
         (None, Some(found)) => found,
         (None, None) => return Ok(None),

@@ -68,6 +68,8 @@ pub fn parse(line: &str) -> Option<Line> {
         word.split(['.', ',']).next().is_some_and(|it| it.len() == 3 && is_digits(it))
     };
     let (value, rest) = rest.split_at(1 + rest[1..].iter().take_while(is_group).count());
+    let pmu = rest.iter().copied().find(|word| fields::is_pmu(word));
+    let rest = Vec::from_iter(rest.iter().copied().filter(|&word| Some(word) != pmu));
     let (unit, event, cgroup) = match *rest {
         [event] => ("", event, None),
         [event, "(msec)"] => ("msec", event, None),
@@ -87,7 +89,8 @@ pub fn parse(line: &str) -> Option<Line> {
         _ => return None,
     };
     place.cgroup = cgroup.map(String::from);
-    let (event, unit, value) = (event.to_owned(), unit.to_owned(), grouped(&value.concat())?);
+    let event = pmu.map_or_else(|| event.to_owned(), |pmu| format!("{event} {pmu}"));
+    let (unit, value) = (unit.to_owned(), grouped(&value.concat())?);
     let count = Count { event, unit, value, running: None, percent };
     is_event(&count.event).then_some(Line::Row(place, scope_cpus, count))
 }
