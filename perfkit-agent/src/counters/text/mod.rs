@@ -114,6 +114,8 @@ impl Parser {
     }
 
     fn classify(&self, text: &str) -> Result<Line> {
+        // Web pages put these in place of perf's padding.
+        let text = text.replace('\u{a0}', " ");
         // As one word, these survive splitting at spaces.
         let text = text.replace("<not counted>", fields::NOT_COUNTED);
         let text = text.replace("<not supported>", fields::NOT_SUPPORTED);
@@ -129,6 +131,10 @@ impl Parser {
                 return Ok(line);
             }
         }
+        ensure!(
+            !text.contains('"') || text.starts_with('{'),
+            "perf puts no quotes around fields; give its own output, not a spreadsheet's copy"
+        );
         table::parse(&text).context(
             "this is not a row of counts from perf stat; leave out --metric-only, and keep other \
              output apart with `perf stat -o FILE`",

@@ -75,6 +75,7 @@ pub fn parse(line: &str) -> Option<Line> {
         [event, "(msec)"] => ("msec", event, None),
         [event, "(msec)", cgroup] => ("msec", event, Some(cgroup)),
         [unit, event] if is_unit(unit) => (unit, event, None),
+        [unit, event, cgroup] if is_unit(unit) => (unit, event, Some(cgroup)),
         // Without perf's padding, these would be any sentence that starts with a number.
         _ if !row.trim().contains("  ") && metric.is_none() => return None,
         // A unit follows the value at once, and an event after the empty column of units.
@@ -97,7 +98,7 @@ pub fn parse(line: &str) -> Option<Line> {
 
 /// perf prints no, two or six decimals, so a mark before the last three digits groups thousands.
 fn grouped(text: &str) -> Option<Value> {
-    const MARKS: [char; 6] = ['.', ',', '\'', '’', '\u{a0}', '\u{202f}'];
+    const MARKS: [char; 5] = ['.', ',', '\'', '’', '\u{202f}'];
     let (whole, fraction) = match text.rsplit_once(['.', ',']) {
         Some((whole, fraction)) if is_digits(fraction) && (fraction.len() != 3 || whole == "0") => {
             (whole, fraction)
