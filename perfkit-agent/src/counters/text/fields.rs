@@ -26,7 +26,7 @@ pub fn is_event(text: &str) -> bool {
         && text.contains(char::is_alphabetic)
         && !text.contains([';', '|', '\t', '"'])
         && text.split_once(' ').is_none_or(|(_, pmu)| is_pmu(pmu))
-        && (!text.contains(',') || text.contains('/'))
+        && text.split('/').step_by(2).all(|outside_terms| !outside_terms.contains(','))
         && !is_unit(text)
 }
 

@@ -33,9 +33,11 @@ struct Row {
 
 impl Row {
     fn random(rng: &mut Rng) -> Self {
-        let mut place = Reading::default();
-        place.interval = rng.bool().then(|| rng.u64(1..1 << 42) as f64 / 1e9);
-        place.cgroup = rng.bool().then(|| rng.choice(CGROUPS).unwrap().into());
+        let mut place = Reading {
+            interval: rng.bool().then(|| rng.u64(1..1 << 42) as f64 / 1e9),
+            cgroup: rng.bool().then(|| rng.choice(CGROUPS).unwrap().into()),
+            ..Reading::default()
+        };
         let mut scope_key = "thread";
         match rng.u8(..4) {
             0 => place.cpu = Some(rng.u32(..512)),
@@ -183,8 +185,17 @@ fn damaged_lines_never_panic_and_are_named() {
 
 #[test]
 fn other_text_is_not_taken_for_a_count() {
-    for line in ["garbage", "12 files copied", "1,2", "5", "0.81,3.2,", "1,,", "{}", "1,,cs,a,b,c"]
-    {
+    for line in [
+        "garbage",
+        "12 files copied",
+        "1,2",
+        "5",
+        "0.81,3.2,",
+        "1,,",
+        "{}",
+        "1,,cs,a,b,c",
+        "1\tx,cs,a/b",
+    ] {
         assert!(read(format!("1,cycles\n{line}").as_bytes()).is_err(), "{line}");
     }
 }
