@@ -9,6 +9,7 @@ mod events;
 mod formats;
 mod net;
 mod profile;
+mod programs;
 mod render;
 mod symbols;
 mod sys;

@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 pub mod config;
+pub mod count;
 pub mod frame;
 pub mod maps;
 pub mod message;

@@ -5,11 +5,10 @@ use aya_ebpf::programs::RawTracePointContext;
 use perfkit_common::config::filter;
 use perfkit_common::maps::follow::{AFTER_EXEC, LAUNCHER, PROCESS, THREAD};
 
-use crate::kernel::{self, Lookup, config, field, read, repeat};
+use crate::cgroup;
+use crate::kernel::{self, Lookup, config, field, read};
 use crate::maps::{CGROUPS, FOLLOWED};
 use crate::task::{self, Ids};
-
-const MAX_CGROUP_DEPTH: u32 = 256;
 
 #[inline(always)]
 fn flags(id: u32) -> u8 {
@@ -41,20 +40,9 @@ pub fn is_target(ids: Option<Ids>) -> bool {
 #[inline(always)]
 fn in_target_cgroup() -> bool {
     let set: u64 = read(field!(kernel::current_task(), task_cgroups));
-    let mut cgroup: u64 = if config!(filter) == filter::CGROUPS_V1 {
-        read(field!(read::<u64>(field!(set, css_set_perf_event)), css_cgroup))
-    } else {
-        read(field!(set, css_set_unified))
-    };
-    repeat(MAX_CGROUP_DEPTH, |_| {
-        let id: u64 = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));
-        if CGROUPS.find(&id).is_some() {
-            return false;
-        }
-        cgroup = read(field!(cgroup, cgroup_parent));
-        cgroup != 0
-    });
-    cgroup != 0
+    cgroup::any_ancestor(set, config!(filter) == filter::CGROUPS_V1, |id| {
+        CGROUPS.find(&id).is_some()
+    })
 }
 
 /// Every new task gets its flags here, whoever forked it. That clears what an earlier owner of its

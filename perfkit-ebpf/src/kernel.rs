@@ -6,10 +6,11 @@ use core::ptr::{from_mut, from_ref};
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::config::{Config, Layout};
+use perfkit_common::count::{CountConfig, Total};
 
 use crate::maps::RING;
 
@@ -23,12 +24,15 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {}
 }
 
-// SAFETY: both hold only integers.
+// SAFETY: it holds only integers.
 #[unsafe(no_mangle)]
 pub static CONFIG: Config = unsafe { core::mem::zeroed() };
 // SAFETY: as above.
 #[unsafe(no_mangle)]
 pub static LAYOUT: Layout = unsafe { core::mem::zeroed() };
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+pub static COUNT_CONFIG: CountConfig = unsafe { core::mem::zeroed() };
 
 /// Reads a value that changes where the compiler cannot see it.
 #[inline(always)]
@@ -143,6 +147,23 @@ pub fn kernel_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Cop
     let bytes =
         unsafe { helper::bpf_get_stack(context, frames.as_mut_ptr().cast(), N as u32 * 8, 0) };
     bytes.max(0) as u32 / 8
+}
+
+/// The count of an event of this CPU, or `None` if there is none at `index`.
+#[inline(always)]
+pub fn read_event(events: &mut PerfEventArray, index: u32) -> Option<Total> {
+    let mut words = [0u64; 3];
+    // SAFETY: the helper writes exactly `words`, which has the layout of `bpf_perf_event_value`.
+    let status = unsafe {
+        helper::bpf_perf_event_read_value(
+            from_mut(events).cast(),
+            index.into(),
+            words.as_mut_ptr().cast(),
+            size_of_val(&words) as u32,
+        )
+    };
+    let [value, enabled, running] = words;
+    (status == 0).then_some(Total { value, running, waiting: enabled.wrapping_sub(running) })
 }
 
 /// Lookups in a map. Values are plain integers, and each map says who may write them when.

@@ -1,4 +1,4 @@
-//! perfkit's kernel programs: one that takes a sample, and two that keep the set of followed tasks.
+//! perfkit's kernel programs: they take samples, keep the set of followed tasks, and count by cgroup.
 //!
 //! A program's working state lives in a per-CPU map rather than on its stack. The verifier does not
 //! track values in maps, so it checks each loop body once and never unrolls it.
@@ -6,7 +6,9 @@
 #![cfg_attr(target_arch = "bpf", no_std)]
 #![cfg(target_arch = "bpf")]
 
+mod cgroup;
 mod copy;
+mod count;
 mod deliver;
 mod follow;
 #[allow(unsafe_code)]

@@ -14,7 +14,7 @@ use crate::rules::RuleCache;
 use crate::sample::Scratch;
 
 /// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
-const SHARED: usize = BPF_F_MMAPABLE as usize;
+pub const SHARED: usize = BPF_F_MMAPABLE as usize;
 /// These take memory only for the entries that they hold.
 const GROWING: usize = BPF_F_NO_PREALLOC as usize;
 

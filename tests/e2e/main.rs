@@ -18,6 +18,7 @@ mod outputs;
 mod peers;
 mod refusals;
 mod schedule;
+mod stat;
 mod stat_perf;
 mod stat_text;
 mod subcommands;

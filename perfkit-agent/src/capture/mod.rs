@@ -4,7 +4,6 @@
 //! time to time. Frames are files and offsets until the batch is named.
 
 mod batch;
-mod btf;
 mod cfi;
 mod cgroups;
 mod chains;
@@ -12,12 +11,10 @@ mod collector;
 mod counts;
 mod files;
 mod finish;
-mod layout;
 mod losses;
 mod mappings;
 mod open;
 mod processes;
-mod programs;
 mod ring;
 mod side_band;
 mod tables;
@@ -37,13 +34,12 @@ use tokio::io::unix::AsyncFd;
 pub use batch::{Batch, Tally};
 use collector::{Collector, State};
 use counts::Counts;
-use programs::Programs;
-pub use programs::require_privileges;
 use ring::{Message, Ring};
 use side_band::{Record, SideBand};
 use targets::Targets;
 
 use crate::events::{Rate, Sampler, Scope, Switch, online_cpus};
+use crate::programs::{self, Programs, require_privileges};
 use crate::sys::monotonic_now;
 
 /// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.

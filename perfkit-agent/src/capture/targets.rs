@@ -7,8 +7,8 @@ use aya::maps::{HashMap, MapData};
 use perfkit_common::config::filter;
 use perfkit_common::maps::{MAX_CGROUPS, MAX_PIDS, follow};
 
-use super::programs::Programs;
 use crate::events::{Sampler, Scope, Switch};
+use crate::programs::Programs;
 use crate::sys::bpf::SharedWords;
 
 /// For [`Config::filter`](perfkit_common::config::Config::filter).

@@ -45,6 +45,11 @@ impl Cgroup {
         Ok(found)
     }
 
+    /// False once it is removed, even if another has taken its name.
+    pub fn exists(&self) -> bool {
+        self.path.metadata().is_ok_and(|folder| folder.ino() == self.id)
+    }
+
     fn find(name: &str, roots: &[Root]) -> Result<Self> {
         ensure!(!name.is_empty(), "a cgroup's name is empty; the root cgroup is /");
         let full = name.starts_with('/').then(|| PathBuf::from(name));

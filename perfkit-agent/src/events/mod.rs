@@ -13,6 +13,7 @@ mod sampler;
 mod spec;
 mod target;
 mod tasks;
+mod tracepoint;
 
 pub use cgroup::Cgroup;
 pub use cpus::{online_cpus, parse_cpu_list};

@@ -17,6 +17,16 @@ pub struct Pmu {
     folder: PathBuf,
 }
 
+/// What a PMU says about how to count one of its events.
+#[derive(Clone, Debug, Default)]
+pub struct Counting {
+    /// The only CPUs to count on. Where a package shares a counter, one CPU stands for it.
+    pub cpus: Option<Vec<u32>>,
+    /// What one count is worth, in `unit`.
+    pub scale: Option<f64>,
+    pub unit: Option<String>,
+}
+
 impl Pmu {
     /// The PMUs in `devices`, sorted by name.
     pub fn all(devices: &Path) -> Vec<Pmu> {
@@ -67,6 +77,19 @@ impl Pmu {
             }
         }
         Ok(name)
+    }
+
+    /// How to count the event with these `terms`.
+    pub fn counting(&self, terms: &str) -> Counting {
+        let is_named = |alias: &String| terms.split(',').any(|t| t.eq_ignore_ascii_case(alias));
+        let alias = self.aliases().into_iter().find(is_named);
+        let about = |what| self.read(&format!("events/{}.{what}", alias.as_ref()?)).ok();
+        let cpus = self.read("cpumask").or_else(|_| self.read("cpus"));
+        Counting {
+            cpus: cpus.and_then(|list| super::parse_cpu_list(&list)).ok(),
+            scale: about("scale").and_then(|scale| scale.parse().ok()),
+            unit: about("unit"),
+        }
     }
 
     fn apply(&self, term: &str, value: &str, attr: &mut Attr) -> Result<()> {
@@ -147,7 +170,7 @@ fn config_word<'a>(attr: &'a mut Attr, name: &str) -> Option<&'a mut u64> {
 }
 
 /// The sorted names in a folder; none if it is absent, as `events` and `format` often are.
-fn entries(folder: &Path) -> Vec<String> {
+pub fn entries(folder: &Path) -> Vec<String> {
     let found = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> =
         found.filter_map(|entry| entry.file_name().into_string().ok()).collect();

@@ -75,6 +75,11 @@ impl Sampler {
             "cannot sample {}: it never occurs by itself; try -e cpu-clock",
             event.name
         );
+        ensure!(
+            event.attr.type_ != abi::PERF_TYPE_TRACEPOINT,
+            "cannot sample {0}: tracepoints can only be counted; try `perfkit stat -e {0}`",
+            event.name
+        );
         let counting = event.attr;
         set_sampling(&mut event.attr, rate);
         let mut events = Vec::with_capacity(cpus.len());

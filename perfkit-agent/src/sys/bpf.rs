@@ -1,8 +1,8 @@
-//! The two uses of BPF maps that Aya lacks: sharing an array's memory, and emptying a map in batches.
+//! The uses of BPF maps that Aya lacks: shared memory, batches, and large arrays of perf events.
 
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
 use bytemuck::Pod;
@@ -102,4 +102,26 @@ pub fn take_entries<K: Pod, V: Pod>(
             return Ok(entries);
         }
     }
+}
+
+/// Makes an array for perf events. Aya would allow it only one entry for each CPU.
+pub fn create_event_array(entries: u32) -> io::Result<OwnedFd> {
+    const MAP_CREATE: libc::c_long = 0;
+    // The type, the sizes of key and value, and the number of entries.
+    let attr = [aya::maps::MapType::PerfEventArray as u32, 4, 4, entries];
+    // SAFETY: `attr` has the stated size, and holds no pointer.
+    let status = unsafe { libc::syscall(libc::SYS_bpf, MAP_CREATE, &attr, size_of_val(&attr)) };
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    super::check(status as libc::c_int).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Puts an event into an array of events, or a map into an array of maps.
+pub fn store_descriptor(array: BorrowedFd<'_>, index: u32, fd: BorrowedFd<'_>) -> io::Result<()> {
+    const MAP_UPDATE_ELEM: libc::c_long = 2;
+    let value = fd.as_raw_fd();
+    let attr = [array.as_raw_fd() as u64, &raw const index as u64, &raw const value as u64];
+    // SAFETY: `attr` has the stated size, and the kernel only reads through its pointers.
+    let status =
+        unsafe { libc::syscall(libc::SYS_bpf, MAP_UPDATE_ELEM, &attr, size_of_val(&attr)) };
+    super::check(status as libc::c_int).map(drop)
 }

@@ -14,11 +14,13 @@ pub type Attr = abi::perf_event_attr;
 
 /// Whose activity an event counts.
 #[derive(Clone, Copy, Debug)]
-pub enum Who {
+pub enum Who<'a> {
     /// Whatever runs on the CPU.
     Anyone,
     /// One thread; 0 is the caller.
     Task(u32),
+    /// The tasks of the cgroup with this folder, and of its descendants.
+    Cgroup(BorrowedFd<'a>),
 }
 
 /// An event's count, and the nanoseconds for which it was enabled and really counting.
@@ -35,16 +37,17 @@ pub struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
     /// Opens an event on one CPU or, for a task, on whichever CPU it runs.
-    pub fn open(attr: &Attr, who: Who, cpu: Option<u32>) -> io::Result<Self> {
+    pub fn open(attr: &Attr, who: Who<'_>, cpu: Option<u32>) -> io::Result<Self> {
         let mut attr = *attr;
         attr.size = size_of::<Attr>() as u32;
         attr.read_format =
             (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
-        let pid = match who {
-            Who::Anyone => -1,
-            Who::Task(tid) => tid as i32,
+        let (pid, flags) = match who {
+            Who::Anyone => (-1, 0),
+            Who::Task(tid) => (tid as i32, 0),
+            Who::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
         };
-        let flags = abi::PERF_FLAG_FD_CLOEXEC.into();
+        let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
         let cpu = cpu.map_or(-1, |cpu| cpu as i32);
         // SAFETY: `attr` is a live, writable structure of the size that it states.
         let fd =

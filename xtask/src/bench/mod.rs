@@ -6,6 +6,7 @@
 mod cost;
 mod record;
 mod stacks;
+mod stat;
 mod table;
 
 use std::ffi::{OsStr, OsString};
@@ -17,7 +18,7 @@ use anyhow::{Context, Result};
 use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
 
-const ALL: &[Benchmark] = &[record::BENCHMARK, stacks::BENCHMARK];
+const ALL: &[Benchmark] = &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.
 const PREPARED: &str = "XTASK_BENCH_PERFKIT";

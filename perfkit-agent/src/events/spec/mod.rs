@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use perf_event_open_sys::bindings as abi;
 
-use super::names;
-use super::pmu::{self, Pmu};
+use super::pmu::{self, Counting, Pmu};
+use super::{names, tracepoint};
 use crate::sys::perf_event::{Attr, PerfEvent, Who};
 
 /// The letters that may follow an event's name.
@@ -24,10 +24,11 @@ pub struct EventSpec {
     pub attr: Attr,
     /// Set by `:P`: `precise_ip` may be lowered until the PMU takes it.
     pub most_precise: bool,
+    pub counting: Counting,
 }
 
 impl EventSpec {
-    /// Parses `NAME[:MODIFIERS]`, `rHEX[:MODIFIERS]` or `PMU/TERMS/[MODIFIERS]`.
+    /// Parses `NAME[:MODIFIERS]`, `rHEX[:MODIFIERS]`, `SYSTEM:TRACEPOINT` or `PMU/TERMS/[MODIFIERS]`.
     pub fn parse(text: &str) -> Result<Self> {
         Self::parse_with(text.trim(), Path::new(pmu::DEVICES))
     }
@@ -47,7 +48,12 @@ impl EventSpec {
     }
 
     fn parse_with(text: &str, devices: &Path) -> Result<Self> {
-        let mut event = Self { name: text.to_owned(), attr: Attr::default(), most_precise: false };
+        let mut event = Self {
+            name: text.to_owned(),
+            attr: Attr::default(),
+            most_precise: false,
+            counting: Counting::default(),
+        };
         event.encode(text, devices).with_context(|| format!("cannot use the event '{text}'"))?;
         Ok(event)
     }
@@ -58,7 +64,9 @@ impl EventSpec {
             let (terms, modifiers) =
                 rest.split_once('/').context("the closing / is missing; write PMU/TERMS/")?;
             ensure!(!pmu.contains([',', '{']) && !modifiers.contains(','), several);
-            if let Some(name) = Pmu::find(devices, pmu)?.encode(terms, &mut self.attr)? {
+            let pmu = Pmu::find(devices, pmu)?;
+            self.counting = pmu.counting(terms);
+            if let Some(name) = pmu.encode(terms, &mut self.attr)? {
                 self.name = name;
             }
             return self.modify(modifiers.trim_start_matches(':'));
@@ -70,9 +78,17 @@ impl EventSpec {
         if let Some(encoding) = names::find(name).or_else(raw) {
             (self.attr.type_, self.attr.config) = encoding;
         } else if let Some(pmu) = Pmu::all(devices).into_iter().find(has_alias) {
+            self.counting = pmu.counting(name);
             pmu.encode(name, &mut self.attr)?;
         } else if modifiers.chars().any(|letter| !MODIFIERS.contains(letter)) {
-            bail!("tracepoints and breakpoints are not supported; `perfkit list` shows the events");
+            ensure!(
+                name != "mem",
+                "breakpoints are not supported; `perfkit list` shows the events"
+            );
+            let (point, modifiers) = modifiers.split_once(':').unwrap_or((modifiers, ""));
+            (self.attr.type_, self.attr.config) =
+                (abi::PERF_TYPE_TRACEPOINT, tracepoint::id(name, point)?);
+            return self.modify(modifiers);
         } else {
             let generic = names::all().into_iter().flat_map(|event| {
                 event.aliases.iter().map(|&alias| alias.to_owned()).chain([event.name])

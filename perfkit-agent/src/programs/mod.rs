@@ -1,5 +1,8 @@
 //! Loads the kernel programs. Nothing is pinned, so all of it goes when the process does.
 
+mod btf;
+mod layout;
+
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
@@ -13,7 +16,6 @@ use perfkit_common::config::{Config, filter};
 use perfkit_common::maps::MAX_PIDS;
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::layout;
 use crate::sys::bpf::SharedWords;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/perfkit.x86_64.bpf.o");
@@ -28,6 +30,23 @@ pub struct Programs {
 impl Programs {
     /// Loads `object` for CPUs numbered below `cpus`, and attaches what follows tasks.
     pub fn load(object: &[u8], config: &Config, cpus: u32) -> Result<Self> {
+        let follows_tasks = config.filter == filter::TASKS;
+        let sizes = [
+            ("RING", config.ring_bytes as u32),
+            ("COUNTERS", cpus),
+            ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
+        ];
+        let mut programs = Self::create(object, ("CONFIG", bytes_of(config)), &sizes)?;
+        <&mut PerfEvent>::try_from(programs.program("sample")?)?.load().map_err(refused)?;
+        if follows_tasks {
+            programs.attach("follow_fork", "sched_process_fork")?;
+            programs.attach("follow_exec", "sched_process_exec")?;
+        }
+        Ok(programs)
+    }
+
+    /// Creates the maps of `object`, with the value of one constant and the `sizes` of some maps.
+    pub fn create(object: &[u8], config: (&str, &[u8]), sizes: &[(&str, u32)]) -> Result<Self> {
         require_privileges()?;
         // Aya reads the kernel's BTF too, and takes longer over it.
         let (layout, mut loader) = std::thread::scope(|scope| {
@@ -39,36 +58,29 @@ impl Programs {
         let verbose = log::log_enabled!(log::Level::Debug);
         // At level 0 the verifier removes the logging code.
         let level = if verbose { aya_log::Level::Debug as u8 } else { 0 };
-        let follows_tasks = config.filter == filter::TASKS;
+        for &(name, entries) in sizes {
+            loader.map_max_entries(name, entries);
+        }
         let mut ebpf = loader
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
-            .override_global("CONFIG", bytes_of(config), true)
+            .override_global(config.0, config.1, true)
             .override_global("LAYOUT", bytes_of(&layout), true)
             .override_global(aya_log::LEVEL, &level, false)
-            .map_max_entries("RING", config.ring_bytes as u32)
-            .map_max_entries("COUNTERS", cpus)
-            .map_max_entries("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 })
             .load(object)
             .context("cannot create the kernel's maps; `perfkit doctor` may say why")?;
         let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-        let mut programs = Self { ebpf, logger };
-        <&mut PerfEvent>::try_from(programs.program("sample")?)?.load().map_err(refused)?;
-        if follows_tasks {
-            programs.attach("follow_fork", "sched_process_fork")?;
-            programs.attach("follow_exec", "sched_process_exec")?;
-        }
-        Ok(programs)
+        Ok(Self { ebpf, logger })
     }
 
-    fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
+    pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
         let program: &mut RawTracePoint = self.program(name)?.try_into()?;
         program.load().map_err(refused)?;
         program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
         Ok(())
     }
 
-    fn program(&mut self, name: &str) -> Result<&mut Program> {
+    pub fn program(&mut self, name: &str) -> Result<&mut Program> {
         self.ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))
     }
 
@@ -87,7 +99,7 @@ impl Programs {
         SharedWords::map(array.fd().as_fd(), len).with_context(|| format!("cannot map {name}"))
     }
 
-    fn take(&mut self, name: &str) -> Result<Map> {
+    pub fn take(&mut self, name: &str) -> Result<Map> {
         self.ebpf.take_map(name).with_context(|| format!("the eBPF object has no {name}"))
     }
 
