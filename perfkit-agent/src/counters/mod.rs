@@ -2,12 +2,13 @@
 //!
 //! A back end takes a [`Request`], and hands its [`Reading`]s to a sink one interval at a time.
 
+mod native;
 mod perf;
 mod reading;
 mod request;
 pub mod text;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use crate::events::Ending;
 pub use reading::{Count, Reading, Value};
@@ -29,8 +30,15 @@ pub enum Backend {
 
 /// Counts until the run ends. If that is during the delay, the sink gets nothing.
 pub async fn count(request: &Request, backend: Backend, sink: Sink<'_>) -> Result<Ending> {
-    match backend {
-        Backend::Native => bail!("this build has no native back end; try --backend perf"),
-        Backend::Auto | Backend::Perf => perf::count(request, sink).await,
+    if backend == Backend::Perf {
+        return perf::count(request, sink).await;
+    }
+    match native::Session::open(request) {
+        Ok(session) => native::count(session, request, sink).await,
+        Err(refusal) if backend == Backend::Auto => {
+            log::warn!("{refusal:#}; falling back to `perf stat`");
+            perf::count(request, sink).await.context("the fallback failed too")
+        }
+        Err(refusal) => Err(refusal),
     }
 }

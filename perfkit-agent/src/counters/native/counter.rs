@@ -68,7 +68,8 @@ impl Counter {
         let many = capacity > FEW_CGROUPS;
         start(many).or_else(|first| {
             log::debug!("trying the other way to count cgroups: {first:#}");
-            start(!many).with_context(|| format!("{first:#}; the other way to count cgroups failed too"))
+            start(!many)
+                .with_context(|| format!("{first:#}; the other way to count cgroups failed too"))
         })
     }
 
@@ -82,19 +83,27 @@ impl Counter {
                 Err(_) if !cgroup.exists() => Vec::new(),
                 groups => groups.with_context(|| format!("in the cgroup {}", cgroup.name))?,
             };
-            self.subjects.push(Subject { cgroup: Some(cgroup.clone()), groups, slot, pending: self.zeros() });
+            self.subjects.push(Subject {
+                cgroup: Some(cgroup.clone()),
+                groups,
+                slot,
+                pending: self.zeros(),
+            });
         }
         self.ledger.as_mut().map_or(Ok(()), Ledger::settle)
     }
 
     /// Stops counting the cgroups that `is_done` picks, and drops what was not taken from them.
     pub fn remove_cgroups(&mut self, is_done: impl Fn(&Cgroup) -> bool) -> Result<()> {
-        let done = Vec::from_iter(self.subjects.iter().map(|s| s.cgroup.as_ref().is_some_and(&is_done)));
+        let done =
+            Vec::from_iter(self.subjects.iter().map(|s| s.cgroup.as_ref().is_some_and(&is_done)));
         if !done.contains(&true) {
             return Ok(());
         }
         for (subject, _) in self.subjects.iter().zip(&done).filter(|(_, done)| **done) {
-            if let (Some(ledger), Some(cgroup), Some(slot)) = (&mut self.ledger, &subject.cgroup, subject.slot) {
+            if let (Some(ledger), Some(cgroup), Some(slot)) =
+                (&mut self.ledger, &subject.cgroup, subject.slot)
+            {
                 ledger.remove(cgroup, slot)?;
             }
         }
@@ -157,7 +166,8 @@ impl Counter {
     /// A group for each of `all` on each CPU, in that order.
     fn open(&self, all: &[Who<'_>]) -> Result<Vec<Group>> {
         let places = all.iter().flat_map(|&who| self.cpus.iter().map(move |&cpu| (who, cpu)));
-        let groups: Vec<_> = places.map(|(who, cpu)| Group::open(&self.events, who, cpu)).collect::<Result<_>>()?;
+        let groups: Vec<_> =
+            places.map(|(who, cpu)| Group::open(&self.events, who, cpu)).collect::<Result<_>>()?;
         if self.enabled {
             groups.iter().try_for_each(|group| group.switch(true))?;
         }

@@ -33,7 +33,9 @@ impl Event {
             let attr = &mut event.spec.attr;
             let Err(error) = PerfEvent::open(attr, who, cpu) else { return Ok(event) };
             match error.raw_os_error().unwrap_or(0) {
-                libc::EACCES if follows_tasks && attr.exclude_kernel() | attr.exclude_user() == 0 => {
+                libc::EACCES
+                    if follows_tasks && attr.exclude_kernel() | attr.exclude_user() == 0 =>
+                {
                     attr.set_exclude_kernel(1);
                     attr.set_exclude_hv(1);
                     event.user_only = true;

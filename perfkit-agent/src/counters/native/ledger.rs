@@ -37,14 +37,17 @@ impl Ledger {
     /// Makes room for `capacity` cgroups at a time, all of one hierarchy.
     pub fn open(events: &[Event], cpus: &[u32], capacity: usize, v1: bool) -> Result<Self> {
         ensure!(events.len() <= MAX_EVENTS, "eBPF counts at most {MAX_EVENTS} events");
-        let config = CountConfig { events: events.len() as u32, slots: capacity as u32 + 1, v1: v1.into() };
+        let config =
+            CountConfig { events: events.len() as u32, slots: capacity as u32 + 1, v1: v1.into() };
         let cpu_limit = cpus.iter().max().map_or(0, |last| last + 1);
         let totals = config.total_index(cpu_limit, 0, 0);
         let mut sizes = vec![("SLOTS", config.slots), ("TOTALS", totals)];
         sizes.extend(UNUSED.map(|name| (name, 1)));
-        let mut programs = Programs::create(OBJECT, ("COUNT_CONFIG", bytemuck::bytes_of(&config)), &sizes)?;
+        let mut programs =
+            Programs::create(OBJECT, ("COUNT_CONFIG", bytemuck::bytes_of(&config)), &sizes)?;
 
-        let array = create_event_array(config.event_index(cpu_limit, 0)).context("cannot make an array of events")?;
+        let array = create_event_array(config.event_index(cpu_limit, 0))
+            .context("cannot make an array of events")?;
         let mut groups = Vec::new();
         for &cpu in cpus {
             let group = Group::open(events, Who::Anyone, Some(cpu))?;
@@ -57,8 +60,11 @@ impl Ledger {
         }
         programs.attach("count_switch", "sched_switch")?;
         programs.attach("count_now", "cgroup_attach_task")?;
-        let Map::ArrayOfMaps(holder) = programs.take("EVENTS")? else { bail!("EVENTS is no array of maps") };
-        store_descriptor(holder.fd().as_fd(), 0, array.as_fd()).context("cannot hand the events to eBPF")?;
+        let Map::ArrayOfMaps(holder) = programs.take("EVENTS")? else {
+            bail!("EVENTS is no array of maps")
+        };
+        store_descriptor(holder.fd().as_fd(), 0, array.as_fd())
+            .context("cannot hand the events to eBPF")?;
         Ok(Self {
             groups,
             config,
@@ -73,9 +79,14 @@ impl Ledger {
 
     /// Gives a cgroup a slot. Running tasks are credited to it from the next `settle`.
     pub fn add(&mut self, cgroup: &Cgroup) -> Result<u32> {
-        ensure!(u32::from(cgroup.v1) == self.config.v1, "{} is in another hierarchy than the other cgroups; use only v1 or only v2", cgroup.name);
+        ensure!(
+            u32::from(cgroup.v1) == self.config.v1,
+            "{} is in another hierarchy than the other cgroups; use only v1 or only v2",
+            cgroup.name
+        );
         let most = self.config.slots - 1;
-        let slot = self.free.pop().with_context(|| format!("cannot count more than {most} cgroups"))?;
+        let slot =
+            self.free.pop().with_context(|| format!("cannot count more than {most} cgroups"))?;
         self.slots.insert(cgroup.id, slot, 0)?;
         Ok(slot)
     }
@@ -92,7 +103,8 @@ impl Ledger {
         for group in &self.groups {
             match program.test_run(RawTracePointRunOptions { cpu: group.cpu, args: [0; 12] }) {
                 // The CPU has gone offline, and has nothing to add.
-                Err(ProgramError::SyscallError(call)) if call.io_error.raw_os_error() == Some(libc::ENXIO) => {}
+                Err(ProgramError::SyscallError(call))
+                    if call.io_error.raw_os_error() == Some(libc::ENXIO) => {}
                 outcome => _ = outcome.context("cannot read the counts of a CPU")?,
             }
         }
@@ -103,9 +115,13 @@ impl Ledger {
     pub fn take(&mut self, slot: u32, cpu: u32) -> impl Iterator<Item = Reading> {
         (0..self.config.events).map(move |event| {
             let index = self.config.total_index(cpu, slot, event) as usize;
-            let words: [u64; WORDS] = std::array::from_fn(|word| self.totals[index * WORDS + word].load(Relaxed));
+            let words: [u64; WORDS] =
+                std::array::from_fn(|word| self.totals[index * WORDS + word].load(Relaxed));
             let Total { value, running, waiting } = bytemuck::cast(words);
-            since(Reading { value, enabled: running.wrapping_add(waiting), running }, &mut self.last[index])
+            since(
+                Reading { value, enabled: running.wrapping_add(waiting), running },
+                &mut self.last[index],
+            )
         })
     }
 }

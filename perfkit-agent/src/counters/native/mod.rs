@@ -23,7 +23,8 @@ pub use session::Session;
 pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Result<Ending> {
     let (session, target) = (Arc::new(session), &request.target);
     let (command, to_stderr) = (target.command.as_deref(), request.child_stdout_to_stderr);
-    let mut run = Run::start(request.schedule, command, to_stderr, session.clone())?.until_gone(&target.scope);
+    let mut run = Run::start(request.schedule, command, to_stderr, session.clone())?
+        .until_gone(&target.scope);
     let mut last = None;
     let mut deliver = |start: u64, end: u64| {
         let from = last.replace(end).unwrap_or(start);
@@ -72,10 +73,17 @@ fn take(session: &Session, per_cpu: bool, times: &Reading) -> Result<Vec<Reading
         let together = if per_cpu { 1 } else { counter.cpus.len() };
         for (cpus, parts) in counter.cpus.chunks(together).zip(gain.readings.chunks(together)) {
             let cpu = cpus[0].filter(|_| per_cpu);
-            let counts = counter.events.iter().enumerate().map(|(index, event)| {
-                sum(event, cpu, parts.iter().map(|part| part[index]))
+            let counts = counter
+                .events
+                .iter()
+                .enumerate()
+                .map(|(index, event)| sum(event, cpu, parts.iter().map(|part| part[index])));
+            readings.push(Reading {
+                cgroup: gain.cgroup.clone(),
+                cpu,
+                counts: counts.collect(),
+                ..times.clone()
             });
-            readings.push(Reading { cgroup: gain.cgroup.clone(), cpu, counts: counts.collect(), ..times.clone() });
         }
     }
     Ok(readings)
@@ -99,6 +107,10 @@ fn sum(event: &Event, cpu: Option<u32>, parts: impl Iterator<Item = perf_event::
             _ => Value::Counted(value),
         },
         running: Some(running),
-        percent: Some(if running == enabled { 100.0 } else { 100.0 * running as f64 / enabled as f64 }),
+        percent: Some(if running == enabled {
+            100.0
+        } else {
+            100.0 * running as f64 / enabled as f64
+        }),
     }
 }

@@ -34,7 +34,8 @@ impl Session {
             events.push(Event::probe(spec, is_tasks, &target.cpus)?);
         }
         let anywhere = is_tasks && !request.per_cpu && target.cpus == online_cpus()?;
-        let cpus = if anywhere { vec![None] } else { target.cpus.iter().copied().map(Some).collect() };
+        let cpus =
+            if anywhere { vec![None] } else { target.cpus.iter().copied().map(Some).collect() };
         let mut counter = Counter::new(events, cpus);
         let tasks = |tids: &[u32]| Vec::from_iter(tids.iter().copied().map(Who::Task));
         match &target.scope {
@@ -45,7 +46,9 @@ impl Session {
             Scope::Command => {}
         }
         if counter.events.iter().any(|event| event.supported && event.user_only) {
-            log::warn!("events in the kernel, such as context switches, are left out; run perfkit as root to count them");
+            log::warn!(
+                "events in the kernel, such as context switches, are left out; run perfkit as root to count them"
+            );
         }
         let (counter, enabled_at) = (Mutex::new(counter), watch::Sender::new(None));
         Ok(Self { counter, follows_command, starts_at_exec, enabled_at })
