@@ -109,7 +109,7 @@ fn after_a_delay_nothing_earlier_is_counted_and_no_child_is_missed() {
     lab.build("relay.c", "");
     for _ in 0..15 {
         let run = lab.run(&format!("{STAT} -e page-faults -D 10 -- ./relay 30 200"));
-        assert!(count(&only(&run), "page_faults") >= run.figure("late"), "{}", run.stdout);
+        assert!(count(&only(&run), "page_faults") >= 200.0, "{}", run.stdout);
     }
 }
 

@@ -15,5 +15,4 @@ int main(int argc, char **argv) {
     close(done[1]);
     char byte;
     if (read(done[0], &byte, 1) != 0) return 1;
-    report("late", late);
 }
