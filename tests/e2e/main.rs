@@ -5,6 +5,7 @@
 mod harness;
 
 mod accuracy;
+mod bounds;
 mod command;
 mod containers;
 mod debug_files;

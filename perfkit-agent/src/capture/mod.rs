@@ -44,8 +44,6 @@ use crate::sys::monotonic_now;
 
 /// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.
 const REST: Duration = Duration::from_millis(1);
-/// The bytes that may be moved out of the ring buffer while earlier ones are being handled.
-const MAX_READ_AHEAD: usize = 24 << 20;
 
 /// How user stacks are unwound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -170,6 +168,7 @@ impl Capture {
         let work = async {
             loop {
                 if self.pending.is_empty()
+                    && !self.ring.has_read_ahead()
                     && let Ok(mut ready) = self.wake.readable().await
                 {
                     ready.clear_ready();
@@ -210,18 +209,22 @@ impl Capture {
         self.side_band.drain(|time, record| pending.push((time, Item::Record(record))));
         pending.sort_by_key(|&(time, _)| time);
         let due = pending.partition_point(|&(time, _)| time <= horizon);
-        let later = pending.split_off(due);
-        let mut read_ahead = 0;
-        for (time, item) in std::mem::replace(pending, later) {
-            // Finishing a stack may wait for a disk, and the kernel's buffer must not.
-            if read_ahead < MAX_READ_AHEAD {
-                let keep = |time, message| pending.push((time, Item::Message(message)));
-                read_ahead += self.ring.drain(&mut self.collector.chains, keep);
+        // Finishing a stack may wait for a disk, and the kernel's buffer must not.
+        let is_copy =
+            |(_, item): &(u64, Item)| matches!(item, Item::Message(Message::Unfinished(_)));
+        let may_stall = pending[..due].iter().any(is_copy);
+        let mut handle = || {
+            for (time, item) in pending.drain(..due) {
+                match item {
+                    Item::Record(record) => self.collector.record(time, record),
+                    Item::Message(message) => self.collector.message(time, message),
+                }
             }
-            match item {
-                Item::Record(record) => self.collector.record(time, record),
-                Item::Message(message) => self.collector.message(time, message),
-            }
+        };
+        if may_stall {
+            self.ring.read_ahead_during(handle)
+        } else {
+            handle()
         }
         self.programs.show_messages();
     }

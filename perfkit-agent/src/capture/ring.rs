@@ -1,5 +1,8 @@
 //! Reads the messages of the kernel programs, and puts together those that belong to one sample.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
 use aya::maps::{MapData, RingBuf};
 use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
@@ -8,6 +11,9 @@ use perfkit_common::message::{Header, PAGE_BYTES, Sample, StackHead, Unfinished,
 
 use super::chains::{Chain, Chains};
 use crate::profile::Map;
+
+const READ_AHEAD_EVERY: Duration = Duration::from_millis(2);
+const MAX_READ_AHEAD: usize = 32 << 20;
 
 /// What the kernel saved of a stack that it could not finish.
 #[derive(Default)]
@@ -35,51 +41,94 @@ pub enum Message {
 pub struct Ring {
     pub buffer: RingBuf<MapData>,
     size: usize,
+    /// Messages that have left the buffer and have not been looked at.
+    ahead: Vec<Bytes>,
     /// By CPU.
     copies: Map<u32, StackCopy>,
 }
 
 impl Ring {
     pub fn new(buffer: RingBuf<MapData>, size: usize) -> Self {
-        Self { buffer, size, copies: Map::default() }
+        Self { buffer, size, ahead: Vec::new(), copies: Map::default() }
     }
 
-    /// Reads at least all that is there now, and returns how many bytes that was. Chains are
-    /// stored, and `each` gets the samples.
-    pub fn drain(&mut self, chains: &mut Chains, mut each: impl FnMut(u64, Message)) -> usize {
+    pub fn has_read_ahead(&self) -> bool {
+        !self.ahead.is_empty()
+    }
+
+    /// Keeps the buffer empty, from another thread, for as long as `work` takes.
+    pub fn read_ahead_during(&mut self, work: impl FnOnce()) {
+        let (working, done) = mpsc::channel::<()>();
+        let read_ahead = move || {
+            crate::sys::process::hurry();
+            let mut read = 0;
+            while done.recv_timeout(READ_AHEAD_EVERY) == Err(RecvTimeoutError::Timeout) {
+                while read < MAX_READ_AHEAD
+                    && let Some(bytes) = self.buffer.next()
+                {
+                    read += bytes.len();
+                    self.ahead.push(Bytes::copy_from_slice(&bytes));
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            // Without the thread, the buffer only fills sooner.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, read_ahead);
+            work();
+            drop(working);
+        });
+    }
+
+    /// Reads at least all that is there now. Chains are stored, and `each` gets the samples.
+    pub fn drain(&mut self, chains: &mut Chains, mut each: impl FnMut(u64, Message)) {
+        let mut take = |bytes: &[u8]| {
+            if let Some((time, message)) = assemble(bytes, &mut self.copies, chains) {
+                each(time, message);
+            }
+        };
+        std::mem::take(&mut self.ahead).into_iter().for_each(|bytes| take(&bytes));
         let mut read = 0;
         while read < self.size
             && let Some(bytes) = self.buffer.next()
         {
             read += bytes.len();
-            let (header, body) = split::<Header>(&bytes);
-            match header.kind {
-                kind::SAMPLE => each(header.time, Message::Sample(split(&bytes).0)),
-                kind::CHAIN => {
-                    let (head, rest) = split::<StackHead>(&bytes);
-                    let frames = frames(rest).skip(1).collect();
-                    chains.insert(head.hash, Chain { frames, end: head.end });
-                }
-                _ => {
-                    let copy = self.copies.entry(header.cpu).or_default();
-                    // The rest of an earlier sample found no room, and it was counted as lost.
-                    if copy.time != header.time {
-                        *copy = StackCopy { time: header.time, ..StackCopy::default() };
-                    }
-                    if header.kind == kind::PAGE {
-                        let (address, page) = split(body);
-                        copy.pages.insert(address, Bytes::copy_from_slice(page));
-                    } else if header.kind == kind::PARTIAL_STACK {
-                        copy.frames = frames(split::<StackHead>(&bytes).1).collect();
-                    } else {
-                        let parts = (split(&bytes).0, std::mem::take(copy));
-                        each(header.time, Message::Unfinished(Box::new(parts)));
-                    }
-                }
-            }
+            take(&bytes);
         }
-        read
     }
+}
+
+/// Stores a message, or returns the sample that it completes.
+fn assemble(
+    bytes: &[u8],
+    copies: &mut Map<u32, StackCopy>,
+    chains: &mut Chains,
+) -> Option<(u64, Message)> {
+    let (header, body) = split::<Header>(bytes);
+    if header.kind == kind::SAMPLE {
+        return Some((header.time, Message::Sample(split(bytes).0)));
+    }
+    if header.kind == kind::CHAIN {
+        let (head, rest) = split::<StackHead>(bytes);
+        chains.insert(head.hash, Chain { frames: frames(rest).skip(1).collect(), end: head.end });
+        return None;
+    }
+    let copy = copies.entry(header.cpu).or_default();
+    // The rest of an earlier sample found no room, and it was counted as lost.
+    if copy.time != header.time {
+        *copy = StackCopy { time: header.time, ..StackCopy::default() };
+    }
+    match header.kind {
+        kind::PAGE => {
+            let (address, page) = split(body);
+            copy.pages.insert(address, Bytes::copy_from_slice(page));
+        }
+        kind::PARTIAL_STACK => copy.frames = frames(split::<StackHead>(bytes).1).collect(),
+        _ => {
+            let parts = (split(bytes).0, std::mem::take(copy));
+            return Some((header.time, Message::Unfinished(Box::new(parts))));
+        }
+    }
+    None
 }
 
 fn split<T: Pod>(bytes: &[u8]) -> (T, &[u8]) {
