@@ -3,7 +3,9 @@
 //! Each subcommand is one file with an `Args` and a `run`, which only wires other modules together.
 
 mod completions;
+mod convert;
 mod doctor;
+mod input;
 mod list;
 mod messages;
 mod output;
@@ -41,6 +43,8 @@ struct Cli {
 enum Command {
     /// Sample stacks, and write them to files
     Record(Box<record::Args>),
+    /// Read profiles, and write them in another format
+    Convert(Box<convert::Args>),
     /// Count events, for each cgroup and interval
     Stat(Box<stat::Args>),
     /// Say what this machine and user can and cannot do, and how to fix it
@@ -63,6 +67,7 @@ pub fn main() -> ExitCode {
     crate::sys::process::raise_file_limit();
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
+        Command::Convert(args) => convert::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),

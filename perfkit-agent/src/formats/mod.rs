@@ -1,7 +1,11 @@
 //! Profiles as files. A [`Writer`] takes a recording batch by batch, and [`Outputs`] feeds several.
+//! [`read`] hands any input over in the same way.
 
+mod batches;
 mod file;
 mod folded;
+mod input;
+mod lines;
 mod outputs;
 mod perf_data;
 mod perf_script;
@@ -11,6 +15,7 @@ mod svg;
 mod written;
 
 pub use file::OutputFile;
+pub use input::read;
 pub use outputs::Outputs;
 
 use std::path::Path;

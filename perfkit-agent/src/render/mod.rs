@@ -5,4 +5,4 @@ mod flame;
 mod text;
 
 pub use flame::FlameGraph;
-pub use text::printable;
+pub use text::{printable, shortened};
