@@ -1,5 +1,6 @@
 //! perfkit: a Linux profiler that unwinds and counts stacks in the kernel.
 
+mod analysis;
 mod binary;
 mod capture;
 mod cli;

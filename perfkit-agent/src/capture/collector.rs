@@ -181,6 +181,7 @@ impl Collector {
                 process: name(&key.process),
                 cgroup: profile.text(cgroups.path(key.cgroup, time)),
                 host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
+                ..Thread::default()
             };
             profile.threads.intern(thread)
         })

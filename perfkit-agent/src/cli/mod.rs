@@ -4,12 +4,16 @@
 
 mod completions;
 mod convert;
+mod destination;
+mod diff;
 mod doctor;
+mod filter;
 mod input;
 mod list;
 mod messages;
 mod output;
 mod record;
+mod report;
 mod sampling;
 mod schedule;
 mod stat;
@@ -45,6 +49,10 @@ enum Command {
     Record(Box<record::Args>),
     /// Read profiles, and write them in another format
     Convert(Box<convert::Args>),
+    /// Show where the time went, by CPU, process, stack or function
+    Report(Box<report::Args>),
+    /// Show which functions' shares changed between two profiles
+    Diff(Box<diff::Args>),
     /// Count events, for each cgroup and interval
     Stat(Box<stat::Args>),
     /// Say what this machine and user can and cannot do, and how to fix it
@@ -68,6 +76,8 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Convert(args) => convert::run(*args),
+        Command::Report(args) => report::run(*args),
+        Command::Diff(args) => diff::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),

@@ -1,8 +1,8 @@
 //! Copying from one profile into another, and adding batches up.
 
 use super::{
-    Event, EventId, Frame, FrameId, Loss, Map, Module, ModuleId, Profile, Sample, StackId, State,
-    TextId, Thread, ThreadId,
+    Change, Event, EventId, Frame, FrameId, Loss, Map, Module, ModuleId, Profile, Sample, StackId,
+    State, TextId, Thread, ThreadId,
 };
 
 /// Translates the ids of one profile into those of another, copying each value once.
@@ -80,6 +80,8 @@ impl<'a> Importer<'a> {
                 cgroup: self.text(thread.cgroup),
                 process: self.text(thread.process),
                 name: self.text(thread.name),
+                task: self.text(thread.task),
+                labels: self.text(thread.labels),
                 ..thread
             };
             self.into.threads.intern(thread)
@@ -98,6 +100,19 @@ impl<'a> Importer<'a> {
             event: self.event(sample.event),
             stack: self.stack(sample.stack),
             ..*sample
+        }
+    }
+
+    /// Adds the other profile's forks, exits and mappings.
+    pub fn changes(&mut self) {
+        for step in &self.from.changes {
+            let mut step = *step;
+            match &mut step.change {
+                Change::Exec { name } => *name = self.text(*name),
+                Change::Map { module, .. } => *module = self.module(*module),
+                Change::Fork { .. } | Change::Exit { .. } => {}
+            }
+            self.into.changes.push(step);
         }
     }
 

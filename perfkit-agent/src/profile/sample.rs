@@ -22,6 +22,10 @@ pub struct Thread {
     pub process: TextId,
     /// The thread's own comm.
     pub name: TextId,
+    /// The job that the process belongs to: see `--task`.
+    pub task: TextId,
+    /// The user's `K=V` labels, as a JSON object of strings in the order of its keys, or empty.
+    pub labels: TextId,
 }
 
 /// What triggered a sample.
@@ -47,6 +51,20 @@ impl Event {
 pub enum State {
     #[default]
     Running,
+    /// Preempted, or woken and waiting for a CPU.
+    Runnable,
+    Sleeping,
+    Uninterruptible,
+}
+
+impl State {
+    /// In the order of their numbers in files.
+    pub const ALL: [Self; 4] =
+        [Self::Running, Self::Runnable, Self::Sleeping, Self::Uninterruptible];
+
+    pub fn name(self) -> &'static str {
+        ["running", "runnable", "sleeping", "uninterruptible"][self as usize]
+    }
 }
 
 /// One or more samples of the same stack.

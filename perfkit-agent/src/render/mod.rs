@@ -2,7 +2,8 @@
 
 pub mod counts;
 mod flame;
+pub mod report;
 mod text;
 
-pub use flame::FlameGraph;
+pub use flame::{DiffGraph, FlameGraph};
 pub use text::{printable, shortened};

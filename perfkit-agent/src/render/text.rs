@@ -39,6 +39,11 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A number with its noun, such as `1,200 samples`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 /// Displays as the text of an XML element.
 pub struct Xml<'a>(pub &'a str);
 

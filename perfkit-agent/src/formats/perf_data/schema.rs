@@ -81,6 +81,10 @@ pub struct Thread {
     pub process: u32,
     #[prost(uint32, tag = "6")]
     pub name: u32,
+    #[prost(uint32, tag = "7")]
+    pub task: u32,
+    #[prost(uint32, tag = "8")]
+    pub labels: u32,
 }
 
 #[derive(Message)]

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::record::{HEADER_EVENT_TYPE, Records};
 use super::schema::{Detail, Event, Frame, Loss, Module, Stack, Thread, Update};
-use crate::profile::{self, FrameKind, Importer, Profile, State, Table};
+use crate::profile::{self, FrameKind, Importer, Profile, Table};
 
 pub const MAGIC: &[u8; 8] = b"perfkit\0";
 /// Raised only for a change that older readers would get wrong. New fields need none.
@@ -45,9 +45,7 @@ impl Tables {
             let sample = importer.sample(sample);
             let detail = self.details.intern(Detail {
                 event: sample.event.0,
-                state: match sample.state {
-                    State::Running => 0,
-                },
+                state: sample.state as u32,
                 count: sample.count,
                 no_time: sample.time.is_none(),
                 no_period: sample.period == 0,
@@ -105,6 +103,8 @@ impl Tables {
                 tid: thread.tid.map(|tid| tid.0),
                 process: thread.process.0,
                 name: thread.name.0,
+                task: thread.task.0,
+                labels: thread.labels.0,
             }),
             events: since(&all.events, events, |event| Event {
                 name: event.name.0,

@@ -1,10 +1,13 @@
 //! Flame graphs. `tree` places the frames, `svg` draws them, and this file says what they mean.
 
 mod colour;
+mod diff;
 mod svg;
 #[cfg(test)]
 mod tests;
 mod tree;
+
+pub use diff::DiffGraph;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -13,7 +16,7 @@ use colour::Colour;
 use svg::{Painted, Picture};
 use tree::{Block, Kind, Layout, Tree, Weights};
 
-use super::text::grouped;
+use super::text::{counted, grouped};
 use crate::profile::{Event, Profile, Sample};
 
 const LEGEND: [(Kind, &str); 6] = [
@@ -107,8 +110,4 @@ impl FlameGraph {
         let (lost, reasons) = (counted(lost, "sample"), Vec::from_iter(reasons).join(", "));
         Some(format!("{lost} lost ({percent:.2}% of those due): {reasons}"))
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

@@ -76,7 +76,7 @@ fn apply(update: Update, batch: &mut Profile) {
     for it in update.threads {
         let [host, cgroup, process, name] = [it.host, it.cgroup, it.process, it.name].map(TextId);
         let (pid, tid) = (it.pid.map(Pid), it.tid.map(Tid));
-        batch.threads.intern(Thread { host, cgroup, pid, tid, process, name });
+        batch.threads.intern(Thread { host, cgroup, pid, tid, process, name, ..Thread::default() });
     }
     for it in update.events {
         let code = it.kind.map(|kind| (kind, it.config));

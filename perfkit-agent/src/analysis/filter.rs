@@ -1,0 +1,101 @@
+//! Which samples the user asked for, their times aside.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use regex::Regex;
+
+use super::{Bound, Idle};
+use crate::profile::{Profile, Sample, StackId, State, TextId, Thread};
+
+/// A sample must pass every part. An empty list lets all pass.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub from: Option<Bound>,
+    pub to: Option<Bound>,
+    pub events: Vec<String>,
+    pub cpus: Vec<u32>,
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+    pub comms: Vec<String>,
+    /// Each with a leading `/`.
+    pub cgroups: Vec<String>,
+    pub hosts: Vec<String>,
+    /// Each key must have one of the values given for it.
+    pub labels: Vec<(String, String)>,
+    pub states: Vec<State>,
+    pub drop_idle: bool,
+    pub focus: Option<Regex>,
+    pub ignore: Option<Regex>,
+}
+
+fn allows<T>(list: &[T], test: impl Fn(&T) -> bool) -> bool {
+    list.is_empty() || list.iter().any(test)
+}
+
+impl Filter {
+    /// Whether the window depends on the time of the first sample.
+    pub fn has_offsets(&self) -> bool {
+        [self.from, self.to].iter().any(|bound| matches!(bound, Some(Bound::Offset(_))))
+    }
+
+    /// A test for the samples of one batch, which matches each thread, frame and stack once.
+    pub fn matcher<'a>(&'a self, batch: &'a Profile) -> impl FnMut(&Sample) -> bool + 'a {
+        let events = batch.events.iter().map(|(_, it)| self.keeps_event(&batch.texts[it.name]));
+        let events: Vec<_> = events.collect();
+        let threads = Vec::from_iter(batch.threads.iter().map(|it| self.keeps_thread(batch, it.1)));
+        let mut idle = Idle::new(batch);
+        let mut focus = self.focus.as_ref().map(|pattern| stack_matcher(pattern, batch));
+        let mut ignore = self.ignore.as_ref().map(|pattern| stack_matcher(pattern, batch));
+        move |sample| {
+            events[usize::from(sample.event)]
+                && threads[usize::from(sample.thread)]
+                && allows(&self.cpus, |&cpu| sample.cpu == Some(cpu))
+                && allows(&self.states, |&state| sample.state == state)
+                && !(self.drop_idle && idle.holds(sample))
+                && focus.as_mut().is_none_or(|matches| matches(sample.stack))
+                && !ignore.as_mut().is_some_and(|matches| matches(sample.stack))
+        }
+    }
+
+    /// `cycles` also stands for `cycles:u` and `cpu_core/cycles/P`.
+    pub fn keeps_event(&self, name: &str) -> bool {
+        allows(&self.events, |wanted| {
+            let rest = name.strip_prefix(wanted.as_str());
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+                || name.split(['/', ',']).nth(1) == Some(wanted)
+        })
+    }
+
+    fn keeps_thread(&self, batch: &Profile, thread: &Thread) -> bool {
+        let text = |id: TextId| &*batch.texts[id];
+        let tid = thread.tid.map(|tid| tid.0);
+        // `perf script` prints only one number unless it is asked for both.
+        let pid = thread.pid.map(|pid| pid.0).or(tid);
+        allows(&self.pids, |&it| pid == Some(it))
+            && allows(&self.tids, |&it| tid.or(pid) == Some(it))
+            && allows(&self.comms, |it| it == text(thread.name))
+            && allows(&self.hosts, |it| it == text(thread.host))
+            && allows(&self.cgroups, |it| Path::new(text(thread.cgroup)).starts_with(it))
+            && (self.labels.is_empty() || self.keeps_labels(text(thread.labels)))
+    }
+
+    fn keeps_labels(&self, labels: &str) -> bool {
+        let labels: BTreeMap<String, String> = serde_json::from_str(labels).unwrap_or_default();
+        self.labels.iter().all(|(key, _)| {
+            labels.get(key).is_some_and(|value| self.labels.contains(&(key.clone(), value.clone())))
+        })
+    }
+}
+
+fn stack_matcher<'a>(pattern: &'a Regex, batch: &'a Profile) -> impl FnMut(StackId) -> bool + 'a {
+    let (mut stacks, mut frames) = (vec![None; batch.stacks.len()], vec![None; batch.frames.len()]);
+    move |stack| {
+        *stacks[usize::from(stack)].get_or_insert_with(|| {
+            batch.stacks[stack].iter().any(|&frame| {
+                let known = &mut frames[usize::from(frame)];
+                *known.get_or_insert_with(|| pattern.is_match(&batch.frame_name(frame)))
+            })
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Which samples caught a CPU with nothing to do.
+
+use crate::profile::{Profile, Sample, StackId};
+
+/// The functions in which kernels halt or poll.
+const LEAVES: [&str; 21] = [
+    "native_safe_halt",
+    "pv_native_safe_halt",
+    "native_halt",
+    "arch_safe_halt",
+    "default_idle",
+    "arch_cpu_idle",
+    "cpu_idle",
+    "cpu_idle_poll",
+    "cpu_do_idle",
+    "poll_idle",
+    "mwait_idle",
+    "mwait_idle_with_hints",
+    "intel_idle",
+    "intel_idle_irq",
+    "intel_idle_ibrs",
+    "intel_idle_xstate",
+    "acpi_idle_do_entry",
+    "acpi_safe_halt",
+    "acpi_processor_ffh_cstate_enter",
+    "xen_safe_halt",
+    "xen_hypercall_sched_op",
+];
+
+/// How the names of the ways into an interrupt or a softirq begin.
+const INTERRUPTS: [&str; 19] = [
+    "asm_sysvec_",
+    "sysvec_",
+    "__sysvec_",
+    "do_IRQ",
+    "handle_irq",
+    "irq_enter",
+    "irq_exit",
+    "__irq_exit",
+    "do_softirq",
+    "__do_softirq",
+    "handle_softirqs",
+    "__softirqentry",
+    "call_softirq",
+    "ret_from_intr",
+    "gic_handle_irq",
+    "el1_irq",
+    "el1h_64_irq",
+    "xen_evtchn_do_upcall",
+    "asm_exc_nmi",
+];
+
+#[derive(Clone, Copy)]
+enum Activity {
+    Halted,
+    Interrupt,
+    Other,
+}
+
+/// Judges the samples of one profile, looking at each stack once.
+pub struct Idle<'a> {
+    profile: &'a Profile,
+    stacks: Vec<Option<Activity>>,
+}
+
+impl<'a> Idle<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { profile, stacks: vec![None; profile.stacks.len()] }
+    }
+
+    pub fn holds(&mut self, sample: &Sample) -> bool {
+        let profile = self.profile;
+        let known = &mut self.stacks[usize::from(sample.stack)];
+        match known.get_or_insert_with(|| activity(profile, sample.stack)) {
+            Activity::Halted => true,
+            Activity::Interrupt => false,
+            Activity::Other => {
+                let thread = &profile.threads[sample.thread];
+                match thread.pid.map(|pid| pid.0).or(thread.tid.map(|tid| tid.0)) {
+                    Some(id) => id == 0,
+                    None => &*profile.texts[thread.name] == "swapper",
+                }
+            }
+        }
+    }
+}
+
+fn activity(profile: &Profile, stack: StackId) -> Activity {
+    let frames = profile.stacks[stack].iter().rev().map(|&id| &profile.frames[id]);
+    let mut names = frames.clone().map(|frame| &*profile.texts[frame.function]);
+    // The leaf is the last real function, with whatever was inlined into it.
+    let leaves = frames.take_while(|frame| frame.inlined).count() + 1;
+    let is_interrupt = |name: &str| {
+        name.ends_with("_interrupt") || INTERRUPTS.iter().any(|start| name.starts_with(start))
+    };
+    if names.clone().take(leaves).any(|name| LEAVES.contains(&name)) {
+        Activity::Halted
+    } else if names.any(is_interrupt) {
+        Activity::Interrupt
+    } else {
+        Activity::Other
+    }
+}

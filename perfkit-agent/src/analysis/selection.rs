@@ -1,0 +1,158 @@
+//! Batches on their way through the filter and the window.
+//!
+//! Weights and the default window come from all the samples, so that no filter changes them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use super::timeline::own_weights;
+use super::{Bound, Filter, Timeline, Window};
+use crate::profile::{Profile, TextId};
+
+/// The samples of a batch that count.
+pub struct Selected {
+    pub batch: Profile,
+    /// Each sample's whole weight in nanoseconds; 0 unless weights or a window were asked for.
+    pub weights: Vec<u64>,
+    /// What `--from` and `--to` leave.
+    pub limits: Window,
+}
+
+/// What all the input held.
+#[derive(Default)]
+pub struct Outcome {
+    /// Absent if no sample has a time.
+    pub window: Option<Window>,
+    pub has_cpus: bool,
+    /// The samples of each named event.
+    pub events: BTreeMap<String, u64>,
+    /// The lost samples, by reason.
+    pub lost: BTreeMap<String, u64>,
+    pub read: u64,
+    pub kept: u64,
+}
+
+type Sink<'a> = &'a mut dyn FnMut(Selected) -> Result<()>;
+
+pub struct Selection {
+    filter: Filter,
+    weigh: bool,
+    /// The time that offsets count from.
+    first: Option<u64>,
+    /// The samples that wait for the median gap, which only the last one settles.
+    held: Option<Timeline>,
+    limits: Window,
+    outcome: Outcome,
+}
+
+impl Selection {
+    /// Without `first`, offsets count from the earliest sample of the first batch.
+    pub fn new(filter: Filter, weigh: bool, first: Option<u64>) -> Self {
+        let weigh = weigh || filter.from.is_some() || filter.to.is_some();
+        Self { filter, weigh, first, held: None, limits: Window::ALL, outcome: Outcome::default() }
+    }
+
+    pub fn add(&mut self, batch: Profile, sink: Sink<'_>) -> Result<()> {
+        if !self.weigh {
+            let weights = vec![0; batch.samples.len()];
+            return self.pass(batch, weights, sink);
+        }
+        let weights = own_weights(&batch).collect::<Option<_>>();
+        match weights.filter(|_| self.held.is_none()) {
+            Some(weights) => self.pass(batch, weights, sink),
+            None => {
+                self.held.get_or_insert_default().add(&batch);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn finish(mut self, sink: Sink<'_>) -> Result<Outcome> {
+        if let Some(held) = self.held.take() {
+            let weights = held.weights();
+            self.pass(held.profile, weights, sink)?;
+        }
+        let Self { filter, limits, mut outcome, .. } = self;
+        if let Some(window) = &mut outcome.window {
+            window.start = filter.from.map_or(window.start, |_| limits.start);
+            window.end = filter.to.map_or(window.end, |_| limits.end);
+        }
+        let names = Vec::from_iter(outcome.events.keys().map(String::as_str));
+        ensure!(
+            filter.events.is_empty() || names.iter().any(|name| filter.keeps_event(name)),
+            "the input has no samples of {}; its events are: {}",
+            filter.events.join(" or "),
+            if names.is_empty() { "not named".into() } else { names.join(", ") }
+        );
+        ensure!(
+            filter.cpus.is_empty() || outcome.has_cpus,
+            "-C needs CPUs, which this input lacks"
+        );
+        Ok(outcome)
+    }
+
+    fn pass(&mut self, mut batch: Profile, mut weights: Vec<u64>, sink: Sink<'_>) -> Result<()> {
+        self.place_window(&batch)?;
+        let mut samples = std::mem::take(&mut batch.samples);
+        let mut counts = vec![0_u64; batch.events.len()];
+        let (outcome, mut matches, mut kept) = (&mut self.outcome, self.filter.matcher(&batch), 0);
+        for index in 0..samples.len() {
+            let (sample, weight) = (samples[index], weights[index]);
+            let cover = sample.time.map(|time| Window::of(time, weight));
+            if let Some(cover) = cover {
+                outcome.window = Some(outcome.window.map_or(cover, |all| all.union(cover)));
+            }
+            let count = &mut counts[usize::from(sample.event)];
+            *count = count.saturating_add(sample.count);
+            outcome.has_cpus |= sample.cpu.is_some();
+            outcome.read = outcome.read.saturating_add(sample.count);
+            if cover.is_none_or(|cover| self.limits.clip(cover).is_some()) && matches(&sample) {
+                outcome.kept = outcome.kept.saturating_add(sample.count);
+                (samples[kept], weights[kept]) = (sample, weight);
+                kept += 1;
+            }
+        }
+        drop(matches);
+        let tally = |sums: &mut BTreeMap<String, u64>, name: TextId, count| {
+            if count > 0 {
+                let sum = sums.entry(batch.texts[name].to_string()).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        };
+        for ((_, event), count) in
+            batch.events.iter().zip(counts).filter(|it| !it.0.1.name.is_empty())
+        {
+            tally(&mut outcome.events, event.name, count);
+        }
+        batch.losses.iter().for_each(|loss| tally(&mut outcome.lost, loss.reason, loss.count));
+        samples.truncate(kept);
+        weights.truncate(kept);
+        batch.samples = samples;
+        sink(Selected { batch, weights, limits: self.limits })
+    }
+
+    fn place_window(&mut self, batch: &Profile) -> Result<()> {
+        let Filter { from, to, .. } = self.filter;
+        if from.or(to).is_none() {
+            return Ok(());
+        }
+        let Some(earliest) = batch.samples.iter().map(|it| it.time).min() else { return Ok(()) };
+        let Some(earliest) = earliest else {
+            anyhow::bail!("--from and --to need the times of samples, which this input lacks");
+        };
+        let first = *self.first.get_or_insert(earliest);
+        ensure!(
+            earliest >= first || !self.filter.has_offsets(),
+            "the samples are out of order, so --from and --to cannot count from the first; \
+             read them from a file, not a pipe"
+        );
+        let place = |bound: Option<Bound>, open| {
+            bound.map_or(Ok(open), |bound| bound.resolve(first, batch.unix_offset))
+        };
+        self.limits =
+            Window { start: place(from, Window::ALL.start)?, end: place(to, Window::ALL.end)? };
+        ensure!(self.limits.length() > 0, "--from must be earlier than --to");
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! The flags that choose samples, and reading through them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use log::LevelFilter;
+use regex::Regex;
+
+use super::time;
+use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
+use crate::events::parse_cpu_list;
+use crate::formats;
+use crate::profile::State;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct FilterArgs {
+    /// Start at this offset from the first sample (1.5s), or at this RFC 3339 time
+    #[arg(long, value_name = "T", value_parser = bound)]
+    from: Option<Bound>,
+
+    /// End at this offset from the first sample, or at this RFC 3339 time
+    #[arg(long, value_name = "T", value_parser = bound)]
+    to: Option<Bound>,
+
+    /// Only these events
+    #[arg(short, long, value_name = "EVENT,…")]
+    event: Vec<String>,
+
+    /// Only these CPUs, such as 0-3,7
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpu_list)]
+    cpu: Vec<CpuList>,
+
+    /// Only these processes
+    #[arg(short, long, value_name = "PID,…", value_delimiter = ',')]
+    pid: Vec<u32>,
+
+    /// Only these threads
+    #[arg(short, long, value_name = "TID,…", value_delimiter = ',')]
+    tid: Vec<u32>,
+
+    /// Only threads with these names
+    #[arg(long, alias = "comms", value_name = "NAME,…", value_delimiter = ',')]
+    comm: Vec<String>,
+
+    /// Only these cgroups and their descendants
+    #[arg(short = 'G', long, value_name = "CGROUP,…", value_delimiter = ',')]
+    cgroup: Vec<String>,
+
+    /// Only these hosts
+    #[arg(long, value_name = "HOST,…", value_delimiter = ',')]
+    host: Vec<String>,
+
+    /// Only samples with these labels; several values of one key are alternatives
+    #[arg(long, value_name = "K=V,…", value_delimiter = ',', value_parser = label)]
+    label: Vec<(String, String)>,
+
+    /// Only threads in these states
+    #[arg(long, value_name = "STATE,…", value_delimiter = ',', value_parser = state())]
+    state: Vec<State>,
+
+    /// Keep idle samples, as convert always does
+    #[arg(long)]
+    idle: bool,
+
+    /// Only stacks with a frame whose name matches
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<Regex>,
+
+    /// No stacks with a frame whose name matches
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<Regex>,
+}
+
+/// Under this name, clap takes the list as one value.
+type CpuList = Vec<u32>;
+
+impl FilterArgs {
+    /// The filter of a report, which leaves idle samples out unless asked.
+    pub fn for_report(self) -> Filter {
+        Filter { drop_idle: !self.idle, ..self.keeping_idle() }
+    }
+
+    pub fn keeping_idle(self) -> Filter {
+        let cgroup = |path: &String| {
+            format!("/{}", path.strip_prefix("/sys/fs/cgroup").unwrap_or(path).trim_matches('/'))
+        };
+        // The terms of `cpu/event=1,umask=2/` have commas too.
+        let events = self.event.iter().flat_map(|list| {
+            let mut in_terms = false;
+            list.split(move |character| {
+                in_terms ^= character == '/';
+                character == ',' && !in_terms
+            })
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+        });
+        Filter {
+            from: self.from,
+            to: self.to,
+            events: events.collect(),
+            cpus: self.cpu.concat(),
+            pids: self.pid,
+            tids: self.tid,
+            comms: self.comm,
+            cgroups: self.cgroup.iter().map(cgroup).collect(),
+            hosts: self.host,
+            labels: self.label,
+            states: self.state,
+            drop_idle: false,
+            focus: self.focus,
+            ignore: self.ignore,
+        }
+    }
+}
+
+/// Hands over the samples of `paths` that pass, with their weights if `weigh` is set.
+pub fn select(
+    paths: &[&Path],
+    filter: &Filter,
+    weigh: bool,
+    sink: &mut dyn FnMut(Selected) -> Result<()>,
+) -> Result<Outcome> {
+    let stdins = paths.iter().filter(|&&path| path == "-").count();
+    ensure!(stdins < 2, "stdin can be read only once; give - once");
+    let mut selection = Selection::new(filter.clone(), weigh, first_time(paths, filter)?);
+    for path in paths {
+        formats::read(path, &mut |batch| selection.add(batch, sink))?;
+    }
+    let outcome = selection.finish(sink)?;
+    let list = |sums: &BTreeMap<String, u64>| {
+        Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
+    };
+    if filter.events.is_empty() && outcome.events.len() > 1 {
+        log::info!("these events count together, unless -e picks one: {}", list(&outcome.events));
+    }
+    if !outcome.lost.is_empty() {
+        log::warn!("the recording lost samples: {}", list(&outcome.lost));
+    }
+    if outcome.kept == 0 {
+        let idle = if filter.drop_idle { ", or add --idle" } else { "" };
+        log::warn!("none of the {} samples is selected; loosen the filters{idle}", outcome.read);
+    }
+    Ok(outcome)
+}
+
+/// Finds what offsets count from, where they are used and the inputs can be read twice.
+fn first_time(paths: &[&Path], filter: &Filter) -> Result<Option<u64>> {
+    let is_pipe = |&path: &&Path| {
+        path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+    };
+    if !filter.has_offsets() || paths.iter().any(is_pipe) {
+        return Ok(None);
+    }
+    // The second reading repeats the warnings.
+    let (level, mut first) = (log::max_level(), None);
+    log::set_max_level(LevelFilter::Error);
+    let read = paths.iter().try_for_each(|path| {
+        formats::read(path, &mut |batch| {
+            first = batch.samples.iter().filter_map(|sample| sample.time).chain(first).min();
+            Ok(())
+        })
+    });
+    log::set_max_level(level);
+    read.map(|()| first)
+}
+
+fn bound(text: &str) -> Result<Bound> {
+    if text.contains(':') || text.matches('-').count() > 1 {
+        let date = text.parse::<jiff::Timestamp>().ok();
+        let date = date.context("write a time with its zone, such as 2026-03-01T14:30:00Z")?;
+        return Ok(Bound::Date(date.as_nanosecond()));
+    }
+    time::seconds(text).map(|offset| Bound::Offset(offset.as_nanos() as u64))
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("write a label as KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn state() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::ALL.map(State::name))
+        .map(|name| State::ALL.into_iter().find(|state| state.name() == name).unwrap_or_default())
+}

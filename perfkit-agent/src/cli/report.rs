@@ -1,0 +1,94 @@
+//! `perfkit report`: where the time went.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::destination::{DestinationArgs, Form};
+use super::filter::{FilterArgs, select};
+use super::input::InputArgs;
+use crate::analysis::{self, Sums, Timeline, View, Window};
+use crate::formats::{Format, OutputFile, Outputs, WriteOptions};
+use crate::profile::State;
+use crate::render::report::{self, Style};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// What to show [default: cpu-stack, or functions for input without CPUs or times]
+    #[arg(long, help_heading = "View")]
+    view: Option<View>,
+
+    /// Show the inverted tree above this function
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "view", help_heading = "View")]
+    callers: Option<String>,
+
+    /// In a call tree, fold the branches with less than this percentage of it
+    #[arg(long, value_name = "PERCENT", default_value_t = 0.5, help_heading = "View")]
+    percent_limit: f64,
+
+    #[command(flatten)]
+    destination: DestinationArgs,
+
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (paths, filter) = (args.input.paths(), args.filter.for_report());
+    let asked = args.callers.as_ref().map(|_| View::Functions).or(args.view);
+    let options = WriteOptions { title: args.input.title(), ..WriteOptions::default() };
+    let (mut texts, mut pictures) = (Vec::new(), Vec::new());
+    for (path, form) in args.destination.forms() {
+        let picture = |format| Outputs::create(std::slice::from_ref(path), Some(format), &options);
+        match form {
+            Form::Svg | Form::Html => pictures.push(picture(Format::Svg)?),
+            _ => {
+                let file = OutputFile::create(path)?;
+                texts.extend(form.style(&file, args.percent_limit).map(|style| (file, style)));
+            }
+        }
+    }
+
+    let mut sums = Sums::new(asked.unwrap_or(View::CpuStack).grouping());
+    let (mut listed, mut weights) = (Timeline::default(), Vec::new());
+    let weigh = asked != Some(View::Functions) && !texts.is_empty();
+    let input = select(&paths, &filter, weigh, &mut |selected| {
+        sums.add(&selected);
+        if asked == Some(View::Samples) {
+            listed.add(&selected.batch);
+            weights.extend(&selected.weights);
+        }
+        pictures.iter_mut().try_for_each(|picture| picture.write(&selected.batch))
+    })?;
+
+    let (all, window) = (sums.count(), input.window.unwrap_or(Window::ALL));
+    for (file, style) in &mut texts {
+        let (view, style) = (View::settle(asked, &input)?, *style);
+        let is_utilization = !matches!(view, View::Functions | View::Samples);
+        let counts = |state| state == State::Running || !filter.states.is_empty();
+        let groups = if is_utilization { sums.groups(counts) } else { Vec::new() };
+        let callers =
+            args.callers.as_deref().map(|name| analysis::callers(&sums, name).map(|it| (name, it)));
+        let callers = callers.transpose()?;
+        if let Style::Table { width, .. } = style {
+            let running = groups.iter().map(|it| it.amount.count).fold(0, u64::saturating_add);
+            let shown = if is_utilization { running } else { all };
+            writeln!(file, "{}\n", report::heading("", shown, &sums, &input, width))?;
+        }
+        match (view, callers) {
+            (_, Some((name, callers))) => report::callers(file, style, name, &callers, all)?,
+            (View::Functions, _) => {
+                report::functions(file, style, &analysis::functions(&sums, true), all)?
+            }
+            (View::Samples, _) => report::samples(file, style, &listed.profile, &weights, window)?,
+            _ => report::groups(file, style, &groups, view.grouping(), window.length())?,
+        }
+    }
+    pictures.into_iter().try_for_each(|picture| picture.finish().map(drop))?;
+    texts.into_iter().try_for_each(|(file, _)| file.commit().map(drop))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,73 @@
+//! The flame graph of a second run, red where its share grew since the first and blue where it fell.
+
+use std::io::{self, Write};
+
+use super::colour::Colour;
+use super::svg::{Painted, Picture};
+use super::tree::{Block, Tree, Weights};
+use crate::analysis::percent;
+use crate::profile::Profile;
+use crate::render::text::{Xml, counted};
+
+pub struct DiffGraph {
+    tree: Tree,
+    before: Weights,
+    after: Weights,
+}
+
+impl DiffGraph {
+    pub fn new(before: &Profile, after: &Profile) -> Self {
+        let mut graph =
+            Self { tree: Tree::default(), before: Weights::default(), after: Weights::default() };
+        graph.tree.add(before, &mut graph.before, |sample| sample.count);
+        graph.tree.add(after, &mut graph.after, |sample| sample.count);
+        graph
+    }
+
+    pub fn draw(&self, out: &mut impl Write, title: &str, warnings: Vec<String>) -> io::Result<()> {
+        let blocks = self.tree.layout(&self.after).blocks;
+        let shares = |block: &Block| {
+            [&self.before, &self.after].map(|it| percent(it.of(block.node), it.total()))
+        };
+        let most = blocks.iter().map(shares).map(|[a, b]| (b - a).abs()).fold(1.0, f64::max);
+        let paint = |block: &Block| {
+            let [before, after] = shares(block);
+            let detail = format!("{before:.2}% before, {after:.2}% after, {:+.2}", after - before);
+            let (name, fill) = (self.tree.name(block.node), shade((after - before) / most));
+            Painted { block: *block, name, detail, fill }
+        };
+        let [before, after] = [&self.before, &self.after].map(|it| counted(it.total(), "sample"));
+        let widths = "Widths are those after: to see stacks that are gone, swap the two inputs.";
+        let picture = Picture {
+            title,
+            notes: vec![format!("{before} before, {after} after. {widths}")],
+            warnings,
+            legend: vec![
+                ("share grew", shade(1.0)),
+                ("same", shade(0.0)),
+                ("share fell", shade(-1.0)),
+            ],
+            frames: blocks.iter().map(paint).collect(),
+        };
+        picture.draw(out)
+    }
+
+    /// The same, as a web page.
+    pub fn page(&self, out: &mut impl Write, title: &str, warnings: Vec<String>) -> io::Result<()> {
+        let mut svg = Vec::new();
+        self.draw(&mut svg, title, warnings)?;
+        let svg = String::from_utf8_lossy(&svg);
+        let element = svg.split_once("?>").map_or(&*svg, |(_, rest)| rest);
+        write!(
+            out,
+            "<!doctype html>\n<meta charset=\"utf-8\">\n<title>{}</title>{element}",
+            Xml(title)
+        )
+    }
+}
+
+/// From blue at -1 through grey to red at 1.
+fn shade(change: f64) -> Colour {
+    let [rest, fade] = [change.abs() * 23.0, change.abs() * -122.0].map(|it| (232.0 + it) as u8);
+    Colour(if change > 0.0 { [rest, fade, fade] } else { [fade, fade, rest] })
+}

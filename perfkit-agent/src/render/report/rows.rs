@@ -1,0 +1,153 @@
+//! Rows of named fields, in any of the three styles.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::terminal;
+use crate::render::text::{grouped, printable};
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    /// Lines take at most `width` columns. A call tree folds what is under `min_percent` of it.
+    Table {
+        width: usize,
+        min_percent: f64,
+    },
+    Csv,
+    Json,
+}
+
+pub enum Cell<'a> {
+    Missing,
+    Text(Cow<'a, str>),
+    Id(u64),
+    Count(u64),
+    Percent(f64),
+    /// The difference between two percentages.
+    Points(f64),
+    /// Given in nanoseconds.
+    Milliseconds(u64),
+    /// Given in nanoseconds.
+    Seconds(i128),
+}
+
+impl<'a> Cell<'a> {
+    pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn id(id: Option<u32>) -> Self {
+        id.map_or(Self::Missing, |id| Self::Id(id.into()))
+    }
+
+    /// As in folded stacks, a `;` in a name becomes `:`.
+    pub fn stack(names: &[impl AsRef<str>]) -> Self {
+        Self::text(Vec::from_iter(names.iter().map(|it| it.as_ref().replace(';', ":"))).join(";"))
+    }
+
+    /// For programs.
+    fn exact(&self) -> String {
+        match self {
+            Self::Missing => String::new(),
+            Self::Text(text) => printable(text).into_owned(),
+            Self::Id(number) | Self::Count(number) => number.to_string(),
+            // Adding zero turns -0 into 0.
+            Self::Percent(it) | Self::Points(it) => ((it * 1e6).round() / 1e6 + 0.0).to_string(),
+            Self::Milliseconds(time) => (*time as f64 / 1e6).to_string(),
+            Self::Seconds(time) => {
+                let (sign, time) = (if *time < 0 { "-" } else { "" }, time.abs());
+                format!("{sign}{}.{:09}", time / 1_000_000_000, time % 1_000_000_000)
+            }
+        }
+    }
+
+    /// For people.
+    fn rounded(&self) -> String {
+        match self {
+            Self::Count(count) => grouped(*count),
+            Self::Percent(share) => format!("{share:.2}%"),
+            Self::Points(points) => format!("{points:+.2}"),
+            Self::Milliseconds(time) => format!("{:.2}", *time as f64 / 1e6),
+            Self::Seconds(time) => format!("{:.6}", *time as f64 / 1e9),
+            _ => self.exact(),
+        }
+    }
+
+    /// A spreadsheet runs a text that begins like a formula, unless an apostrophe comes first.
+    fn csv(&self) -> String {
+        let text = self.exact();
+        let is_formula =
+            matches!(self, Self::Text(_)) && text.trim_start().starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{text}") } else { text }
+    }
+
+    fn json(&self) -> String {
+        match self {
+            Self::Missing => "null".into(),
+            Self::Text(text) => serde_json::Value::from(&**text).to_string(),
+            _ => self.exact(),
+        }
+    }
+}
+
+/// CSV and JSON are written as they come. A table waits for its last row, which may be its widest.
+pub struct Rows<'a> {
+    out: &'a mut dyn Write,
+    style: Style,
+    fields: &'a [&'a str],
+    shown: Vec<usize>,
+    table: terminal::Table,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(out: &'a mut dyn Write, style: Style, fields: &'a [&'a str]) -> Result<Self> {
+        if matches!(style, Style::Csv) {
+            writeln!(out, "{}", fields.join(","))?;
+        }
+        Ok(Self {
+            out,
+            style,
+            fields,
+            shown: (0..fields.len()).collect(),
+            table: terminal::Table::default(),
+        })
+    }
+
+    /// Chooses and orders the fields of a table, by their indexes.
+    pub fn on_terminal(self, shown: &[usize]) -> Self {
+        Self { shown: shown.into(), ..self }
+    }
+
+    pub fn push(&mut self, row: &[Cell]) -> Result<()> {
+        match self.style {
+            Style::Table { .. } => {
+                let cells = self.shown.iter().map(|&index| &row[index]);
+                self.table.push(cells.map(|it| (it.rounded(), matches!(it, Cell::Text(_)))));
+            }
+            Style::Csv => {
+                // Through memory, since the crate's error would hide a closed pipe.
+                let mut line =
+                    csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+                line.write_record(row.iter().map(Cell::csv))?;
+                self.out.write_all(&line.into_inner()?)?;
+            }
+            Style::Json => {
+                let pairs = self.fields.iter().zip(row);
+                let pairs =
+                    Vec::from_iter(pairs.map(|(name, it)| format!("\"{name}\":{}", it.json())));
+                writeln!(self.out, "{{{}}}", pairs.join(","))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if let Style::Table { width, .. } = self.style {
+            let header = Vec::from_iter(self.shown.iter().map(|&index| self.fields[index]));
+            self.table.write(self.out, &header, width)?;
+        }
+        Ok(())
+    }
+}
