@@ -8,6 +8,8 @@ mod accuracy;
 mod bounds;
 mod command;
 mod containers;
+mod convert;
+mod convert_corpus;
 mod debug_files;
 mod events;
 mod faults;

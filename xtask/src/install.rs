@@ -20,6 +20,8 @@ pub enum Source {
     Debian(&'static str),
     /// A conda-forge package, installed under `target/tools`.
     Conda(&'static str),
+    /// A crate and the flags that `cargo install` needs for it, built under `target/tools`.
+    Crate(&'static str, &'static str),
 }
 
 pub const fn debian(program: &'static str, package: &'static str) -> Tool {
@@ -28,6 +30,10 @@ pub const fn debian(program: &'static str, package: &'static str) -> Tool {
 
 pub const fn conda(program: &'static str, package: &'static str) -> Tool {
     Tool { program, source: Source::Conda(package) }
+}
+
+pub const fn cargo(program: &'static str, name: &'static str, flags: &'static str) -> Tool {
+    Tool { program, source: Source::Crate(name, flags) }
 }
 
 pub fn on_path(program: &str) -> bool {
@@ -41,12 +47,17 @@ pub fn provide<'a>(root: &Path, needed: impl IntoIterator<Item = &'a Tool>) -> R
     let mut path = search_path();
     let mut packages = Vec::new();
     for tool in needed.into_iter().filter(|tool| !on_path(tool.program)) {
-        match tool.source {
-            Source::Debian(package) => packages.push(package),
-            Source::Conda(package) => match from_conda(root, tool.program, package) {
-                Ok(folder) => path.push(folder),
-                Err(error) => eprintln!("xtask: warning: {} is missing: {error:#}", tool.program),
-            },
+        let installed = match tool.source {
+            Source::Debian(package) => {
+                packages.push(package);
+                continue;
+            }
+            Source::Conda(package) => from_conda(root, tool.program, package),
+            Source::Crate(name, flags) => from_crate(root, tool.program, name, flags),
+        };
+        match installed {
+            Ok(folder) => path.push(folder),
+            Err(error) => eprintln!("xtask: warning: {} is missing: {error:#}", tool.program),
         }
     }
     if let Err(error) = from_debian(&packages) {
@@ -90,6 +101,18 @@ fn from_conda(root: &Path, program: &str, package: &str) -> Result<PathBuf> {
         let mut micromamba = Command::new("micromamba");
         micromamba.args(["create", "-qy", "-c", "conda-forge", "-p"]).arg(&prefix).arg(package);
         tools::run(&mut micromamba).context("put it on PATH, or install micromamba")?;
+    }
+    Ok(folder)
+}
+
+/// Returns the folder that holds `program`.
+fn from_crate(root: &Path, program: &str, name: &str, flags: &str) -> Result<PathBuf> {
+    let prefix = tools::folder(root).join(name);
+    let folder = prefix.join("bin");
+    if !folder.join(program).exists() {
+        let mut cargo = Command::new("cargo");
+        cargo.args(["install", "--locked", name, "--bin", program]).args(flags.split_whitespace());
+        tools::run(cargo.arg("--root").arg(&prefix))?;
     }
     Ok(folder)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 
 use super::lines::Lines;
-use super::{folded, perf_script};
+use super::{folded, perf_script, pprof};
 use crate::profile::Profile;
 
 /// Takes each batch that a reader hands over.
@@ -51,6 +51,9 @@ fn read_path(path: &Path, name: &str, each: Each<'_>) -> Result<()> {
     ensure!(!head.is_empty(), "it is empty; {EXPECTED}");
     if let Some(kind) = foreign_kind(&head) {
         bail!("it is {kind}; {EXPECTED}");
+    }
+    if pprof::starts(&head) {
+        return pprof::read(stream, name, each);
     }
     read_text(Lines::new(stream, name)?, each)
 }

@@ -10,6 +10,8 @@ mod outputs;
 mod perf_data;
 mod perf_script;
 mod pprof;
+#[cfg(test)]
+mod properties;
 mod svg;
 #[cfg(test)]
 mod written;

@@ -3,6 +3,7 @@
 //! A benchmark is a module with a `BENCHMARK`, listed in `ALL`. Targets are ratios against a peer
 //! where they can be, since absolute figures say more about the machine than about perfkit.
 
+mod convert;
 mod cost;
 mod record;
 mod stacks;
@@ -18,7 +19,8 @@ use anyhow::{Context, Result};
 use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
 
-const ALL: &[Benchmark] = &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK];
+const ALL: &[Benchmark] =
+    &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK, convert::BENCHMARK];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.
 const PREPARED: &str = "XTASK_BENCH_PERFKIT";

@@ -49,7 +49,8 @@ pub fn has_frames(line: &str) -> bool {
 }
 
 fn split(line: &str) -> Option<(&str, u64)> {
-    let (names, count) = line.trim_end().rsplit_once([' ', '\t'])?;
+    let (names, count) =
+        line.trim_end().rsplit_once([' ', '\t']).filter(|it| !it.0.trim().is_empty())?;
     let whole = count.split_once('.').filter(|(_, rest)| rest.bytes().all(|digit| digit == b'0'));
     Some((names.trim_end(), whole.map_or(count, |(whole, _)| whole).parse().ok()?))
 }

@@ -16,7 +16,7 @@ use crate::profile::{
 /// Whether a line speaks for this format.
 pub fn is_typical(line: &str) -> bool {
     let header = Header::parse(line);
-    let is_padded = line.starts_with([' ', '\t']);
+    let is_padded = line.starts_with([' ', '\t']) || header.rest.starts_with("  ");
     let is_frame = line.starts_with('\t') && starts_with_address(line);
     let is_folded = line.contains(';') && line.ends_with(|it: char| it.is_ascii_digit());
     is_frame
@@ -33,7 +33,8 @@ fn starts_with_address(line: &str) -> bool {
 /// A sample of a layout with neither time nor IP. perf ends each of those fields with a space.
 fn is_bare_header(line: &str, header: &Header<'_>) -> bool {
     let is_padded_comm = line.len() == 17 && line.starts_with(' ');
-    let has_field = header.tid.or(header.cpu).is_some() || !header.event.is_empty();
+    let has_field =
+        header.tid.or(header.cpu).is_some() || !header.event.is_empty() || header.period > 0;
     line.ends_with(' ') && !line.contains(';') && (has_field || is_padded_comm)
 }
 
@@ -48,7 +49,7 @@ pub fn read(lines: &mut Lines<'_>, each: Each<'_>) -> Result<()> {
     }
     reader.close(lines, each)?;
     lines.warn_of_skipped("part of a sample");
-    each(reader.batch)
+    reader.hand_over(each)
 }
 
 /// The sample whose lines are being read.
@@ -77,6 +78,7 @@ struct Reader {
     processes: Map<u32, String>,
     has_sure_headers: bool,
     has_modules: bool,
+    has_inlined: bool,
 }
 
 impl Reader {
@@ -101,7 +103,8 @@ impl Reader {
         }
         let header = Header::parse(line);
         let is_indented = line.starts_with('\t');
-        let is_sure = header.is_sure && !(is_indented && starts_with_address(line));
+        let is_trailer = !self.frames.is_empty() && TRAILERS.iter().any(|it| line.starts_with(it));
+        let is_sure = header.is_sure && !is_trailer && !(is_indented && starts_with_address(line));
         if line.starts_with('#') && (line.starts_with("# ") || line == "#") {
             // A comm has at most 15 bytes.
             if header.time.is_none() || header.comm.len() > 15 {
@@ -129,6 +132,7 @@ impl Reader {
                 }
                 self.open.iter_mut().for_each(|open| open.ip = None);
                 self.has_modules |= place.module.is_some();
+                self.has_inlined |= place.module == Some("inlined");
                 let frame = place.intern(&mut self.batch);
                 self.bytes += line.len();
                 self.known_frames.insert(lines.line().into(), frame);
@@ -196,7 +200,7 @@ impl Reader {
             self.open = Some(Open { is_record: true, ..Open::default() });
             return Ok(());
         }
-        let name = self.batch.text(header.event);
+        let name = self.batch.text(if header.event == "unknown" { "" } else { header.event });
         let sample = Sample {
             time: header.time,
             cpu: header.cpu,
@@ -217,6 +221,11 @@ impl Reader {
     }
 
     fn thread(&mut self, header: &Header<'_>) -> Thread {
+        if header.tid == Some(u32::MAX) && header.pid.is_none() {
+            let is_nameless = matches!(header.comm, ":-1" | ":4294967295");
+            let name = self.batch.text(if is_nameless { "" } else { header.comm });
+            return Thread { name, process: name, ..Thread::default() };
+        }
         let name = self.batch.text(header.comm);
         // perf's default layout has only the tid, which then has to stand for the process.
         let pid = header.pid.or(header.tid);
@@ -242,6 +251,9 @@ impl Reader {
             _ => {
                 self.frames.extend(open.ip);
                 self.frames.reverse();
+                if self.has_inlined {
+                    self.place_inlined_frames();
+                }
                 let known = self.batch.stacks.len();
                 let stack = self.batch.stack(&self.frames);
                 self.bytes += (self.batch.stacks.len() - known) * size_of_val(&*self.frames);
@@ -250,10 +262,29 @@ impl Reader {
         }
         self.frames.clear();
         if is_full(&self.batch, self.bytes) {
-            self.known_frames.clear();
-            self.bytes = 0;
-            each(take(&mut self.batch))?;
+            self.hand_over(each)?;
         }
         Ok(())
+    }
+
+    /// The text has `(inlined)` in place of a module, which is that of the frame's caller.
+    fn place_inlined_frames(&mut self) {
+        for index in 1..self.frames.len() {
+            let [caller, frame] = [index - 1, index].map(|it| self.batch.frames[self.frames[it]]);
+            if frame.inlined && frame.address == caller.address {
+                let frame = Frame { module: caller.module, kind: caller.kind, ..frame };
+                self.frames[index] = self.batch.frames.intern(frame);
+            }
+        }
+    }
+
+    fn hand_over(&mut self, each: Each<'_>) -> Result<()> {
+        // perfkit prints 0 for a time that it does not know.
+        if self.batch.samples.iter().all(|it| it.time == Some(0) && it.cpu.is_none()) {
+            self.batch.samples.iter_mut().for_each(|sample| sample.time = None);
+        }
+        self.known_frames.clear();
+        self.bytes = 0;
+        each(take(&mut self.batch))
     }
 }

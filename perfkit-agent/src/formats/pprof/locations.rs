@@ -47,7 +47,7 @@ impl<'a> Locations<'a> {
 
     /// A message with the locations, functions, mappings and strings, and nothing else.
     pub fn finish(self) -> proto::Profile {
-        let strings = self.texts.iter().map(|(_, text)| text.to_string()).collect();
+        let strings = self.texts.iter().map(|(_, text)| text.as_bytes().to_vec()).collect();
         proto::Profile { strings, ..self.message }
     }
 

@@ -2,8 +2,11 @@
 
 mod locations;
 mod proto;
+mod read;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod write;
 
+pub use read::{read, starts};
 pub use write::PprofWriter;

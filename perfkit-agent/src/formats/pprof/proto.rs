@@ -15,9 +15,9 @@ pub struct Profile {
     pub locations: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
     pub functions: Vec<Function>,
-    /// The first is empty.
-    #[prost(string, repeated, tag = "6")]
-    pub strings: Vec<String>,
+    /// The first is empty. Not every writer keeps to UTF-8.
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub strings: Vec<Vec<u8>>,
     #[prost(int64, tag = "9")]
     pub time_nanos: i64,
     #[prost(int64, tag = "10")]

@@ -15,7 +15,7 @@ fn pprof(batches: &[Profile]) -> proto::Profile {
 }
 
 fn text(message: &proto::Profile, index: i64) -> &str {
-    &message.strings[index as usize]
+    str::from_utf8(&message.strings[index as usize]).unwrap()
 }
 
 fn sample_types(message: &proto::Profile) -> Vec<(&str, &str)> {

@@ -1,0 +1,105 @@
+//! Seeded tests: random profiles come back from each format, and damage never causes a panic.
+
+use std::io::Read;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::{WriteOptions, written};
+use crate::profile::{Profile, example};
+
+const FILES: [&str; 3] = ["a.txt", "a.folded", "a.pb.gz"];
+const COMMS: [&str; 10] =
+    ["app", "7", "a 12", "[k]", "[003]", "#x", "# y", "k/2:1", "é 1.5: b", "dead beef"];
+const NAMES: [&str; 10] = [
+    "main",
+    "?",
+    "f(int) const",
+    "a<(b)2>::operator()",
+    "pkg.(*T).Run",
+    "read_[k]",
+    "spin 2",
+    "memcpy@plt",
+    "</script><img onerror=x>",
+    "step 1.5: x",
+];
+
+fn random_profile(rng: &mut Rng) -> Profile {
+    let mut row = || {
+        let mut row = format!("{};main", rng.choice(COMMS).unwrap());
+        (0..rng.usize(..6)).for_each(|_| row += &format!(";{}", rng.choice(NAMES).unwrap()));
+        (row + ["", ";leaf;inner_[i]"][rng.usize(..2)], rng.u64(1..4))
+    };
+    let rows: Vec<_> = (0..8).map(|_| row()).collect();
+    example(&Vec::from_iter(rows.iter().map(|(row, count)| (&**row, *count))))
+}
+
+fn read(bytes: &[u8]) -> Result<Vec<Profile>> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, bytes)?;
+    let mut batches = Vec::new();
+    super::read(file.path(), &mut |batch| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    Ok(batches)
+}
+
+#[test]
+fn each_format_gives_back_what_was_written() {
+    let options = WriteOptions { annotate: true, ..WriteOptions::default() };
+    let folded = |batches: &[Profile]| written::text("a.folded", &options, batches);
+    for seed in 0..30 {
+        let batches = [random_profile(&mut Rng::with_seed(seed))];
+        for name in FILES {
+            let back = read(&written::bytes(name, &options, &batches).unwrap()).unwrap();
+            assert_eq!(folded(&back), folded(&batches), "{name}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn pprof_and_text_give_back_threads_events_and_periods() {
+    let batches = [example(&[("app;?;f_[i]", 1)]).with_loss("ring full", 4)];
+    for name in ["a.txt", "a.pb.gz"] {
+        let back =
+            &read(&written::bytes(name, &WriteOptions::default(), &batches).unwrap()).unwrap()[0];
+        let [sample] = back.samples[..] else { panic!("{name}: {:?}", back.samples) };
+        let thread = back.threads[sample.thread];
+        assert_eq!((thread.pid.unwrap().0, thread.tid.unwrap().0), (70, 71), "{name}");
+        assert_eq!((sample.time, sample.period), (None, 1000), "{name}");
+        assert_eq!(&*back.texts[back.events[sample.event].name], "cpu-clock");
+        for &frame in &back.stacks[sample.stack] {
+            let frame = back.frames[frame];
+            assert_eq!((back.module_name(frame.module), frame.address), ("app", 0x100), "{name}");
+        }
+        let losses =
+            Vec::from_iter(back.losses.iter().map(|it| (&*back.texts[it.reason], it.count)));
+        assert_eq!(losses == [("ring full", 4)], name == "a.pb.gz");
+    }
+}
+
+#[test]
+fn damaged_files_are_read_or_refused() {
+    let (mut rng, mut outcomes) = (Rng::with_seed(1), [0; 2]);
+    for name in FILES {
+        let batches = [random_profile(&mut rng)];
+        let mut whole = written::bytes(name, &WriteOptions::default(), &batches).unwrap();
+        if name.ends_with(".gz") {
+            let gzipped = std::mem::take(&mut whole);
+            flate2::read::GzDecoder::new(&*gzipped).read_to_end(&mut whole).unwrap();
+        }
+        for _ in 0..400 {
+            let mut bytes = whole.clone();
+            for _ in 0..rng.usize(1..12) {
+                let at = rng.usize(..=bytes.len());
+                let end = (at + rng.usize(..4)).min(bytes.len());
+                let byte = [rng.u8(..), *rng.choice(b" \t\n():;#[]/.0").unwrap()][rng.usize(..2)];
+                bytes.splice(at..end, vec![byte; rng.usize(..3)]);
+            }
+            bytes.truncate(rng.usize(..bytes.len() * 3));
+            outcomes[usize::from(read(&bytes).is_ok())] += 1;
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
+}
