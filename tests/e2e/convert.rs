@@ -17,9 +17,9 @@ fn every_layout_of_perf_script_gives_the_same_stacks() {
     let without = "ip,sym,dso,srcline event,ip,sym,dso time,ip,sym,dso cpu,ip,sym,dso";
     for chains in ["-g", ""] {
         let flags = "-q -k mono -d --sample-cpu -I -e cpu-clock -c 1000000";
-        lab.run(&format!("perf record {flags} {chains} './#my app 12' 30"));
+        lab.run(&format!("perf record -o perf.data {flags} {chains} './#my app 12' 30"));
         let read = |options: &str| {
-            lab.run(&format!("perf script --no-inline {options} > text"));
+            lab.run(&format!("perf script -i perf.data --no-inline {options} > text"));
             let finished = lab.run("perfkit convert text -o - --format folded");
             assert_eq!(finished.stderr, "", "{chains} {options}");
             finished.stdout
@@ -82,7 +82,7 @@ fn the_wrong_kind_of_file_is_named_and_nothing_is_written() {
         ("cat a.svg", "SVG"),
         ("echo '{\"a\": 1}'", "JSON"),
         ("echo Dear reader,", "other text, starting \"Dear reader,\""),
-        ("gzip -d < a.pb.gz | head -c -9", "pprof that is cut off"),
+        ("gzip -d < a.pb.gz | head -c 70", "pprof that is cut off"),
         ("cat /dev/zero", "over the limit of 4 MiB"),
         ("cat deep", "line 1: a stack is over the limit of 65536 frames"),
     ] {

@@ -76,6 +76,13 @@ fn tidied(folded: &str) -> BTreeMap<String, u64> {
     let name = |name: &str| {
         let name = ["_[k]", "_[j]", "_[i]"].iter().fold(name, |it, end| it.trim_end_matches(end));
         let name = name.trim_start_matches('L').split('(').next().unwrap();
+        // inferno also finishes half-demangled Rust names, so of those only the words can match.
+        if name.contains(['$', '<', '{']) {
+            let name =
+                name.rsplit_once("::h").filter(|it| it.1.len() == 16).map_or(name, |it| it.0);
+            return String::from_iter(name.split('$').step_by(2))
+                .replace(|it: char| !it.is_alphanumeric(), "");
+        }
         name.replace(['"', '\'', '[', ']'], "").trim_end().replace(' ', "_")
     };
     let mut sums = BTreeMap::new();
