@@ -3,6 +3,7 @@
 mod analysis;
 mod binary;
 mod capture;
+mod cfi;
 mod cli;
 mod counters;
 mod doctor;

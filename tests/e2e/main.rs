@@ -19,6 +19,7 @@ mod losses;
 mod names;
 mod outputs;
 mod peers;
+mod perf_data;
 mod refusals;
 mod schedule;
 mod stat;

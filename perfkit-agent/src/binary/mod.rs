@@ -7,6 +7,7 @@
 mod compressed;
 mod elf;
 pub mod go;
+pub mod mappings;
 mod root;
 
 use std::fs::{File, Metadata};

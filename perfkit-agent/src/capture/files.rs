@@ -12,8 +12,8 @@ use perfkit_common::frame::FileId;
 use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
-use super::mappings::{MappedFile, Region};
 use super::open;
+use crate::binary::mappings::{MappedFile, Region, vdso};
 use crate::binary::{Binary, Version};
 use crate::profile::Map;
 
@@ -50,7 +50,7 @@ pub struct Files {
 impl Files {
     pub fn new(kernel: KernelFiles) -> Self {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
-        let vdso = Entry { binary: Arc::new(open::vdso()), used: u64::MAX, keys: Vec::new() };
+        let vdso = Entry { binary: Arc::new(vdso()), used: u64::MAX, keys: Vec::new() };
         Self {
             kernel,
             entries: Map::from_iter([(VDSO, vdso)]),

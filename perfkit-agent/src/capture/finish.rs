@@ -8,10 +8,10 @@ use perfkit_common::unwind::{Machine, Rule, Step};
 
 use super::chains::Chain;
 use super::files::Files;
-use super::mappings::Region;
 use super::processes::Process;
 use super::ring::StackCopy;
 use super::tables::Tables;
+use crate::binary::mappings::Region;
 
 /// The process as it was at the sample.
 struct Saved<'a> {

@@ -4,7 +4,6 @@
 //! time to time. Frames are files and offsets until the batch is named.
 
 mod batch;
-mod cfi;
 mod cgroups;
 mod chains;
 mod collector;
@@ -12,7 +11,6 @@ mod counts;
 mod files;
 mod finish;
 mod losses;
-mod mappings;
 mod open;
 mod processes;
 mod ring;
@@ -133,7 +131,7 @@ impl Capture {
             let edge = epoll::EventFlags::IN | epoll::EventFlags::ET;
             epoll::add(&wake, buffer, epoll::EventData::new_u64(0), edge)?;
         }
-        let compiler = cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
+        let compiler = crate::cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
         let (tables, chunks) = (programs.words("TABLES", TABLE_WORDS)?, programs.map("CHUNKS")?);
         let counters = programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?;
         let collector = Collector {

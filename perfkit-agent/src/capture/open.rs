@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{Mode, ResolveFlags, makedev, open, openat2};
 
-use super::mappings::{MappedFile, Mappings, Region, VDSO};
-use crate::binary::{Binary, NAME_ONLY, regular};
+use crate::binary::mappings::{MappedFile, Region};
+use crate::binary::{NAME_ONLY, regular};
 
 /// Tries the mapping itself, which works even if the file is deleted; then its path, in the
 /// process's root and in perfkit's, for a process that has exited or unmapped it.
@@ -46,19 +46,6 @@ fn inside(root: &str, file: &MappedFile) -> Option<OwnedFd> {
     openat2(root, &*file.path, NAME_ONLY, Mode::empty(), confined).ok()
 }
 
-/// All 64-bit processes have the same vDSO, so perfkit reads its own.
-pub fn vdso() -> Binary {
-    let read = || {
-        let mappings = Mappings::read(std::process::id())?;
-        let is_vdso = |region: &&Region| region.file.as_ref().is_some_and(|file| file.inode == 0);
-        let region = mappings.iter().find(is_vdso)?;
-        let mut bytes = vec![0; (region.end - region.start) as usize];
-        File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start).ok()?;
-        Some(bytes)
-    };
-    Binary::from_bytes(VDSO.into(), read().unwrap_or_default().into())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,10 +70,5 @@ mod tests {
         rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, Mode::RWXU).unwrap();
         assert!(opens(&real, &real));
         assert!(!opens(&other, &real) && !opens(&link, &real) && !opens(&fifo, &fifo));
-    }
-
-    #[test]
-    fn the_vdso_is_an_elf_file_with_unwind_information() {
-        assert!(vdso().elf().eh_frame_hdr.is_some());
     }
 }

@@ -10,7 +10,7 @@ use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::mappings::{Mappings, Region};
+use crate::binary::mappings::{Mappings, Region};
 use crate::profile::Map;
 
 /// `/proc` is read at most this often for one process, in nanoseconds: it takes the process's lock.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use bytemuck::{Pod, pod_read_unaligned};
 use perf_event_open_sys::bindings as abi;
 
-use super::mappings::{MappedFile, Region};
+use crate::binary::mappings::{MappedFile, Region};
 use crate::events::online_cpus;
 use crate::sys::perf_event::{Attr, PerfEvent, RecordBuffer, Who};
 

@@ -11,8 +11,8 @@ use perfkit_common::frame::{FileId, Frame};
 use perfkit_common::maps::{Chunk, MAX_CHUNKS, TABLE_WORDS};
 use perfkit_common::unwind::{Rule, table};
 
-use super::cfi::{Compiler, Row};
 use crate::binary::Binary;
+use crate::cfi::{Compiler, Row};
 use crate::profile::Map;
 use crate::sys::bpf::SharedWords;
 

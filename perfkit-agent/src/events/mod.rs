@@ -17,7 +17,7 @@ mod tracepoint;
 
 pub use cgroup::Cgroup;
 pub use cpus::{online_cpus, parse_cpu_list};
-pub use names::is_generic_event;
+pub use names::{is_generic_event, name_of};
 pub use run::{Ending, Run, Schedule, Switch};
 pub use sampler::{Rate, Sampler, max_frequency};
 pub use spec::{EventSpec, known_events};

@@ -80,6 +80,12 @@ pub fn all() -> Vec<Generic> {
     events
 }
 
+/// What to call an event of which only the `type` and the `config` are known.
+pub fn name_of((kind, config): (u32, u64)) -> String {
+    let found = all().into_iter().find(|event| (event.kind, event.config) == (kind, config));
+    found.map_or_else(|| format!("type{kind}/config={config:#x}/"), |event| event.name)
+}
+
 /// Whether perf knows this name on every machine.
 pub fn is_generic_event(name: &str) -> bool {
     find(name).is_some()

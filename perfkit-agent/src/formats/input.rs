@@ -49,6 +49,9 @@ fn read_path(path: &Path, name: &str, each: Each<'_>) -> Result<()> {
         (head, stream) = peek(Gzip { decoder: MultiGzDecoder::new(stream), name, is_cut: false })?;
     }
     ensure!(!head.is_empty(), "it is empty; {EXPECTED}");
+    if super::perf_data::is_perf_data(&head) {
+        return super::perf_data::read(name, stream, Some(&file), each);
+    }
     if let Some(kind) = foreign_kind(&head) {
         bail!("it is {kind}; {EXPECTED}");
     }

@@ -119,6 +119,16 @@ impl Symbolizer {
         self.kernel.frame(address, profile)
     }
 
+    /// That of the running kernel, in hexadecimal.
+    pub fn kernel_build_id(&self) -> String {
+        self.kernel.build_id(None)
+    }
+
+    /// The running kernel itself. Its addresses are 0 if they are hidden.
+    pub fn kernel_module(&mut self, profile: &mut Profile) -> Option<ModuleId> {
+        self.kernel.module(profile)
+    }
+
     /// Notes code that the kernel has just generated. It replaces any that it overlaps.
     pub fn kernel_symbol_added(&mut self, address: u64, len: u32, name: &str) {
         self.kernel.generated.add(address, len, name);

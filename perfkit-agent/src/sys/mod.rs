@@ -7,7 +7,7 @@ pub mod bpf;
 pub mod perf_event;
 pub mod process;
 
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use rustix::time::{ClockId, clock_gettime};
 use tokio::io::Interest;
@@ -35,6 +35,15 @@ pub fn watch(fd: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
 pub fn duplicate(number: libc::c_int) -> std::io::Result<OwnedFd> {
     // SAFETY: `fcntl` checks the number, and the descriptor that it returns has no other owner.
     unsafe { Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3))?)) }
+}
+
+/// What tells a file from earlier ones with its inode number, where the file system keeps that.
+pub fn inode_generation(file: &std::fs::File) -> Option<u64> {
+    let mut generation: libc::c_long = 0;
+    // SAFETY: the request writes at most one `long`.
+    check(unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &mut generation) })
+        .ok()?;
+    Some((generation as u32).into())
 }
 
 /// Turns the C convention of -1 and `errno` into a result.

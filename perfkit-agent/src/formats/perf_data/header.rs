@@ -19,11 +19,9 @@ const PIPE_ATTR: u32 = abi::PERF_ATTR_SIZE_VER7;
 /// room for 21; more go after the features.
 const DATA_START: u64 = 2048;
 
-const EVENT_UPDATE_NAME: u64 = 2;
-
 /// The bits of the header's feature set.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Feature {
+pub enum Feature {
     BuildId = 2,
     Hostname = 3,
     OsRelease = 4,
@@ -32,6 +30,14 @@ enum Feature {
     EventDesc = 12,
     SampleTime = 21,
     ClockData = 29,
+}
+
+impl Feature {
+    pub fn of(bit: u64) -> Option<Self> {
+        use Feature::*;
+        let all = [BuildId, Hostname, OsRelease, Arch, NrCpus, EventDesc, SampleTime, ClockData];
+        all.into_iter().find(|&feature| feature as u64 == bit)
+    }
 }
 
 /// What the samples have told about the recording as a whole.
@@ -85,7 +91,7 @@ pub fn pipe_event(records: &mut Records, profile: &Profile, event: EventId) {
         out.put_slice(bytemuck::cast_slice(&[id, id]));
     });
     records.push(record::EVENT_UPDATE, 0, |out| {
-        out.put_u64_ne(EVENT_UPDATE_NAME);
+        out.put_u64_ne(record::EVENT_UPDATE_NAME);
         out.put_u64_ne(id);
         put_name(out, &profile.texts[profile.events[event].name]);
     });

@@ -3,6 +3,7 @@
 //! `docs/formats.md` gives the layout. Everything is in this machine's byte order, as perf's is.
 
 mod header;
+mod read;
 mod record;
 mod schema;
 mod space;
@@ -12,4 +13,5 @@ mod tasks;
 mod tests;
 mod writer;
 
+pub use read::{is_perf_data, read};
 pub use writer::PerfDataWriter;

@@ -8,12 +8,13 @@ use crate::profile::{ModuleId, Pid, Profile, Tid};
 pub const HEADER_ATTR: u32 = 64;
 /// Obsolete since Linux 3.11, and the one type that every perf skips without a word.
 pub const HEADER_EVENT_TYPE: u32 = 65;
-const HEADER_BUILD_ID: u32 = 67;
+pub const HEADER_BUILD_ID: u32 = 67;
 pub const FINISHED_ROUND: u32 = 68;
 pub const EVENT_UPDATE: u32 = 78;
 pub const HEADER_FEATURE: u32 = 80;
 
-const MISC_BUILD_ID_SIZE: u32 = 1 << 15;
+pub const EVENT_UPDATE_NAME: u64 = 2;
+pub const MISC_BUILD_ID_SIZE: u32 = 1 << 15;
 
 /// The fields of every sample.
 pub const SAMPLE_TYPE: u64 = (abi::PERF_SAMPLE_IDENTIFIER

@@ -46,7 +46,7 @@ pub struct Kallsyms {
     /// By address.
     symbols: Vec<Symbol>,
     names: String,
-    kernel: Home,
+    pub kernel: Home,
     /// By address.
     others: Vec<Home>,
 }

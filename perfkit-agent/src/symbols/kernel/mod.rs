@@ -82,6 +82,11 @@ impl Kernel {
         profile.frames.intern(frame)
     }
 
+    pub fn module(&mut self, profile: &mut Profile) -> Option<ModuleId> {
+        self.refresh(0);
+        Some(self.symbols.as_ref()?.kernel.intern(profile))
+    }
+
     /// Reads the symbols if there are none yet, or if `address` may be in a module that is new.
     fn refresh(&mut self, address: u64) {
         if let Some(symbols) = &self.symbols
@@ -123,7 +128,7 @@ impl Kernel {
     }
 
     /// That of a module, or of the kernel itself.
-    fn build_id(&self, module: Option<&str>) -> String {
+    pub fn build_id(&self, module: Option<&str>) -> String {
         let notes = match module {
             Some(name) => Path::new("sys/module").join(name).join("notes/.note.gnu.build-id"),
             None => "sys/kernel/notes".into(),

@@ -1,5 +1,6 @@
 //! Profiles made by hand around a real program, and the files that they give.
 
+mod foreign;
 mod perf;
 mod tables;
 
@@ -35,6 +36,15 @@ fn write(mode: Mode, batches: &[Profile]) -> Vec<u8> {
     outputs.finish().unwrap();
     let piped = piped.join().unwrap();
     if mode == Mode::Pipe { piped } else { std::fs::read(&paths[0]).unwrap() }
+}
+
+fn read(file: &[u8]) -> anyhow::Result<Vec<Profile>> {
+    let mut batches = Vec::new();
+    super::read("the file", file, None, &mut |batch| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    Ok(batches)
 }
 
 /// Adds a `cpu-clock` sample of a process's main thread.

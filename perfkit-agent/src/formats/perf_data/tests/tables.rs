@@ -1,90 +1,7 @@
-//! A reader written from `docs/formats.md` gets the profile back.
+//! The reader gets the profile back from perfkit's tables.
 
-use bytes::Buf;
-use prost::Message;
-
-use super::super::schema::Update;
 use super::*;
-use crate::profile::{FrameKind, Importer, Module, ModuleId, StackId, TextId, ThreadId};
-
-/// The batches of a file, one for each segment of its tables.
-fn read(file: &[u8]) -> Vec<Profile> {
-    let word = |at: usize| (&file[at..]).get_u64_ne() as usize;
-    let mut data = if word(8) == 16 { &file[16..] } else { &file[word(40)..][..word(48)] };
-    let (mut batches, mut details, mut chunks) = (Vec::<Profile>::new(), Vec::new(), Vec::new());
-    while !data.is_empty() {
-        let (kind, _misc, size) = (data.get_u32_ne(), data.get_u16_ne(), data.get_u16_ne());
-        let mut body = data.split_off(..usize::from(size) - 8).unwrap();
-        if kind == 65 {
-            assert_eq!((body.split_off(..8).unwrap(), body.get_u16_ne()), (&b"perfkit\0"[..], 1));
-            let (last, len) = (body.get_u16_ne() == 1, body.get_u32_ne() as usize);
-            chunks.extend_from_slice(&body[..len]);
-            if last {
-                let bytes = zstd::decode_all(&*std::mem::take(&mut chunks)).unwrap();
-                let mut update = Update::decode(&*bytes).unwrap();
-                if update.restart {
-                    batches.push(Profile::default());
-                    details.clear();
-                }
-                details.append(&mut update.details);
-                apply(update, batches.last_mut().unwrap());
-            }
-        } else if kind == 9 {
-            let mut raw = &body[body.len() - 12..];
-            let (stack, thread) = (StackId(raw.get_u32_ne()), ThreadId(raw.get_u32_ne()));
-            let detail = details[raw.get_u32_ne() as usize];
-            body.advance(24);
-            let (time, cpu, period) =
-                (body.get_u64_ne(), body.get_u32_ne(), (&body[4..]).get_u64_ne());
-            batches.last_mut().unwrap().samples.push(Sample {
-                time: (!detail.no_time).then_some(time),
-                cpu: (cpu != u32::MAX).then_some(cpu),
-                thread,
-                event: (detail.event as usize).into(),
-                stack,
-                count: detail.count,
-                period: if detail.no_period { 0 } else { period },
-                ..Sample::default()
-            });
-        }
-    }
-    batches
-}
-
-fn apply(update: Update, batch: &mut Profile) {
-    use FrameKind::{Jit, Kernel, Marker, Native};
-    update.texts.iter().for_each(|text| _ = batch.text(text));
-    for it in update.modules {
-        let (path, build_id) = (TextId(it.path), TextId(it.build_id));
-        batch.modules.intern(Module { path, build_id, start: it.start, end: it.end });
-    }
-    for it in update.frames {
-        batch.frames.intern(Frame {
-            function: TextId(it.function),
-            module: ModuleId(it.module),
-            address: it.address,
-            function_offset: it.function_offset,
-            file: TextId(it.file),
-            line: it.line,
-            kind: [Native, Kernel, Jit, Marker][it.kind as usize],
-            inlined: it.inlined,
-        });
-    }
-    for it in update.stacks {
-        batch.stacks.intern(it.frames.into_iter().map(FrameId).collect());
-    }
-    for it in update.threads {
-        let [host, cgroup, process, name] = [it.host, it.cgroup, it.process, it.name].map(TextId);
-        let (pid, tid) = (it.pid.map(Pid), it.tid.map(Tid));
-        batch.threads.intern(Thread { host, cgroup, pid, tid, process, name, ..Thread::default() });
-    }
-    for it in update.events {
-        let code = it.kind.map(|kind| (kind, it.config));
-        batch.events.intern(Event { name: TextId(it.name), code, frequency: it.frequency });
-    }
-    update.losses.iter().for_each(|loss| lose(batch, &loss.reason, loss.count));
-    batch.unix_offset = update.unix_offset;
-}
+use crate::profile::{FrameKind, Importer, Module};
 
 /// All that the batches hold, in a form that does not depend on how it was divided.
 fn merged(batches: &[Profile]) -> String {
@@ -121,7 +38,7 @@ fn the_file_holds_all_of_the_profile() {
         batch
     });
     for mode in [Mode::File, Mode::Pipe] {
-        assert_eq!(merged(&read(&write(mode, &batches))), merged(&batches), "{mode:?}");
+        assert_eq!(merged(&read(&write(mode, &batches)).unwrap()), merged(&batches), "{mode:?}");
     }
 }
 
@@ -136,8 +53,9 @@ fn large_tables_span_records_and_start_afresh() {
         }
         batch
     });
-    let segments = read(&write(Mode::File, &batches));
-    assert_eq!(segments.len(), 2);
+    let segments = read(&write(Mode::File, &batches)).unwrap();
+    let sizes = Vec::from_iter(segments.iter().map(|batch| batch.samples.len()));
+    assert!(sizes.ends_with(&[20_000]), "no restart before the last batch: {sizes:?}");
     assert!(merged(&segments) == merged(&batches));
 }
 
@@ -156,4 +74,44 @@ fn a_sample_of_thirty_frames_takes_under_400_bytes() {
     }
     let size = write(Mode::File, &[batch]).len();
     assert!(size < 400 * 1000, "{size}");
+}
+
+fn random_batches(random: &mut fastrand::Rng) -> Vec<Profile> {
+    let mut time = 0;
+    let batch = |_| {
+        let mut batch = Profile::default();
+        for _ in 0..random.usize(1..40) {
+            let frame = |_| {
+                let name = String::from_iter((0..random.usize(..4)).map(|_| random.char(..)));
+                let path = batch.text(["", "/a", "/b c"][random.usize(..3)]);
+                let module = batch.modules.intern(Module { path, ..Module::default() });
+                let kind =
+                    [FrameKind::Native, FrameKind::Kernel, FrameKind::Jit][random.usize(..3)];
+                let (address, inlined) = (random.u64(..) >> random.u32(..64), random.bool());
+                named(
+                    &mut batch,
+                    &name,
+                    Frame { module, address, kind, inlined, ..Frame::default() },
+                )
+            };
+            let frames = Vec::from_iter((0..time % 7).map(frame));
+            time += random.u64(1..SECOND);
+            let added = sample(&mut batch, ("one", random.u32(..4)), time, &frames);
+            (added.count, added.period) = (random.u64(1..1 << 40), random.u64(..3));
+        }
+        lose(&mut batch, "missed", random.u64(1..9));
+        batch
+    };
+    (0..3).map(batch).collect()
+}
+
+#[test]
+fn random_profiles_come_back_and_survive_damage() {
+    for seed in 0..40 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let batches = random_batches(random);
+        let file = write([Mode::File, Mode::Pipe][seed as usize % 2], &batches);
+        assert_eq!(merged(&read(&file).unwrap()), merged(&batches), "seed {seed}");
+        super::foreign::damage(&file, random, 10);
+    }
 }

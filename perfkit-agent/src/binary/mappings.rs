@@ -1,8 +1,12 @@
 //! The executable mappings of one process.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+
+use super::Binary;
 
 /// Enough for the kernel's default limit of 65,530 mappings.
 const MAX_MAPS_BYTES: u64 = 32 << 20;
@@ -52,7 +56,7 @@ pub struct Mappings(BTreeMap<u64, Region>);
 impl Mappings {
     /// What a thread has mapped now. The main thread's list is empty once that thread has exited.
     pub fn read(tid: u32) -> Option<Self> {
-        let file = std::fs::File::open(format!("/proc/{tid}/maps")).ok()?;
+        let file = File::open(format!("/proc/{tid}/maps")).ok()?;
         let mut mappings = Self::default();
         for line in BufReader::new(file.take(MAX_MAPS_BYTES)).split(b'\n') {
             if let Some(region) = parse_line(&line.ok()?) {
@@ -92,6 +96,19 @@ impl Mappings {
     }
 }
 
+/// All 64-bit processes have the same vDSO, so perfkit reads its own.
+pub fn vdso() -> Binary {
+    let read = || {
+        let mappings = Mappings::read(std::process::id())?;
+        let is_vdso = |region: &&Region| region.file.as_ref().is_some_and(|file| file.inode == 0);
+        let region = mappings.iter().find(is_vdso)?;
+        let mut bytes = vec![0; (region.end - region.start) as usize];
+        File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start).ok()?;
+        Some(bytes)
+    };
+    Binary::from_bytes(VDSO.into(), read().unwrap_or_default().into())
+}
+
 /// `start-end perms offset major:minor inode path`, if it is executable.
 fn parse_line(line: &[u8]) -> Option<Region> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
@@ -111,6 +128,11 @@ fn parse_line(line: &[u8]) -> Option<Region> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_vdso_is_an_elf_file_with_unwind_information() {
+        assert!(vdso().elf().eh_frame_hdr.is_some());
+    }
 
     #[test]
     fn a_mapping_inside_another_splits_it() {

@@ -1,0 +1,193 @@
+//! Replays perf's own records, in the order of their times, into samples with named stacks.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings as abi;
+
+use super::attr::{Attr, Fields};
+use super::batches::Batches;
+use super::binaries::Binaries;
+use super::description::Description;
+use super::names::{Names, Recording};
+use super::stream::Record;
+use super::tasks::{Space, Tasks};
+use super::unwind_x86_64::{ARCHITECTURE, Unwinder};
+use crate::profile::{
+    Event, EventId, Map, Pid, Profile, Sample, StackId, TRUNCATED, Thread, ThreadId, Tid,
+};
+
+/// The words of chains and threads that are remembered before the tables start afresh.
+const BUDGET: usize = 1 << 21;
+/// What an entry takes beside its own words.
+const OVERHEAD: usize = 24;
+/// In a chain, stands for callers that are missing. It is perf's mark for callers that come in a
+/// later record, which this reader does not join.
+const CUT: u64 = -640_i64 as u64;
+
+pub struct Replay {
+    pub names: Names,
+    tasks: Tasks,
+    unwinder: Option<Unwinder>,
+    /// The versions of the kernel's and the process's mappings, and then the addresses, leaf first.
+    chain: Vec<u64>,
+    stacks: Map<Box<[u64]>, StackId>,
+    /// By task and cgroup, until any thread is renamed.
+    threads: Map<(Option<(u32, u32)>, u64), ThreadId>,
+    events: Map<usize, EventId>,
+    words: usize,
+}
+
+impl Replay {
+    pub fn new(binaries: Binaries) -> Self {
+        Self {
+            names: Names::new(binaries),
+            tasks: Tasks::default(),
+            unwinder: None,
+            chain: Vec::new(),
+            stacks: Map::default(),
+            threads: Map::default(),
+            events: Map::default(),
+            words: 0,
+        }
+    }
+
+    pub fn record(&mut self, record: Record, about: &Description, out: &mut Batches) -> Result<()> {
+        if record.kind != abi::PERF_RECORD_SAMPLE {
+            if matches!(record.kind, abi::PERF_RECORD_COMM | abi::PERF_RECORD_FORK) {
+                self.threads = Map::default();
+            }
+            return self.tasks.follow(record);
+        }
+        if self.words > BUDGET {
+            out.restart()?;
+            self.names.restart();
+            (self.stacks, self.threads, self.events, self.words) = Default::default();
+        }
+        let index = about.event_of(record.body, true).context("a sample is of no known event")?;
+        let (attr, name) = &about.events[index];
+        let fields = attr.sample(record.body)?;
+        let known = &mut out.known;
+        known.unix_offset = about.unix_offset;
+        let event = *self.events.entry(index).or_insert_with(|| {
+            let name = name.clone().unwrap_or_else(|| crate::events::name_of(attr.code));
+            let name = known.text(&name);
+            known.events.intern(Event { name, code: Some(attr.code), frequency: attr.frequency })
+        });
+        let thread = self.thread(&fields, about, known);
+        let space = fields.task.and_then(|(pid, _)| self.tasks.space(pid)).cloned();
+        let space = space.unwrap_or_default();
+        self.gather(record.misc, (&fields, attr), &space, about);
+        let stack = match self.stacks.get(&*self.chain) {
+            Some(&stack) => stack,
+            None => self.resolve(&space, about, known),
+        };
+        let Fields { time, cpu, period, .. } = fields;
+        out.push(Sample { time, cpu, thread, event, stack, count: 1, period, ..Sample::default() })
+    }
+
+    fn thread(&mut self, fields: &Fields, about: &Description, known: &mut Profile) -> ThreadId {
+        *self.threads.entry((fields.task, fields.cgroup)).or_insert_with(|| {
+            self.words += OVERHEAD;
+            let (pid, tid) = fields.task.unzip();
+            let mut name =
+                |id: Option<u32>| known.text(&id.map_or(Rc::from(""), |id| self.tasks.name(id)));
+            let (process, name) = (name(pid), name(tid));
+            let cgroup = known.text(self.tasks.cgroups.get(&fields.cgroup).map_or("", |path| path));
+            let (host, pid, tid) = (known.text(&about.host), pid.map(Pid), tid.map(Tid));
+            known.threads.intern(Thread {
+                host,
+                cgroup,
+                pid,
+                tid,
+                process,
+                name,
+                ..Thread::default()
+            })
+        })
+    }
+
+    /// Fills `chain`. A caller in user space gets an address inside its call instruction.
+    fn gather(
+        &mut self,
+        misc: u16,
+        (fields, attr): (&Fields, &Attr),
+        space: &Space,
+        about: &Description,
+    ) {
+        let mut context = match u32::from(misc) & abi::PERF_RECORD_MISC_CPUMODE_MASK {
+            abi::PERF_RECORD_MISC_KERNEL => abi::PERF_CONTEXT_KERNEL,
+            abi::PERF_RECORD_MISC_USER => abi::PERF_CONTEXT_USER,
+            _ => abi::PERF_CONTEXT_GUEST,
+        };
+        let chain = &mut self.chain;
+        chain.clear();
+        chain.extend([self.tasks.kernel.version, space.version, context]);
+        let (start, mut is_caller, mut has_user) = (chain.len(), false, false);
+        for address in fields.chain.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)) {
+            if address >= abi::PERF_CONTEXT_MAX {
+                (context, is_caller) = (address, false);
+                chain.push(address);
+                if address == CUT {
+                    break;
+                }
+            } else {
+                let is_user = context == abi::PERF_CONTEXT_USER;
+                chain.push(address.saturating_sub((is_user && is_caller).into()));
+                (is_caller, has_user) = (true, has_user || is_user);
+            }
+        }
+        let has_copy = attr.copies_stacks() && fields.registers_abi != 0 && !has_user;
+        let can_unwind =
+            has_copy && about.architecture.as_ref().is_none_or(|it| it == ARCHITECTURE);
+        if chain[start..].iter().all(|&address| address >= abi::PERF_CONTEXT_MAX)
+            && !(can_unwind && chain[start - 1] == abi::PERF_CONTEXT_USER)
+        {
+            chain.splice(start..start, fields.ip);
+        }
+        let is_whole = !has_copy
+            || can_unwind && {
+                chain.push(abi::PERF_CONTEXT_USER);
+                let binary =
+                    &mut |index| self.names.binaries.get(index, &self.tasks.images[index], about);
+                let (unwinder, sample) = (
+                    self.unwinder.get_or_insert_with(Unwinder::new),
+                    (fields, attr.user_registers),
+                );
+                unwinder.unwind(sample, space, binary, |address| chain.push(address))
+            };
+        if !is_whole {
+            chain.push(CUT);
+        }
+    }
+
+    fn resolve(
+        &mut self,
+        space: &Space,
+        description: &Description,
+        known: &mut Profile,
+    ) -> StackId {
+        let recording = Recording { tasks: &self.tasks, description };
+        let (mut frames, mut context, nowhere) = (Vec::new(), 0, Space::default());
+        for &address in &self.chain[2..] {
+            let before = frames.len();
+            match (address, context) {
+                (CUT, _) => frames.push(known.marker(TRUNCATED)),
+                (abi::PERF_CONTEXT_MAX.., _) => context = address,
+                (_, abi::PERF_CONTEXT_KERNEL) => {
+                    frames.push(self.names.kernel(recording, address, known))
+                }
+                _ => {
+                    let space = if context == abi::PERF_CONTEXT_USER { space } else { &nowhere };
+                    self.names.user(recording, (space, address), known, &mut frames);
+                }
+            }
+            frames[before..].reverse();
+        }
+        frames.reverse();
+        let stack = known.stack(&frames);
+        self.words += self.chain.len() + OVERHEAD;
+        self.stacks.insert(self.chain.as_slice().into(), stack);
+        stack
+    }
+}
