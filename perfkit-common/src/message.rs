@@ -60,13 +60,29 @@ pub struct Stack {
     pub frames: [Frame; MAX_FRAMES],
 }
 
-/// One page of a thread's stack.
+/// One page of a thread's stack. It comes without `words` if they are those of the last page that
+/// this CPU sent for the same slot, in the same epoch.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Page {
     pub header: Header,
     pub address: u64,
     pub words: [u64; PAGE_BYTES / 8],
+}
+
+impl Page {
+    pub const SLOTS: usize = 512;
+
+    #[inline(always)]
+    pub const fn slot(address: u64) -> usize {
+        address as usize / PAGE_BYTES % Self::SLOTS
+    }
+
+    /// About a second.
+    #[inline(always)]
+    pub const fn epoch(time: u64) -> u64 {
+        time >> 30
+    }
 }
 
 #[repr(C)]

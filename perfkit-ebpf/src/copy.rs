@@ -1,5 +1,8 @@
 //! Copies the rest of a stack for the agent, at a bounded rate.
 
+use core::mem::offset_of;
+
+use perfkit_common::frame::mix;
 use perfkit_common::message::{Header, PAGE_BYTES, Page, Unfinished, kind};
 use perfkit_common::unwind::register::{BP, SP};
 
@@ -30,6 +33,10 @@ pub struct Copier {
     end: u64,
     pages_left: u32,
     page: Page,
+    hash: u64,
+    any_bits: u64,
+    /// The hash of the last page that was sent for each slot.
+    sent: [u64; Page::SLOTS],
 }
 
 impl Copier {
@@ -111,11 +118,8 @@ impl Copier {
                 return false;
             }
             self.page.address = self.address;
-            if read_user(&mut self.page.words, self.address)
-                && !is_blank(&self.page)
-                && kernel::send(&self.page, size_of::<Page>(), false)
-            {
-                self.pages_left -= 1;
+            if read_user(&mut self.page.words, self.address) {
+                self.send_page();
             }
             self.paid_until += NANOSECONDS_A_PAGE;
             self.address = self.address.wrapping_add(PAGE);
@@ -123,20 +127,29 @@ impl Copier {
         });
         self.pages_left = 0;
     }
+
+    /// The outer pages of a deep stack seldom change, and their contents are sent only once.
+    #[inline(always)]
+    fn send_page(&mut self) {
+        self.hash = config!(seed) ^ Page::epoch(self.page.header.time);
+        self.any_bits = 0;
+        repeat(32, |part| {
+            let words = &self.page.words[part as usize % 32 * 16..][..16];
+            self.hash = words.iter().fold(self.hash, |hash, &word| mix(hash, word));
+            self.any_bits |= words.iter().fold(0, |any, word| any | word);
+            true
+        });
+        let sent = &mut self.sent[Page::slot(self.address)];
+        let len = if *sent == self.hash { offset_of!(Page, words) } else { size_of::<Page>() };
+        if self.any_bits != 0 && kernel::send(&self.page, len, false) {
+            *sent = self.hash;
+            self.pages_left -= 1;
+        }
+    }
 }
 
 /// The last eighth of the buffer is kept for finished samples.
 #[inline(always)]
 fn is_crowded() -> bool {
     kernel::unread_bytes() > config!(ring_bytes) / 8 * 7
-}
-
-#[inline(always)]
-fn is_blank(page: &Page) -> bool {
-    let mut any = 0;
-    repeat(32, |part| {
-        any = page.words[part as usize % 32 * 16..][..16].iter().fold(0, |any, word| any | word);
-        any == 0
-    });
-    any == 0
 }

@@ -7,10 +7,11 @@ use aya::maps::{MapData, RingBuf};
 use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
 use perfkit_common::frame::Frame;
-use perfkit_common::message::{Header, PAGE_BYTES, Sample, StackHead, Unfinished, kind};
+use perfkit_common::message::{Header, PAGE_BYTES, Page, Sample, StackHead, Unfinished, kind};
 
 use super::chains::{Chain, Chains};
 use crate::profile::Map;
+use crate::sys::monotonic_now;
 
 const READ_AHEAD_EVERY: Duration = Duration::from_millis(2);
 const MAX_READ_AHEAD: usize = 32 << 20;
@@ -43,13 +44,21 @@ pub struct Ring {
     size: usize,
     /// Messages that have left the buffer and have not been looked at.
     ahead: Vec<Bytes>,
-    /// By CPU.
-    copies: Map<u32, StackCopy>,
+    cpus: Map<u32, Cpu>,
+}
+
+#[derive(Default)]
+struct Cpu {
+    /// The one that is arriving.
+    copy: StackCopy,
+    /// The last page in each slot.
+    pages: Map<usize, Bytes>,
+    last_time: u64,
 }
 
 impl Ring {
     pub fn new(buffer: RingBuf<MapData>, size: usize) -> Self {
-        Self { buffer, size, ahead: Vec::new(), copies: Map::default() }
+        Self { buffer, size, ahead: Vec::new(), cpus: Map::default() }
     }
 
     pub fn has_read_ahead(&self) -> bool {
@@ -81,8 +90,9 @@ impl Ring {
 
     /// Reads at least all that is there now. Chains are stored, and `each` gets the samples.
     pub fn drain(&mut self, chains: &mut Chains, mut each: impl FnMut(u64, Message)) {
+        let epoch = Page::epoch(monotonic_now());
         let mut take = |bytes: &[u8]| {
-            if let Some((time, message)) = assemble(bytes, &mut self.copies, chains) {
+            if let Some((time, message)) = assemble(bytes, &mut self.cpus, chains) {
                 each(time, message);
             }
         };
@@ -94,15 +104,12 @@ impl Ring {
             read += bytes.len();
             take(&bytes);
         }
+        self.cpus.retain(|_, cpu| Page::epoch(cpu.last_time) + 1 >= epoch);
     }
 }
 
 /// Stores a message, or returns the sample that it completes.
-fn assemble(
-    bytes: &[u8],
-    copies: &mut Map<u32, StackCopy>,
-    chains: &mut Chains,
-) -> Option<(u64, Message)> {
+fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Option<(u64, Message)> {
     let (header, body) = split::<Header>(bytes);
     if header.kind == kind::SAMPLE {
         return Some((header.time, Message::Sample(split(bytes).0)));
@@ -112,7 +119,8 @@ fn assemble(
         chains.insert(head.hash, Chain { frames: frames(rest).skip(1).collect(), end: head.end });
         return None;
     }
-    let copy = copies.entry(header.cpu).or_default();
+    let Cpu { copy, pages, last_time } = cpus.entry(header.cpu).or_default();
+    *last_time = header.time;
     // The rest of an earlier sample found no room, and it was counted as lost.
     if copy.time != header.time {
         *copy = StackCopy { time: header.time, ..StackCopy::default() };
@@ -120,7 +128,10 @@ fn assemble(
     match header.kind {
         kind::PAGE => {
             let (address, page) = split(body);
-            copy.pages.insert(address, Bytes::copy_from_slice(page));
+            if !page.is_empty() {
+                pages.insert(Page::slot(address), Bytes::copy_from_slice(page));
+            }
+            copy.pages.insert(address, pages.get(&Page::slot(address))?.clone());
         }
         kind::PARTIAL_STACK => copy.frames = frames(split::<StackHead>(bytes).1).collect(),
         _ => {
