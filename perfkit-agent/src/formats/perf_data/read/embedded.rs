@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Buf;
 use prost::Message;
 
@@ -112,13 +112,9 @@ impl Embedded {
             cpu: fields.cpu,
             thread,
             event: id(&all.events, detail.event)?,
-            state: match detail.state {
-                0 => State::Running,
-                1 => State::Runnable,
-                2 => State::Sleeping,
-                3 => State::Uninterruptible,
-                _ => bail!("a sample's state is unknown to this release of perfkit"),
-            },
+            state: *State::ALL
+                .get(detail.state as usize)
+                .context("a sample has an unknown state")?,
             stack,
             count: detail.count,
             period: if detail.no_period { 0 } else { fields.period },

@@ -1,7 +1,7 @@
 //! The reader gets the profile back from perfkit's tables.
 
 use super::*;
-use crate::profile::{FrameKind, Importer, Module};
+use crate::profile::{FrameKind, Importer, Module, State};
 
 /// All that the batches hold, in a form that does not depend on how it was divided.
 fn merged(batches: &[Profile]) -> String {
@@ -31,7 +31,13 @@ fn the_file_holds_all_of_the_profile() {
         ];
         sample(&mut batch, ("one", 10), u64::from(round) * SECOND, &frames);
         let (cgroup, process) = (batch.text("/web"), batch.text("server"));
-        let thread = batch.threads.intern(Thread { cgroup, process, ..Thread::default() });
+        let thread = batch.threads.intern(Thread {
+            cgroup,
+            process,
+            task: process,
+            labels: cgroup,
+            ..Thread::default()
+        });
         let total = sample(&mut batch, ("two", 11), 0, &frames[..2]);
         *total = Sample { time: None, cpu: None, thread, count: 1 << 40, period: 0, ..*total };
         lose(&mut batch, "ring buffer full", round.into());
@@ -97,6 +103,7 @@ fn random_batches(random: &mut fastrand::Rng) -> Vec<Profile> {
             let frames = Vec::from_iter((0..time % 7).map(frame));
             time += random.u64(1..SECOND);
             let added = sample(&mut batch, ("one", random.u32(..4)), time, &frames);
+            added.state = random.choice(State::ALL).unwrap();
             (added.count, added.period) = (random.u64(1..1 << 40), random.u64(..3));
         }
         lose(&mut batch, "missed", random.u64(1..9));
