@@ -21,6 +21,7 @@ mod outputs;
 mod peers;
 mod perf_data;
 mod refusals;
+mod reports;
 mod schedule;
 mod stat;
 mod stat_perf;

@@ -8,6 +8,8 @@ mod functions;
 mod idle;
 mod selection;
 mod sums;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod view;
 mod window;

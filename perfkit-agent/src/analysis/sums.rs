@@ -88,6 +88,7 @@ impl Sums {
                         all.iter().any(|&id| &*batch.texts[batch.frames[id].function] == TRUNCATED);
                     (self.profile.stack(&named), is_truncated)
                 });
+            let stack = self.lone_name(batch, sample).unwrap_or(stack);
             if is_truncated {
                 self.truncated = self.truncated.saturating_add(sample.count);
             }
@@ -101,6 +102,19 @@ impl Sums {
             sums[row].count = sums[row].count.saturating_add(sample.count);
             sums[row].period = sums[row].period.saturating_add(inside.map_or(0, Window::length));
         }
+    }
+
+    /// A folded line of one name reads as a thread with no frames, yet that name is all it tells.
+    fn lone_name(&mut self, batch: &Profile, sample: &Sample) -> Option<StackId> {
+        if !self.grouping.stack || sample.time.is_some() || !batch.stacks[sample.stack].is_empty() {
+            return None;
+        }
+        let thread = &batch.threads[sample.thread];
+        (thread.tid.is_none() && !thread.name.is_empty()).then(|| {
+            let function = self.profile.text(&batch.texts[thread.name]);
+            let frame = self.profile.frames.intern(Frame { function, ..Frame::default() });
+            self.profile.stack(&[frame])
+        })
     }
 
     fn process(&mut self, batch: &Profile, id: ThreadId) -> ThreadId {
