@@ -6,6 +6,10 @@ export default [
   js.configs.recommended,
   {
     files: ["perfkit-agent/src/**/*.js"],
-    languageOptions: { sourceType: "script", globals: globals.browser },
+    languageOptions: { globals: globals.browser },
+  },
+  {
+    files: ["tests/browser/*.mjs"],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

@@ -29,3 +29,4 @@ mod stat_text;
 mod subcommands;
 mod targets;
 mod unwinding;
+mod viewer;

@@ -116,3 +116,9 @@ fn from_crate(root: &Path, program: &str, name: &str, flags: &str) -> Result<Pat
     }
     Ok(folder)
 }
+
+/// Installs what `package-lock.json` lists: the scripts' linters, and the browser's driver.
+pub fn node_modules(root: &Path, path: &std::ffi::OsStr) -> Result<()> {
+    let arguments = ["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"];
+    tools::run(Command::new("npm").args(arguments).current_dir(root).env("PATH", path))
+}

@@ -26,7 +26,8 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     let scratch = tempfile::tempdir()?;
     let folded = scratch.path().join("perf.folded");
     // A clock ticks on an idle CPU too, where cycles would give next to no samples.
-    let record = "record -a -e cpu-clock --idle --duration 5 -o perf.data -o perf.svg -o";
+    let record =
+        "record -a -e cpu-clock --idle --duration 5 -o perf.data -o perf.svg -o perf.html -o";
     let mut arguments: Vec<_> = record.split(' ').map(OsString::from).collect();
     arguments.push(folded.clone().into());
     eprintln!("xtask: profiling this machine for five seconds");
@@ -34,7 +35,7 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     if status == 0 {
         print!("{}", summarize(&String::from_utf8_lossy(&std::fs::read(folded)?)));
         println!(
-            "\nThe flame graph is perf.svg: open it in a browser. The samples are in perf.data."
+            "\nOpen perf.html in a browser. The flame graph alone is perf.svg, the samples perf.data."
         );
     }
     Ok(status.into())
@@ -101,7 +102,7 @@ fn summarize(folded: &str) -> String {
     let mut text = format!("\n{total} samples; the CPUs were {:.1}% busy.\n", 100.0 * busy_share);
     if idle {
         text += "The machine was idle, so this is mostly the kernel waiting for work.\n\
-                 To profile a program: cargo xtask run -- record -o perf.svg -- COMMAND\n";
+                 To profile a program: cargo xtask run -- record -o perf.html -- COMMAND\n";
     }
     text += &format!("\n{:>7} {:>8}  {:<16} function\n", "share", "samples", "thread");
     for ((comm, leaf), count) in counts.into_iter().take(TOP_FUNCTIONS) {

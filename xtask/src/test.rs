@@ -12,6 +12,7 @@ use crate::{cargo, ebpf, privileges, tools};
 /// The programs that the tests run.
 const TOOLS: &[Tool] = &[
     debian("bpftool", "bpftool"),
+    debian("chromium", "chromium"),
     debian("debuginfod", "debuginfod"),
     debian("dwz", "dwz"),
     debian("eu-stack", "elfutils"),
@@ -36,6 +37,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
         !ebpf::is_stale(root)?,
         "the checked-in eBPF object is older than its sources; run `cargo xtask build-ebpf`"
     );
+    install::node_modules(root, &path)?;
     if filters.is_empty() {
         lint(root)?;
         lint_scripts(root, &path)?;
@@ -82,9 +84,5 @@ fn lint(root: &Path) -> Result<()> {
 
 /// Runs ESLint and TypeScript's checker on the scripts that pages embed.
 fn lint_scripts(root: &Path, path: &OsStr) -> Result<()> {
-    let npm = |args: &[&str]| {
-        tools::run(Command::new("npm").args(args).current_dir(root).env("PATH", path))
-    };
-    npm(&["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"])?;
-    npm(&["run", "lint"])
+    tools::run(Command::new("npm").args(["run", "lint"]).current_dir(root).env("PATH", path))
 }

@@ -4,6 +4,7 @@
 mod batches;
 mod file;
 mod folded;
+mod html;
 mod input;
 mod lines;
 mod outputs;
@@ -38,6 +39,8 @@ pub enum Format {
     Pprof,
     /// A flame graph (.svg)
     Svg,
+    /// The viewer: a timeline, a flame graph and tables (.html)
+    Html,
 }
 
 impl Format {
@@ -51,6 +54,7 @@ impl Format {
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
             (".svg", Self::Svg),
+            (".html", Self::Html),
         ];
         endings.into_iter().find(|(ending, _)| ends_in(path, ending)).map(|(_, format)| format)
     }

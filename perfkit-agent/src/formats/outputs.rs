@@ -61,14 +61,15 @@ fn writer(format: Format, file: OutputFile, options: &WriteOptions) -> Result<Bo
         Format::Folded => Ok(Box::new(super::folded::FoldedWriter::new(file, options))),
         Format::Pprof => Ok(Box::new(super::pprof::PprofWriter::new(file))),
         Format::Svg => Ok(Box::new(super::svg::SvgWriter::new(file, options))),
+        Format::Html => Ok(Box::new(super::html::HtmlWriter::new(file, options))),
     }
 }
 
 fn format_by_name(path: &Path) -> Result<Format> {
-    if let Some(ending) = [".parquet", ".html"].into_iter().find(|ending| ends_in(path, ending)) {
+    if ends_in(path, ".parquet") {
         bail!(
-            "cannot write {}: {ending} output is not available in this version; \
-             use .data, .txt, .folded, .pb.gz or .svg",
+            "cannot write {}: .parquet output is not available in this version; \
+             use .data, .txt, .folded, .pb.gz, .svg or .html",
             path.display()
         );
     }
@@ -173,7 +174,6 @@ mod tests {
             (vec![path("")], "it is a folder"),
             (vec![path("new/")], "it is a folder"),
             (vec![path("a.parquet")], ".parquet output is not available"),
-            (vec![path("a.HTML")], ".html output is not available"),
             (vec![path("a.svg"), path("./a.svg")], "is given twice"),
             (vec!["-".into(), "-".into()], "only one output can go to stdout"),
         ] {

@@ -4,6 +4,8 @@ pub mod counts;
 mod flame;
 pub mod report;
 mod text;
+mod viewer;
 
 pub use flame::{DiffGraph, FlameGraph};
 pub use text::{printable, shortened};
+pub use viewer::Viewer;

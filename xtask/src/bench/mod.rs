@@ -9,6 +9,7 @@ mod record;
 mod stacks;
 mod stat;
 mod table;
+mod viewer;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -20,7 +21,7 @@ use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
 
 const ALL: &[Benchmark] =
-    &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK, convert::BENCHMARK];
+    &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK, convert::BENCHMARK, viewer::BENCHMARK];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.
 const PREPARED: &str = "XTASK_BENCH_PERFKIT";
@@ -59,6 +60,9 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
     let chosen = choose(names)?;
     let Some(perfkit) = std::env::var_os(PREPARED).map(PathBuf::from) else {
         let path = install::provide(root, chosen.iter().flat_map(|benchmark| benchmark.tools))?;
+        if chosen.iter().any(|benchmark| benchmark.name == viewer::BENCHMARK.name) {
+            install::node_modules(root, &path)?;
+        }
         let environment = [("PATH", path), (PREPARED, cargo::build_perfkit(root)?.into())];
         let mut again = privileges::as_root(std::env::current_exe()?, &environment)?;
         return tools::run(again.arg("bench").args(names));

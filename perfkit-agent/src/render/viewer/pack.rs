@@ -1,0 +1,105 @@
+//! Packs samples as gzipped columns of LEB128 numbers, in the order that `page/recording.js` reads.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::encoding::encode_varint;
+
+use super::Viewer;
+use super::tables::{Span, Tables};
+use crate::analysis::Window;
+use crate::profile::{Profile, TRUNCATED, Table};
+use crate::render::printable;
+
+pub fn pack(viewer: &Viewer) -> io::Result<(Tables, Vec<u8>)> {
+    let profile = &viewer.timeline.profile;
+    let samples = &profile.samples;
+    let (weights, idle) = (viewer.timeline.weights(), viewer.timeline.idle());
+    let weighed = weights.iter().any(|&weight| weight > 0);
+    let origin = samples.iter().map(|sample| sample.time).min().flatten().filter(|_| weighed);
+    let states = Vec::from_iter(BTreeSet::from_iter(samples.iter().map(|sample| sample.state)));
+
+    let mut tables = describe(profile);
+    tables.title = printable(&viewer.title).into();
+    tables.opening = viewer.opening.clone();
+    tables.weighed = weighed;
+    tables.span = origin.and_then(|origin| span(profile, &weights, origin));
+    tables.states = states.iter().map(|state| state.name()).collect();
+
+    let mut bytes = Vec::new();
+    let stacks = pack_stacks(profile, &mut tables, &mut bytes);
+    let mut addresses = Table::<usize, u64>::default();
+    let mut leaf_address = |(_, stack): (_, &Box<[_]>)| {
+        addresses.intern(stack.last().map_or(0, |&leaf| profile.frames[leaf].address))
+    };
+    let leaves: Vec<_> = profile.stacks.iter().map(&mut leaf_address).collect();
+    tables.addresses = addresses.iter().map(|(_, address)| format!("{address:#x}")).collect();
+
+    let mut order = Vec::from_iter(0..samples.len());
+    order.sort_by_key(|&at| samples[at].time);
+    let mut column = |value: &mut dyn FnMut(usize) -> u64| {
+        order.iter().for_each(|&at| encode_varint(value(at), &mut bytes));
+    };
+    let mut previous = origin.unwrap_or(0);
+    column(&mut |at| {
+        let time = origin.and(samples[at].time).unwrap_or(previous);
+        time - std::mem::replace(&mut previous, time)
+    });
+    column(&mut |at| if weighed { weights[at] } else { samples[at].count });
+    column(&mut |at| samples[at].count);
+    column(&mut |at| samples[at].period);
+    column(&mut |at| tables.cpus.intern(samples[at].cpu) as u64);
+    column(&mut |at| samples[at].thread.0.into());
+    column(&mut |at| samples[at].event.0.into());
+    column(&mut |at| stacks[usize::from(samples[at].stack)] as u64);
+    column(&mut |at| leaves[usize::from(samples[at].stack)] as u64);
+    column(&mut |at| states.partition_point(|&state| state < samples[at].state) as u64);
+    column(&mut |at| idle[at].into());
+
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(2));
+    gzip.write_all(&bytes)?;
+    Ok((tables, gzip.finish()?))
+}
+
+fn describe(profile: &Profile) -> Tables {
+    let text = |id| printable(&profile.texts[id]).into_owned();
+    let mut tables = Tables::default();
+    tables.samples = profile.samples.len();
+    tables.events = profile.events.iter().map(|(_, event)| text(event.name)).collect();
+    profile.threads.iter().for_each(|(id, _)| tables.add_thread(profile, id));
+    for loss in profile.losses.iter().filter(|loss| loss.count > 0) {
+        let count = tables.lost.entry(text(loss.reason)).or_default();
+        *count = count.saturating_add(loss.count);
+    }
+    let truncated = profile.samples.iter().filter(|sample| {
+        let root = profile.stacks[sample.stack].first();
+        root.is_some_and(|&root| &*profile.texts[profile.frames[root].function] == TRUNCATED)
+    });
+    tables.truncated = truncated.map(|sample| sample.count).fold(0, u64::saturating_add);
+    tables
+}
+
+fn span(profile: &Profile, weights: &[u64], origin: u64) -> Option<Span> {
+    let samples = profile.samples.iter().zip(weights);
+    let covers =
+        samples.filter_map(|(sample, &weight)| Some(Window::of(sample.time? - origin, weight)));
+    let Window { start, end } = covers.reduce(Window::union)?;
+    Some(Span { start, end, origin: origin as f64 / 1e9 })
+}
+
+/// Writes the distinct stacks of functions, and returns which of them each of the profile's is.
+fn pack_stacks(profile: &Profile, tables: &mut Tables, bytes: &mut Vec<u8>) -> Vec<usize> {
+    let functions: Vec<_> =
+        profile.frames.iter().map(|(id, _)| tables.add_function(profile, id) as u32).collect();
+    let mut distinct = Table::<usize, Vec<u32>>::default();
+    let places = profile.stacks.iter().map(|(_, frames)| {
+        distinct.intern(frames.iter().map(|&frame| functions[usize::from(frame)]).collect())
+    });
+    let places = places.collect();
+    tables.stacks = distinct.len();
+    distinct.iter().for_each(|(_, stack)| encode_varint(stack.len() as u64, bytes));
+    distinct.iter().flat_map(|(_, stack)| stack).for_each(|&id| encode_varint(id.into(), bytes));
+    places
+}

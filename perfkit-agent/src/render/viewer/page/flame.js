@@ -1,0 +1,171 @@
+// The flame graph, with its root at the top.
+
+import { blankCanvas, byId, legend, themeColour } from "./dom.js";
+import { duration, hundredths, percent, sampleCount } from "./numbers.js";
+import { flameRoot } from "./tree.js";
+/** @import { Chosen } from "./selection.js" */
+/** @import { Branch } from "./tree.js" */
+
+/** @typedef {{branch: Branch, parent: Box | null, depth: number, x: number, width: number}} Box */
+
+const ROW = 19;
+/** Browsers refuse a canvas much taller than this many rows. */
+const DEEPEST = 700;
+const NARROWEST = 1;
+const KINDS = ["process", "native", "jit", "kernel", "marker"];
+
+/** @type {(box: Box | null) => string[]} */
+const pathTo = (box) => (box ? [...pathTo(box.parent), box.branch.key] : []);
+
+/**
+ * A strength of colour that stays with a name, so that neighbours differ.
+ * @param {string} name
+ */
+function shade(name) {
+  let hash = 0;
+  for (let at = 0; at < name.length; at++) hash = (hash * 31 + name.charCodeAt(at)) % 1009;
+  return 0.68 + (0.32 * (hash % 17)) / 16;
+}
+
+export class Flame {
+  /** @type {string[]} The keys from the root to the frame that fills the width. */
+  zoom = [];
+  /** @type {Box[][]} By depth, from left to right. */
+  rows = [];
+  /** @type {Box | undefined} */
+  current;
+  /** @type {Chosen | undefined} */
+  chosen;
+
+  /** @param {() => void} redraw */
+  constructor(redraw) {
+    /** @param {Box | undefined} box */
+    const zoomTo = (box) => {
+      if (!box) return;
+      this.zoom = pathTo(box);
+      redraw();
+    };
+    /** @param {MouseEvent} event */
+    const under = ({ offsetX, offsetY }) =>
+      this.rows[Math.floor(offsetY / ROW)]?.find(({ x, width }) => x <= offsetX && offsetX < x + width);
+    const canvas = byId("flame-canvas");
+    canvas.onmousemove = (event) => this.point(under(event));
+    canvas.onclick = (event) => zoomTo(under(event));
+    byId("unzoom").onclick = () => zoomTo(this.rows[0]?.[0]);
+    canvas.onkeydown = (event) => {
+      const box = this.current;
+      if (!box) return;
+      const row = this.rows[box.depth];
+      const below = (this.rows[box.depth + 1] ?? []).filter(({ parent }) => parent === box);
+      /** @type {Record<string, () => void>} */
+      const actions = {
+        ArrowUp: () => this.point(box.parent ?? box),
+        ArrowDown: () => this.point(below.sort((a, b) => b.width - a.width)[0]),
+        ArrowLeft: () => this.point(row[row.indexOf(box) - 1]),
+        ArrowRight: () => this.point(row[row.indexOf(box) + 1]),
+        Enter: () => zoomTo(box),
+        Escape: () => zoomTo(this.rows[0][0]),
+      };
+      if (!(event.key in actions)) return;
+      event.preventDefault();
+      actions[event.key]();
+      byId("flame-cursor").scrollIntoView({ block: "nearest" });
+    };
+  }
+
+  /**
+   * Outlines a frame and describes it.
+   * @param {Box | undefined} box
+   */
+  point(box) {
+    if (!box || !this.chosen) return;
+    this.current = box;
+    const { data, weight: total, whole } = this.chosen;
+    const { label, count, weight, number } = box.branch;
+    const facts = [
+      sampleCount(count),
+      data.weighed && duration(weight),
+      `${hundredths(percent(weight, total))}% of all`,
+      data.span && `${hundredths(percent(weight, whole))}% of a CPU`,
+      number === null ? label.module : `pid ${number}`,
+    ];
+    byId("flame-name").textContent = byId("flame-canvas").title = label.name;
+    byId("flame-facts").textContent = facts.filter(Boolean).join(" · ");
+    const place = { left: `${box.x}px`, top: `${box.depth * ROW}px`, width: `${box.width}px` };
+    Object.assign(byId("flame-cursor").style, place, { height: `${ROW}px` });
+  }
+
+  /**
+   * Fills `rows`, and returns the frame that is zoomed to, or as near it as this window has.
+   * @param {Branch} root
+   * @param {number} width
+   */
+  place(root, width) {
+    /** @type {Box} */
+    let top = { branch: root, parent: null, depth: 0, x: 0, width };
+    this.rows = [[top]];
+    for (const key of this.zoom.slice(1)) {
+      const branch = top.branch.children.find((child) => child.key === key);
+      if (!branch) break;
+      top = { ...top, branch, parent: top, depth: top.depth + 1 };
+      this.rows.push([top]);
+    }
+    const scale = width / top.branch.weight;
+    for (let row = [top]; row.length && this.rows.length < DEEPEST; ) {
+      row = row.flatMap((parent) => {
+        const wide = parent.branch.children.filter(({ weight }) => weight * scale >= NARROWEST);
+        wide.sort((a, b) => (a.label.name < b.label.name ? -1 : 1));
+        let end = parent.x;
+        return wide.map((branch) => {
+          const box = { branch, parent, depth: parent.depth + 1, x: end, width: branch.weight * scale };
+          end += box.width;
+          return box;
+        });
+      });
+      if (row.length) this.rows.push(row);
+    }
+    return top;
+  }
+
+  /**
+   * @param {Chosen} chosen
+   * @param {{inverted: boolean, byState: boolean, search: RegExp | null}} options
+   */
+  draw(chosen, { inverted, byState, search }) {
+    this.chosen = chosen;
+    const top = this.place(flameRoot(chosen, inverted), byId("flame-canvas").clientWidth);
+    const { pen } = blankCanvas("flame-canvas", this.rows.length * ROW);
+    const { states } = chosen.data;
+    const names = [...KINDS, ...states, "match", "flame-text"];
+    const colours = Object.fromEntries(names.map((name) => [name, themeColour(name)]));
+    const drawn = new Set();
+    for (const { branch, depth, x, width } of this.rows.flat()) {
+      const { name, kind } = branch.label;
+      const matches = kind !== "process" && search?.test(name);
+      let parts = [{ colour: matches ? "match" : kind, weight: branch.weight }];
+      if (byState && !matches) {
+        parts = states.map((colour) => ({ colour, weight: 0 }));
+        for (const { state, weight } of branch.sums) parts[state].weight += weight;
+      }
+      pen.globalAlpha = matches ? 1 : shade(name) * (depth < top.depth || search ? 0.55 : 1);
+      let left = x;
+      for (const { colour, weight } of parts.filter((part) => part.weight > 0)) {
+        const share = ((width - (width > 3 ? 1 : 0)) * weight) / branch.weight;
+        drawn.add(colour);
+        pen.fillStyle = colours[colour];
+        pen.fillRect(left, depth * ROW, share, ROW - 1);
+        left += share;
+      }
+      if (width < 30) continue;
+      pen.globalAlpha = 1;
+      pen.fillStyle = colours["flame-text"];
+      const shown = name.slice(0, 400);
+      const fits = Math.floor((shown.length * (width - 9)) / pen.measureText(shown).width);
+      const text = fits >= name.length ? name : `${name.slice(0, Math.max(fits - 2, 1))}…`;
+      pen.fillText(text, x + 4, (depth + 0.5) * ROW, width - 7);
+    }
+    byId("flame-legend").replaceChildren(...legend(names.filter((name) => drawn.has(name))));
+    byId("unzoom").hidden = top.depth === 0;
+    this.point(top);
+  }
+}

@@ -1,0 +1,156 @@
+// The rows and columns of each view that is a table.
+
+import { grouped, hundredths, percent, thousandths } from "./numbers.js";
+import { sumStacks } from "./selection.js";
+import { groups } from "./tree.js";
+/** @import { Chosen } from "./selection.js" */
+/** @import { Column, Listing } from "./table.js" */
+/** @import { Branch } from "./tree.js" */
+
+/** A branch with this share of all that is shown starts open. */
+const HOT = 0.2;
+
+/**
+ * The columns for a count and its weight.
+ * @template Row
+ * @param {Chosen} chosen
+ * @param {(row: Row) => number} count
+ * @param {(row: Row) => number} weight
+ * @returns {Column<Row>[]}
+ */
+function amountColumns({ data, whole }, count, weight) {
+  /** @type {Column<Row>[]} */
+  const columns = [
+    { field: "count", title: "Samples", value: count, format: grouped },
+    { field: "weight_ms", title: "Weight, ms", value: (it) => weight(it) / 1e6, format: thousandths },
+    {
+      field: "weight_pct",
+      title: data.span ? "% of a CPU" : "% of all",
+      value: (it) => percent(weight(it), whole),
+      format: hundredths,
+      bar: true,
+    },
+  ];
+  return columns.filter(({ field }) => data.weighed || field !== "weight_ms");
+}
+
+/**
+ * @param {Chosen} chosen
+ * @param {"cpu" | "process"} by
+ * @param {boolean} withStacks
+ * @param {RegExp | null} search
+ * @returns {Listing<Branch>}
+ */
+export function utilization(chosen, by, withStacks, search) {
+  const title = (by === "cpu" ? "CPU" : "Process") + (withStacks ? " and stack" : "");
+  /** @type {Column<Branch>[]} */
+  const columns = [{ field: "name", title, value: (it) => it.label.name, kind: (it) => it.label.kind }];
+  if (withStacks) columns.push({ field: "module", title: "Module", value: (it) => it.label.module });
+  if (by === "process") columns.push({ field: "pid", title: "PID", value: (it) => it.number, format: String });
+  /** @type {Column<Branch>[]} */
+  const amounts = amountColumns(chosen, (it) => it.count, (it) => it.weight);
+  return {
+    columns: [...columns, ...amounts],
+    rows: groups(chosen, by),
+    key: (it) => it.key,
+    children: withStacks ? (it) => it.children : undefined,
+    startsOpen: (it, siblings) => siblings === 1 || it.weight >= HOT * chosen.weight,
+    marked: (it) => search?.test(it.label.name) ?? false,
+  };
+}
+
+/**
+ * @param {Chosen} chosen
+ * @param {RegExp | null} search
+ * @returns {Listing<number>}
+ */
+export function functions(chosen, search) {
+  const all = chosen.data.functions;
+  const sums = () => new Float64Array(all.length);
+  const [selfCount, selfWeight, totalCount, totalWeight] = [sums(), sums(), sums(), sums()];
+  const lastSeenIn = new Int32Array(all.length).fill(-1);
+  sumStacks(chosen, chosen.samples).forEach(({ frames, count, weight }, index) => {
+    for (let depth = 0; depth < frames.length; depth++) {
+      const id = frames[depth];
+      if (depth === frames.length - 1) {
+        selfCount[id] += count;
+        selfWeight[id] += weight;
+      }
+      // A recursive function counts once in each stack.
+      if (lastSeenIn[id] === index) continue;
+      lastSeenIn[id] = index;
+      totalCount[id] += count;
+      totalWeight[id] += weight;
+    }
+  });
+  /** @type {(field: string, title: string, weights: Float64Array) => Column<number>} */
+  const share = (field, title, weights) => {
+    return { field, title, value: (id) => percent(weights[id], chosen.weight), format: hundredths, bar: true };
+  };
+  return {
+    columns: [
+      { field: "function", title: "Function", value: (id) => all[id].name, kind: (id) => all[id].kind },
+      { field: "module", title: "Module", value: (id) => all[id].module },
+      { field: "self_count", title: "Self", value: (id) => selfCount[id], format: grouped },
+      share("self_pct", "Self, %", selfWeight),
+      { field: "total_count", title: "Total", value: (id) => totalCount[id], format: grouped },
+      share("total_pct", "Total, %", totalWeight),
+    ],
+    rows: [...all.keys()].filter((id) => totalCount[id] && (search?.test(all[id].name) ?? true)),
+    key: String,
+  };
+}
+
+/**
+ * @param {Chosen} chosen
+ * @param {RegExp | null} search
+ * @returns {Listing<number>}
+ */
+export function samples(chosen, search) {
+  const { data, clipped } = chosen;
+  /** @param {number} sample */
+  const stack = (sample) => data.frames[data.stack[sample]];
+  /** @param {number} sample */
+  const leaf = (sample) => data.functions[stack(sample)[stack(sample).length - 1]];
+  /** @param {number} sample */
+  const process = (sample) => data.processes[data.process[sample]];
+  /** @param {number} sample */
+  const names = (sample) => Array.from(stack(sample), (id) => data.functions[id]).reverse();
+  /** @type {(Column<number> | false)[]} */
+  const columns = [
+    { field: "sample", title: "#", value: (it) => it, format: (it) => String(it + 1) },
+    Boolean(data.span) && {
+      field: "time",
+      title: "Offset, s",
+      value: (it) => data.time[it],
+      format: (ns) => (ns / 1e9).toFixed(6),
+    },
+    { field: "cpu", title: "CPU", value: (it) => data.cpus[data.cpu[it]], format: String },
+    { field: "process", title: "Process", value: (it) => process(it).name },
+    { field: "pid", title: "PID", value: (it) => process(it).pid, format: String },
+    { field: "tid", title: "TID", value: (it) => data.threads[data.thread[it]].tid, format: String },
+    data.states.length > 1 && { field: "state", title: "State", value: (it) => data.states[data.state[it]] },
+    data.events.length > 1 && { field: "event", title: "Event", value: (it) => data.events[data.event[it]] },
+    { field: "symbol", title: "Function", value: (it) => leaf(it)?.name, kind: (it) => leaf(it)?.kind },
+    { field: "module", title: "Module", value: (it) => leaf(it)?.module },
+    { field: "depth", title: "Depth", value: (it) => stack(it).length, format: String },
+    ...amountColumns(chosen, (/** @type {number} */ it) => data.count[it], (it) => clipped[it]),
+  ];
+  return {
+    columns: columns.filter((column) => column !== false),
+    rows: chosen.samples,
+    key: String,
+    marked: (it) => names(it).some(({ name }) => search?.test(name)),
+    detail: (it) => {
+      const facts = [
+        data.events[data.event[it]],
+        data.span && `at ${(data.span.origin + data.time[it] / 1e9).toFixed(6)} s`,
+        data.period[it] && `period ${grouped(data.period[it])}`,
+        data.weighed && `${thousandths(data.weight[it] / 1e6)} ms before clipping`,
+        `address ${data.addresses[data.address[it]]}`,
+      ];
+      const frames = names(it).map(({ name, module }) => (module ? `${name}  (${module})` : name));
+      return [facts.filter(Boolean).join(" · "), ...frames].join("\n");
+    },
+  };
+}

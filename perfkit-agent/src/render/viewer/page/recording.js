@@ -1,0 +1,99 @@
+// Unpacks what `pack.rs` wrote. Times are nanoseconds from the first sample's timestamp.
+
+/** @typedef {{name: string, module: string, kind: string}} Func */
+/** @typedef {{name: string, pid: number | null}} Process */
+/**
+ * @typedef {object} Tables
+ * @property {string} title
+ * @property {number} samples
+ * @property {number} stacks
+ * @property {{start: number, end: number, origin: number} | null} span `origin` is in seconds
+ * @property {boolean} weighed whether weights are times; if not, they are counts
+ * @property {Func[]} functions
+ * @property {Process[]} processes
+ * @property {{process: number, tid: number | null}[]} threads
+ * @property {(number | null)[]} cpus
+ * @property {string[]} events
+ * @property {string[]} addresses
+ * @property {string[]} states
+ * @property {Record<string, number>} lost
+ * @property {number} truncated
+ * @property {Opening} opening
+ */
+/**
+ * @typedef {object} Opening
+ * @property {string | null} view
+ * @property {number | null} from
+ * @property {number | null} to
+ * @property {boolean} idle
+ * @property {string[]} states
+ */
+/** @typedef {Awaited<ReturnType<typeof unpack>>} Recording */
+
+/** @param {string} base64 */
+async function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/** Reads LEB128 numbers, one run after another. */
+class Numbers {
+  at = 0;
+
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+  }
+
+  /**
+   * @template {Uint8Array | Uint32Array | Float64Array} T
+   * @param {T} into
+   */
+  fill(into) {
+    let { at } = this;
+    for (let index = 0; index < into.length; index++) {
+      let value = 0;
+      for (let scale = 1, byte = 128; byte > 127; scale *= 128) {
+        byte = this.bytes[at++];
+        value += (byte & 127) * scale;
+      }
+      into[index] = value;
+    }
+    this.at = at;
+    return into;
+  }
+}
+
+/**
+ * @param {string} json
+ * @param {string} base64
+ */
+export async function unpack(json, base64) {
+  /** @type {Tables} */
+  const tables = JSON.parse(json);
+  const numbers = new Numbers(await inflate(base64));
+  const depths = numbers.fill(new Uint32Array(tables.stacks));
+  const frames = Array.from(depths, (depth) => numbers.fill(new Uint32Array(depth)));
+  const amounts = () => numbers.fill(new Float64Array(tables.samples));
+  const ids = () => numbers.fill(new Uint32Array(tables.samples));
+  const flags = () => numbers.fill(new Uint8Array(tables.samples));
+  const columns = {
+    time: amounts(),
+    weight: amounts(),
+    count: amounts(),
+    period: amounts(),
+    cpu: ids(),
+    thread: ids(),
+    event: ids(),
+    stack: ids(),
+    address: ids(),
+    state: flags(),
+    idle: flags(),
+  };
+  for (let index = 1; index < tables.samples; index++) columns.time[index] += columns.time[index - 1];
+  const process = columns.thread.map((thread) => tables.threads[thread].process);
+  return { ...tables, ...columns, process, frames };
+}

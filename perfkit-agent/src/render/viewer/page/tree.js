@@ -1,0 +1,111 @@
+// Call trees. A branch is divided only when it is looked into, so a drag costs what is on screen.
+
+import { divide, sumStacks } from "./selection.js";
+/** @import { Recording } from "./recording.js" */
+/** @import { Chosen, StackSum } from "./selection.js" */
+
+export class Branch {
+  count = 0;
+  weight = 0;
+  /** @type {number | null} The CPU's number or the pid, where the branch is one of those. */
+  number = null;
+  /** @type {StackSum[] | undefined} */
+  #sums;
+  /** @type {Branch[] | undefined} */
+  #children;
+
+  /**
+   * @param {string} key tells it from its siblings, whatever the window
+   * @param {{name: string, module: string, kind: string}} label
+   * @param {() => StackSum[]} sums
+   * @param {(branch: Branch) => Branch[]} children
+   */
+  constructor(key, label, sums, children) {
+    this.key = key;
+    this.label = label;
+    this.makeSums = sums;
+    this.makeChildren = children;
+  }
+
+  get sums() {
+    return (this.#sums ??= this.makeSums());
+  }
+
+  get children() {
+    return (this.#children ??= this.makeChildren(this));
+  }
+}
+
+/**
+ * The functions at one depth of some stacks, counted from the leaf if `inverted`.
+ * @param {Recording} data
+ * @param {StackSum[]} sums
+ * @param {number} depth
+ * @param {boolean} inverted
+ */
+function functionsAt(data, sums, depth, inverted) {
+  /** @type {Map<number, StackSum[]>} */
+  const parts = new Map();
+  /** @type {StackSum[]} */
+  let part = [];
+  let last = -1;
+  for (const sum of sums) {
+    if (depth >= sum.frames.length) continue;
+    const id = sum.frames[inverted ? sum.frames.length - 1 - depth : depth];
+    if (id !== last) parts.set((last = id), (part = parts.get(id) ?? []));
+    part.push(sum);
+  }
+  return Array.from(parts, ([id, own]) => {
+    /** @returns {Branch[]} */
+    const children = () => functionsAt(data, own, depth + 1, inverted);
+    const branch = new Branch(`f${id}`, data.functions[id], () => own, children);
+    for (const sum of own) {
+      branch.count += sum.count;
+      branch.weight += sum.weight;
+    }
+    return branch;
+  });
+}
+
+/**
+ * @param {Recording} data
+ * @param {"cpu" | "process"} by
+ * @param {number} id
+ */
+export function groupName(data, by, id) {
+  if (by === "process") return data.processes[id].name || "[unknown]";
+  return data.cpus[id] === null ? "no CPU" : `CPU ${data.cpus[id]}`;
+}
+
+/**
+ * One branch for each CPU or process.
+ * @param {Chosen} chosen
+ * @param {"cpu" | "process"} by
+ */
+export function groups(chosen, by) {
+  const { data } = chosen;
+  const values = by === "cpu" ? data.cpus : data.processes.map(({ pid }) => pid);
+  return divide(chosen, data[by], values.length).map(({ id, samples, count, weight }) => {
+    const label = { name: groupName(data, by, id), module: "", kind: "process" };
+    const sums = () => sumStacks(chosen, samples);
+    const branch = new Branch(`g${id}`, label, sums, (it) => functionsAt(data, it.sums, 0, false));
+    return Object.assign(branch, { count, weight, number: values[id] });
+  });
+}
+
+/**
+ * The root of a flame graph: processes and their stacks, or leaves and their callers.
+ * @param {Chosen} chosen
+ * @param {boolean} inverted
+ */
+export function flameRoot(chosen, inverted) {
+  const { data, count, weight } = chosen;
+  const byProcess = !inverted && data.processes.some(({ name, pid }) => name || pid !== null);
+  const root = new Branch(
+    "all",
+    { name: "all", module: "", kind: "process" },
+    () => sumStacks(chosen, chosen.samples),
+    (it) => (byProcess ? groups(chosen, "process") : functionsAt(data, it.sums, 0, inverted)),
+  );
+  return Object.assign(root, { count, weight });
+}

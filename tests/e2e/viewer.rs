@@ -1,0 +1,29 @@
+//! The viewer in Chromium. The steps and their checks are in `tests/browser`.
+
+use crate::harness::{Lab, skip};
+
+const TOOLS: [&str; 2] = ["chromium", "node"];
+
+fn browse(lab: &Lab, script: &str) {
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    if std::fs::exists(format!("{root}/node_modules/playwright-core")).unwrap() {
+        lab.run(&format!("node \"$PROGRAMS/../browser/{script}.mjs\""));
+    } else {
+        skip::<()>("playwright-core, from `npm ci`");
+    }
+}
+
+#[test]
+fn a_dragged_window_shows_the_numbers_of_report_in_every_view() {
+    let Some(lab) = Lab::with("split", &TOOLS) else { return };
+    lab.run("perfkit record -a --idle -e cpu-clock -o perf.data -o perf.html -- ./split 600");
+    browse(&lab, "recording");
+}
+
+#[test]
+fn folded_stacks_open_without_a_timeline_and_names_stay_text() {
+    let Some(lab) = Lab::for_any_user(&TOOLS) else { return };
+    lab.write("a.folded", "main;</script><img src=x onerror=alert(1)> 3\nmain;f;f 1\n");
+    lab.run("perfkit convert a.folded -o a.html");
+    browse(&lab, "folded");
+}
