@@ -100,4 +100,12 @@ await withPage("perf.html", async (page, url) => {
   assert.equal(await page.$eval("#flame-cursor", (it) => it.style.left), "0px");
   await press(page, "#flame-canvas", "Escape");
   assert.equal(await page.innerText("#flame-name"), "all");
+
+  await page.goto(url.replace(/perf\.html$/, "opened.html"));
+  await drawn(page);
+  assert.equal(await page.getAttribute("#view-process", "aria-selected"), "true");
+  assert.equal(await page.inputValue("#from"), "0.1");
+  const [only, ...others] = await tableRows(page, "process");
+  assert.deepEqual(others, []);
+  assertSum(only, await report(page, "--view process --comm split"), AMOUNTS);
 });

@@ -17,6 +17,7 @@ fn browse(lab: &Lab, script: &str) {
 fn a_dragged_window_shows_the_numbers_of_report_in_every_view() {
     let Some(lab) = Lab::with("split", &TOOLS) else { return };
     lab.run("perfkit record -a --idle -e cpu-clock -o perf.data -o perf.html -- ./split 600");
+    lab.run("perfkit report --view process --from 0.1 --comm split -o opened.html");
     browse(&lab, "recording");
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::timeline::own_weights;
-use super::{Bound, Filter, Timeline, Window};
+use super::{Filter, Timeline, Window};
 use crate::profile::{Profile, TextId};
 
 /// The samples of a batch that count.
@@ -24,6 +24,8 @@ pub struct Selected {
 pub struct Outcome {
     /// Absent if no sample has a time.
     pub window: Option<Window>,
+    /// The earliest timestamp.
+    pub first: Option<u64>,
     pub has_cpus: bool,
     /// The samples of each named event.
     pub events: BTreeMap<String, u64>,
@@ -102,6 +104,7 @@ impl Selection {
             let cover = sample.time.map(|time| Window::of(time, weight));
             if let Some(cover) = cover {
                 outcome.window = Some(outcome.window.map_or(cover, |all| all.union(cover)));
+                outcome.first = outcome.first.into_iter().chain(sample.time).min();
             }
             let count = &mut counts[usize::from(sample.event)];
             *count = count.saturating_add(sample.count);
@@ -138,21 +141,13 @@ impl Selection {
             return Ok(());
         }
         let Some(earliest) = batch.samples.iter().map(|it| it.time).min() else { return Ok(()) };
-        let Some(earliest) = earliest else {
-            anyhow::bail!("--from and --to need the times of samples, which this input lacks");
-        };
-        let first = *self.first.get_or_insert(earliest);
+        let first = earliest.map(|earliest| *self.first.get_or_insert(earliest));
         ensure!(
             earliest >= first || !self.filter.has_offsets(),
             "the samples are out of order, so --from and --to cannot count from the first; \
              read them from a file, not a pipe"
         );
-        let place = |bound: Option<Bound>, open| {
-            bound.map_or(Ok(open), |bound| bound.resolve(first, batch.unix_offset))
-        };
-        self.limits =
-            Window { start: place(from, Window::ALL.start)?, end: place(to, Window::ALL.end)? };
-        ensure!(self.limits.length() > 0, "--from must be earlier than --to");
+        self.limits = Window::between(from, to, first, batch.unix_offset)?;
         Ok(())
     }
 }

@@ -137,19 +137,33 @@ impl Sums {
         self.profile.threads.intern(process)
     }
 
+    /// The host, pid and name of what `process` returned, once every thread has been seen.
+    fn named(&self, process: ThreadId) -> (TextId, Option<Pid>, &str) {
+        let Thread { host, pid, process, .. } = self.profile.threads[process];
+        let fallback = self.names.get(&(host, pid)).filter(|_| process.is_empty() && pid.is_some());
+        (host, pid, &self.profile.texts[*fallback.unwrap_or(&process)])
+    }
+
+    /// For each thread of a profile, the host, pid and name of the process that reports count it in.
+    pub fn processes(profile: &Profile) -> Vec<(TextId, Option<Pid>, String)> {
+        let mut sums = Self::new(Grouping { process: true, ..Grouping::default() });
+        let ids = Vec::from_iter(profile.threads.iter().map(|(id, _)| sums.process(profile, id)));
+        ids.into_iter()
+            .map(|id| sums.named(id))
+            .map(|(host, pid, name)| (host, pid, name.into()))
+            .collect()
+    }
+
     pub fn count(&self) -> u64 {
         self.profile.samples.iter().map(|sum| sum.count).fold(0, u64::saturating_add)
     }
 
     /// CPUs in the order of their numbers, or processes with the heaviest first.
     pub fn groups(&self, keep: impl Fn(State) -> bool) -> Vec<Group<'_>> {
-        let Profile { texts, frames, stacks, threads, samples, .. } = &self.profile;
+        let Profile { texts, frames, stacks, samples, .. } = &self.profile;
         let mut sums = Map::<_, Map<Vec<&str>, Amount>>::default();
         for sum in samples.iter().filter(|sum| keep(sum.state)) {
-            let Thread { host, pid, process, .. } = threads[sum.thread];
-            let fallback =
-                self.names.get(&(host, pid)).filter(|_| process.is_empty() && pid.is_some());
-            let process = &*texts[*fallback.unwrap_or(&process)];
+            let (host, pid, process) = self.named(sum.thread);
             let names = stacks[sum.stack].iter().map(|&id| &*texts[frames[id].function]).collect();
             let group = sums.entry((sum.cpu, host, pid, process)).or_default();
             *group.entry(names).or_default() += Amount { weight: sum.period, count: sum.count };

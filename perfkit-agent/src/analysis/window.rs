@@ -1,6 +1,6 @@
 //! The stretch of time that a report is about.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// One end of the window, as the user gave it.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,22 @@ pub struct Window {
 
 impl Window {
     pub const ALL: Self = Self { start: i128::MIN / 2, end: i128::MAX / 2 };
+
+    /// What `--from` and `--to` leave, for input whose earliest timestamp is `first`.
+    pub fn between(
+        from: Option<Bound>,
+        to: Option<Bound>,
+        first: Option<u64>,
+        unix_offset: Option<i64>,
+    ) -> Result<Self> {
+        let place = |bound: Option<Bound>, open| {
+            let lacking = "--from and --to need the times of samples, which this input lacks";
+            bound.map_or(Ok(open), |bound| bound.resolve(first.context(lacking)?, unix_offset))
+        };
+        let limits = Self { start: place(from, Self::ALL.start)?, end: place(to, Self::ALL.end)? };
+        ensure!(limits.length() > 0, "--from must be earlier than --to");
+        Ok(limits)
+    }
 
     /// What a sample covers.
     pub fn of(time: u64, weight: u64) -> Self {

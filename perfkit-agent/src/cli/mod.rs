@@ -12,6 +12,7 @@ mod input;
 mod list;
 mod messages;
 mod output;
+mod page;
 mod record;
 mod report;
 mod sampling;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::{FilterArgs, select};
@@ -41,15 +41,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (paths, filter) = (args.input.paths(), args.filter.for_report());
     let asked = args.callers.as_ref().map(|_| View::Functions).or(args.view);
     let options = WriteOptions { title: args.input.title(), ..WriteOptions::default() };
-    let (mut texts, mut pictures) = (Vec::new(), Vec::new());
+    let (mut texts, mut pictures, mut pages) = (Vec::new(), Vec::new(), Vec::new());
     for (path, form) in args.destination.forms() {
         let picture = |format| Outputs::create(std::slice::from_ref(path), Some(format), &options);
         match form {
-            Form::Svg | Form::Html => pictures.push(picture(Format::Svg)?),
+            Form::Html => pages.push(path),
+            Form::Svg => pictures.push(picture(Format::Svg)?),
             _ => {
                 let file = OutputFile::create(path)?;
                 texts.extend(form.style(&file, args.percent_limit).map(|style| (file, style)));
             }
+        }
+    }
+
+    if !pages.is_empty() {
+        let is_all = texts.is_empty() && pictures.is_empty();
+        ensure!(
+            is_all || !paths.iter().any(|&path| path == "-"),
+            "HTML beside another output reads the input twice; give a file, not a pipe"
+        );
+        super::page::write(&paths, &pages, &filter, asked, args.input.title())?;
+        if is_all {
+            return Ok(ExitCode::SUCCESS);
         }
     }
 

@@ -8,4 +8,4 @@ mod viewer;
 
 pub use flame::{DiffGraph, FlameGraph};
 pub use text::{printable, shortened};
-pub use viewer::Viewer;
+pub use viewer::{Opening, Viewer, Whole};

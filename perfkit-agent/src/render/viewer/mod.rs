@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::analysis::Timeline;
+use crate::analysis::{Timeline, Window};
 
 macro_rules! page_files {
     ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
@@ -40,6 +40,28 @@ pub struct Viewer {
     pub title: String,
     pub timeline: Timeline,
     pub opening: Opening,
+    /// Needed only if `timeline` holds a part of the input.
+    pub whole: Option<Whole>,
+}
+
+/// What depends on all the input, so that no filter changes it.
+#[derive(Clone)]
+pub struct Whole {
+    /// Of each sample in the page.
+    pub weights: Vec<u64>,
+    /// The earliest timestamp, and what the samples cover.
+    pub span: Option<(u64, Window)>,
+}
+
+impl Whole {
+    fn of(timeline: &Timeline) -> Self {
+        let (weights, times) =
+            (timeline.weights(), timeline.profile.samples.iter().map(|it| it.time));
+        let covers =
+            times.clone().zip(&weights).filter_map(|(time, &it)| Some(Window::of(time?, it)));
+        let span = times.flatten().min().zip(covers.reduce(Window::union));
+        Self { weights, span }
+    }
 }
 
 /// How the controls are set when the page opens.
@@ -57,7 +79,8 @@ pub struct Opening {
 
 impl Viewer {
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let (tables, columns) = pack::pack(self)?;
+        let whole = self.whole.clone().unwrap_or_else(|| Whole::of(&self.timeline));
+        let (tables, columns) = pack::pack(self, &whole)?;
         // Without `<`, no name can end the element that holds it.
         let tables = serde_json::to_string(&tables)?.replace('<', "\\u003c");
         let columns = BASE64_STANDARD.encode(columns);

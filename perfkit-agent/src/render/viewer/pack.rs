@@ -7,29 +7,35 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::encoding::encode_varint;
 
-use super::Viewer;
 use super::tables::{Span, Tables};
-use crate::analysis::Window;
-use crate::profile::{Profile, TRUNCATED, Table};
+use super::{Viewer, Whole};
+use crate::analysis::Idle;
+use crate::profile::{FrameId, Profile, TRUNCATED, Table};
 use crate::render::printable;
 
-pub fn pack(viewer: &Viewer) -> io::Result<(Tables, Vec<u8>)> {
+pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
     let profile = &viewer.timeline.profile;
     let samples = &profile.samples;
-    let (weights, idle) = (viewer.timeline.weights(), viewer.timeline.idle());
+    let (weights, idle) = (&whole.weights, &mut Idle::new(profile));
     let weighed = weights.iter().any(|&weight| weight > 0);
-    let origin = samples.iter().map(|sample| sample.time).min().flatten().filter(|_| weighed);
+    let span = whole.span.filter(|_| weighed && samples.iter().all(|it| it.time.is_some()));
+    let origin = span.map(|(first, _)| first);
     let states = Vec::from_iter(BTreeSet::from_iter(samples.iter().map(|sample| sample.state)));
 
     let mut tables = describe(profile);
     tables.title = printable(&viewer.title).into();
     tables.opening = viewer.opening.clone();
     tables.weighed = weighed;
-    tables.span = origin.and_then(|origin| span(profile, &weights, origin));
+    tables.span = span.map(|(first, window)| Span {
+        start: window.start - i128::from(first),
+        end: window.end - i128::from(first),
+        origin: first as f64 / 1e9,
+    });
     tables.states = states.iter().map(|state| state.name()).collect();
 
     let mut bytes = Vec::new();
     let stacks = pack_stacks(profile, &mut tables, &mut bytes);
+    tables.unknown = tables.add_unknown();
     let mut addresses = Table::<usize, u64>::default();
     let mut leaf_address = |(_, stack): (_, &Box<[_]>)| {
         addresses.intern(stack.last().map_or(0, |&leaf| profile.frames[leaf].address))
@@ -56,7 +62,7 @@ pub fn pack(viewer: &Viewer) -> io::Result<(Tables, Vec<u8>)> {
     column(&mut |at| stacks[usize::from(samples[at].stack)] as u64);
     column(&mut |at| leaves[usize::from(samples[at].stack)] as u64);
     column(&mut |at| states.partition_point(|&state| state < samples[at].state) as u64);
-    column(&mut |at| idle[at].into());
+    column(&mut |at| idle.holds(&samples[at]).into());
 
     let mut gzip = GzEncoder::new(Vec::new(), Compression::new(2));
     gzip.write_all(&bytes)?;
@@ -68,25 +74,17 @@ fn describe(profile: &Profile) -> Tables {
     let mut tables = Tables::default();
     tables.samples = profile.samples.len();
     tables.events = profile.events.iter().map(|(_, event)| text(event.name)).collect();
-    profile.threads.iter().for_each(|(id, _)| tables.add_thread(profile, id));
+    tables.add_threads(profile);
     for loss in profile.losses.iter().filter(|loss| loss.count > 0) {
         let count = tables.lost.entry(text(loss.reason)).or_default();
         *count = count.saturating_add(loss.count);
     }
-    let truncated = profile.samples.iter().filter(|sample| {
-        let root = profile.stacks[sample.stack].first();
-        root.is_some_and(|&root| &*profile.texts[profile.frames[root].function] == TRUNCATED)
-    });
+    let is_marker = |&id: &FrameId| &*profile.texts[profile.frames[id].function] == TRUNCATED;
+    let is_cut =
+        Vec::from_iter(profile.stacks.iter().map(|(_, stack)| stack.iter().any(is_marker)));
+    let truncated = profile.samples.iter().filter(|sample| is_cut[usize::from(sample.stack)]);
     tables.truncated = truncated.map(|sample| sample.count).fold(0, u64::saturating_add);
     tables
-}
-
-fn span(profile: &Profile, weights: &[u64], origin: u64) -> Option<Span> {
-    let samples = profile.samples.iter().zip(weights);
-    let covers =
-        samples.filter_map(|(sample, &weight)| Some(Window::of(sample.time? - origin, weight)));
-    let Window { start, end } = covers.reduce(Window::union)?;
-    Some(Span { start, end, origin: origin as f64 / 1e9 })
 }
 
 /// Writes the distinct stacks of functions, and returns which of them each of the profile's is.

@@ -6,7 +6,8 @@ use std::hash::Hash;
 use serde::{Serialize, Serializer};
 
 use super::Opening;
-use crate::profile::{FrameId, FrameKind, Profile, Table, ThreadId};
+use crate::analysis::Sums;
+use crate::profile::{FrameId, FrameKind, Profile, Table, TextId};
 use crate::render::printable;
 
 #[derive(Default, Serialize)]
@@ -30,6 +31,7 @@ pub struct Tables {
     pub states: Vec<&'static str>,
     pub lost: BTreeMap<String, u64>,
     pub truncated: u64,
+    pub unknown: usize,
     pub opening: Opening,
 }
 
@@ -51,6 +53,8 @@ struct Function {
 
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct Process {
+    #[serde(skip)]
+    host: TextId,
     name: String,
     pid: Option<u32>,
 }
@@ -76,12 +80,22 @@ impl Tables {
         self.functions.intern(Function { name, module, kind })
     }
 
-    pub fn add_thread(&mut self, profile: &Profile, id: ThreadId) {
-        let thread = &profile.threads[id];
-        let name = if thread.process.is_empty() { thread.name } else { thread.process };
-        let name = printable(&profile.texts[name]).into();
-        let process = self.processes.intern(Process { name, pid: thread.pid.map(|pid| pid.0) });
-        self.threads.push(Thread { process, tid: thread.tid.map(|tid| tid.0) });
+    /// Stands for the leaf of a sample that has no frames, as in reports.
+    pub fn add_unknown(&mut self) -> usize {
+        self.functions.intern(Function {
+            name: "[unknown]".into(),
+            module: String::new(),
+            kind: "native",
+        })
+    }
+
+    pub fn add_threads(&mut self, profile: &Profile) {
+        for ((_, thread), (host, pid, name)) in profile.threads.iter().zip(Sums::processes(profile))
+        {
+            let (name, pid) = (printable(&name).into(), pid.map(|pid| pid.0));
+            let process = self.processes.intern(Process { host, name, pid });
+            self.threads.push(Thread { process, tid: thread.tid.map(|tid| tid.0) });
+        }
     }
 }
 

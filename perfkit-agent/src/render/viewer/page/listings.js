@@ -65,36 +65,32 @@ export function utilization(chosen, by, withStacks, search) {
  * @returns {Listing<number>}
  */
 export function functions(chosen, search) {
-  const all = chosen.data.functions;
+  const { functions: all, unknown } = chosen.data;
   const sums = () => new Float64Array(all.length);
-  const [selfCount, selfWeight, totalCount, totalWeight] = [sums(), sums(), sums(), sums()];
+  const [selfCount, totalCount] = [sums(), sums()];
   const lastSeenIn = new Int32Array(all.length).fill(-1);
-  sumStacks(chosen, chosen.samples).forEach(({ frames, count, weight }, index) => {
+  sumStacks(chosen, chosen.samples).forEach(({ frames, count }, index) => {
+    selfCount[frames.length ? frames[frames.length - 1] : unknown] += count;
+    if (!frames.length) totalCount[unknown] += count;
     for (let depth = 0; depth < frames.length; depth++) {
       const id = frames[depth];
-      if (depth === frames.length - 1) {
-        selfCount[id] += count;
-        selfWeight[id] += weight;
-      }
       // A recursive function counts once in each stack.
-      if (lastSeenIn[id] === index) continue;
+      if (lastSeenIn[id] !== index) totalCount[id] += count;
       lastSeenIn[id] = index;
-      totalCount[id] += count;
-      totalWeight[id] += weight;
     }
   });
-  /** @type {(field: string, title: string, weights: Float64Array) => Column<number>} */
-  const share = (field, title, weights) => {
-    return { field, title, value: (id) => percent(weights[id], chosen.weight), format: hundredths, bar: true };
+  /** @type {(field: string, title: string, counts: Float64Array) => Column<number>} */
+  const share = (field, title, counts) => {
+    return { field, title, value: (id) => percent(counts[id], chosen.count), format: hundredths, bar: true };
   };
   return {
     columns: [
       { field: "function", title: "Function", value: (id) => all[id].name, kind: (id) => all[id].kind },
       { field: "module", title: "Module", value: (id) => all[id].module },
       { field: "self_count", title: "Self", value: (id) => selfCount[id], format: grouped },
-      share("self_pct", "Self, %", selfWeight),
+      share("self_pct", "Self, %", selfCount),
       { field: "total_count", title: "Total", value: (id) => totalCount[id], format: grouped },
-      share("total_pct", "Total, %", totalWeight),
+      share("total_pct", "Total, %", totalCount),
     ],
     rows: [...all.keys()].filter((id) => totalCount[id] && (search?.test(all[id].name) ?? true)),
     key: String,

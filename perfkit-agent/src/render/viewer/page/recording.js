@@ -10,6 +10,7 @@
  * @property {{start: number, end: number, origin: number} | null} span `origin` is in seconds
  * @property {boolean} weighed whether weights are times; if not, they are counts
  * @property {Func[]} functions
+ * @property {number} unknown the function that stands for the leaf of an empty stack
  * @property {Process[]} processes
  * @property {{process: number, tid: number | null}[]} threads
  * @property {(number | null)[]} cpus

@@ -1,0 +1,49 @@
+//! A report as the viewer.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::filter::select;
+use crate::analysis::{Bound, Filter, View, Window};
+use crate::formats::OutputFile;
+use crate::render::{Opening, Viewer, Whole};
+
+/// The window, idle and the states only set the page's controls. Other filters leave samples out.
+pub fn write(
+    inputs: &[&Path],
+    outputs: &[&PathBuf],
+    filter: &Filter,
+    view: Option<View>,
+    title: String,
+) -> Result<()> {
+    let files = outputs.iter().map(|path| OutputFile::create(path)).collect::<Result<Vec<_>>>()?;
+    let wide =
+        Filter { from: None, to: None, drop_idle: false, states: Vec::new(), ..filter.clone() };
+    let (mut viewer, mut weights) = (Viewer { title, ..Viewer::default() }, Vec::new());
+    let input = select(inputs, &wide, true, &mut |selected| {
+        viewer.timeline.add(&selected.batch);
+        weights.extend(selected.weights);
+        Ok(())
+    })?;
+    // The page draws a flame graph of input without times too.
+    if view.is_some_and(|view| view != View::Flame) {
+        View::settle(view, &input)?;
+    }
+    let unix_offset = viewer.timeline.profile.unix_offset;
+    let limits = Window::between(filter.from, filter.to, input.first, unix_offset)?;
+    let offset =
+        |bound: Option<Bound>, time| bound.and(input.first).map(|it| time - i128::from(it));
+    viewer.opening = Opening {
+        view: view.map(View::name),
+        from: offset(filter.from, limits.start),
+        to: offset(filter.to, limits.end),
+        idle: !filter.drop_idle,
+        states: filter.states.iter().map(|state| state.name()).collect(),
+    };
+    viewer.whole = Some(Whole { weights, span: input.first.zip(input.window) });
+    files.into_iter().try_for_each(|mut file| {
+        viewer.write(&mut file)?;
+        file.commit().map(drop)
+    })
+}
