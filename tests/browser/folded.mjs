@@ -9,7 +9,7 @@ await withPage("a.html", async (page, url) => {
   await page.goto(url);
   await drawn(page);
   assert(await page.isHidden("#timeline"));
-  await press(page, "#flame-canvas", "ArrowDown", "ArrowDown");
+  await press(page, "#flame-canvas", "ArrowDown", "ArrowDown", "ArrowDown");
   assert.equal(await page.innerText("#flame-name"), HOSTILE);
   await press(page, "#inverted", "Space");
   await press(page, "#flame-canvas", "ArrowDown", "ArrowRight", "Enter");

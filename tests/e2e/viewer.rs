@@ -24,7 +24,7 @@ fn a_dragged_window_shows_the_numbers_of_report_in_every_view() {
 #[test]
 fn folded_stacks_open_without_a_timeline_and_names_stay_text() {
     let Some(lab) = Lab::for_any_user(&TOOLS) else { return };
-    lab.write("a.folded", "main;</script><img src=x onerror=alert(1)> 3\nmain;f;f 1\n");
+    lab.write("a.folded", "a;main;</script><img src=x onerror=alert(1)> 3\na;main;f;f 1\n");
     lab.run("perfkit convert a.folded -o a.html");
     browse(&lab, "folded");
 }

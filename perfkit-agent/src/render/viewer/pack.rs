@@ -37,10 +37,9 @@ pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
     let stacks = pack_stacks(profile, &mut tables, &mut bytes);
     tables.unknown = tables.add_unknown();
     let mut addresses = Table::<usize, u64>::default();
-    let mut leaf_address = |(_, stack): (_, &Box<[_]>)| {
+    let leaves = Vec::from_iter(profile.stacks.iter().map(|(_, stack)| {
         addresses.intern(stack.last().map_or(0, |&leaf| profile.frames[leaf].address))
-    };
-    let leaves: Vec<_> = profile.stacks.iter().map(&mut leaf_address).collect();
+    }));
     tables.addresses = addresses.iter().map(|(_, address)| format!("{address:#x}")).collect();
 
     let mut order = Vec::from_iter(0..samples.len());
