@@ -135,8 +135,9 @@ export function samples(chosen, search) {
   return {
     columns: columns.filter((column) => column !== false),
     rows: chosen.samples,
+    order: "sample",
     key: String,
-    marked: (it) => names(it).some(({ name }) => search?.test(name)),
+    marked: (it) => search !== null && names(it).some(({ name }) => search.test(name)),
     detail: (it) => {
       const facts = [
         data.events[data.event[it]],

@@ -96,5 +96,8 @@ export async function unpack(json, base64) {
   };
   for (let index = 1; index < tables.samples; index++) columns.time[index] += columns.time[index - 1];
   const process = columns.thread.map((thread) => tables.threads[thread].process);
-  return { ...tables, ...columns, process, frames };
+  // Call trees go by name, as in reports: for each function, the first of that name in any module.
+  const firsts = new Map(tables.functions.map(({ name }, id) => /** @type {const} */ ([name, id])).reverse());
+  const namesake = Uint32Array.from(tables.functions, ({ name }) => firsts.get(name) ?? 0);
+  return { ...tables, ...columns, process, frames, namesake };
 }

@@ -14,27 +14,34 @@
  */
 /** @typedef {{frames: Uint32Array, state: number, count: number, weight: number}} StackSum */
 
+/** @type {{samples: Uint32Array, clipped: Float64Array} | undefined} */
+let room;
+
 /**
+ * The result holds until the next call: fresh memory would cost a drag more than the sums do.
  * @param {Recording} data
  * @param {Filter} filter
  * @returns {Chosen}
  */
 export function choose(data, { from, to, idle, states }) {
   const wanted = data.states.map((state) => states.includes(state));
-  const samples = new Uint32Array(data.samples);
-  const clipped = new Float64Array(data.samples);
-  let [size, count, weight] = [0, 0, 0];
-  for (let sample = 0; sample < data.samples; sample++) {
-    if (!wanted[data.state[sample]] || (data.idle[sample] && !idle)) continue;
-    let inside = data.weight[sample];
-    if (data.span) {
-      const end = data.time[sample];
-      inside = Math.min(end, to) - Math.max(end - inside, from);
-      if (inside < 0 || (inside === 0 && data.weight[sample] > 0)) continue;
+  const { state, idle: isIdle, weight: weights, count: counts, time, span } = data;
+  room ??= { samples: new Uint32Array(data.samples), clipped: new Float64Array(data.samples) };
+  const { samples, clipped } = room;
+  let size = 0;
+  let count = 0;
+  let weight = 0;
+  for (let sample = 0; sample < samples.length; sample++) {
+    if (!wanted[state[sample]] || (isIdle[sample] && !idle)) continue;
+    let inside = weights[sample];
+    if (span) {
+      const end = time[sample];
+      inside = (end < to ? end : to) - (end - inside > from ? end - inside : from);
+      if (inside < 0 || (inside === 0 && weights[sample] > 0)) continue;
     }
     samples[size++] = sample;
     clipped[sample] = inside;
-    count += data.count[sample];
+    count += counts[sample];
     weight += inside;
   }
   const whole = data.span ? to - from : weight;
@@ -48,12 +55,13 @@ export function choose(data, { from, to, idle, states }) {
  * @param {number} values how many distinct values the column has
  */
 export function divide({ data, samples, clipped }, column, values) {
+  const { count } = data;
   const next = new Uint32Array(values + 1);
   const [counts, weights] = [new Float64Array(values), new Float64Array(values)];
   for (let at = 0; at < samples.length; at++) {
     const sample = samples[at];
     next[column[sample] + 1]++;
-    counts[column[sample]] += data.count[sample];
+    counts[column[sample]] += count[sample];
     weights[column[sample]] += clipped[sample];
   }
   const sorted = new Uint32Array(samples.length);
@@ -77,20 +85,21 @@ let sumPlaces = new Uint32Array(0);
  */
 export function sumStacks({ data, clipped }, samples) {
   const states = data.states.length;
+  const { state: stateOf, stack, count } = data;
   if (sumPlaces.length < data.stacks * states) sumPlaces = new Uint32Array(data.stacks * states);
   /** @type {StackSum[]} */
   const sums = [];
   const keys = [];
   for (let at = 0; at < samples.length; at++) {
     const sample = samples[at];
-    const state = data.state[sample];
-    const key = data.stack[sample] * states + state;
+    const state = stateOf[sample];
+    const key = stack[sample] * states + state;
     if (!sumPlaces[key]) {
-      sumPlaces[key] = sums.push({ frames: data.frames[data.stack[sample]], state, count: 0, weight: 0 });
+      sumPlaces[key] = sums.push({ frames: data.frames[stack[sample]], state, count: 0, weight: 0 });
       keys.push(key);
     }
     const sum = sums[sumPlaces[key] - 1];
-    sum.count += data.count[sample];
+    sum.count += count[sample];
     sum.weight += clipped[sample];
   }
   for (const key of keys) sumPlaces[key] = 0;

@@ -18,6 +18,7 @@ import { grouped } from "./numbers.js";
  * @typedef {object} Listing
  * @property {Column<Row>[]} columns
  * @property {ArrayLike<Row>} rows
+ * @property {string} [order] the field by which `rows` already ascend
  * @property {(row: Row) => string} key
  * @property {(row: Row) => Row[]} [children]
  * @property {(row: Row, siblings: number) => boolean} [startsOpen]
@@ -25,7 +26,7 @@ import { grouped } from "./numbers.js";
  * @property {(row: Row) => boolean} [marked]
  */
 
-const PAGE = 100;
+const PAGE = 50;
 const DEEPEST_INDENT = 48;
 
 /**
@@ -121,7 +122,9 @@ export class Table {
         }
       }
     };
-    add(rows, "", 0);
+    const length = listing.order === this.field ? Math.min(rows.length, this.limit + 1) : 0;
+    const end = Array.from({ length }, (_, at) => rows[this.direction > 0 ? at : rows.length - 1 - at]);
+    add(length ? end : rows, "", 0);
 
     const redraw = () => this.draw(listing);
     const head = element("tr", {}, ...columns.map((column) => this.heading(column, redraw)));

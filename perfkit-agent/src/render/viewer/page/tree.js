@@ -1,7 +1,7 @@
 // Call trees. A branch is divided only when it is looked into, so a drag costs what is on screen.
 
 import { divide, sumStacks } from "./selection.js";
-/** @import { Recording } from "./recording.js" */
+/** @import { Func, Recording } from "./recording.js" */
 /** @import { Chosen, StackSum } from "./selection.js" */
 
 export class Branch {
@@ -16,7 +16,7 @@ export class Branch {
 
   /**
    * @param {string} key tells it from its siblings, whatever the window
-   * @param {{name: string, module: string, kind: string}} label
+   * @param {Func} label
    * @param {() => StackSum[]} sums
    * @param {(branch: Branch) => Branch[]} children
    */
@@ -44,25 +44,31 @@ export class Branch {
  * @param {boolean} inverted
  */
 function functionsAt(data, sums, depth, inverted) {
-  /** @type {Map<number, StackSum[]>} */
+  /** @type {Map<number, {label: Func, own: StackSum[], count: number, weight: number}>} */
   const parts = new Map();
-  /** @type {StackSum[]} */
-  let part = [];
+  const { functions, namesake } = data;
+  let part;
   let last = -1;
-  for (const sum of sums) {
+  for (let at = 0; at < sums.length; at++) {
+    const sum = sums[at];
     if (depth >= sum.frames.length) continue;
     const id = sum.frames[inverted ? sum.frames.length - 1 - depth : depth];
-    if (id !== last) parts.set((last = id), (part = parts.get(id) ?? []));
-    part.push(sum);
+    if (!part || id !== last) {
+      last = id;
+      part = parts.get(namesake[id]);
+      if (!part) parts.set(namesake[id], (part = { label: functions[id], own: [], count: 0, weight: 0 }));
+      else if (part.label !== functions[id]) part.label = { ...part.label, module: "(several)" };
+    }
+    part.own.push(sum);
+    part.count += sum.count;
+    part.weight += sum.weight;
   }
-  return Array.from(parts, ([id, own]) => {
+  return Array.from(parts, ([id, { label, own, count, weight }]) => {
     /** @returns {Branch[]} */
     const children = () => functionsAt(data, own, depth + 1, inverted);
-    const branch = new Branch(`f${id}`, data.functions[id], () => own, children);
-    for (const sum of own) {
-      branch.count += sum.count;
-      branch.weight += sum.weight;
-    }
+    const branch = new Branch(`f${id}`, label, () => own, children);
+    branch.count = count;
+    branch.weight = weight;
     return branch;
   });
 }
