@@ -48,13 +48,9 @@ impl Programs {
     /// Creates the maps of `object`, with the value of one constant and the `sizes` of some maps.
     pub fn create(object: &[u8], config: (&str, &[u8]), sizes: &[(&str, u32)]) -> Result<Self> {
         require_privileges()?;
-        // Aya reads the kernel's BTF too, and takes longer over it.
-        let (layout, mut loader) = std::thread::scope(|scope| {
-            let layout = scope.spawn(layout::of_running_kernel);
-            let loader = EbpfLoader::new();
-            (layout.join().expect("reading BTF does not panic"), loader)
-        });
-        let layout = layout?;
+        let layout = layout::of_running_kernel()?;
+        // Aya would parse the kernel's BTF as well, to no purpose, and that is a third of start-up.
+        let mut loader = crate::sys::process::without_files(EbpfLoader::new);
         let verbose = log::log_enabled!(log::Level::Debug);
         // At level 0 the verifier removes the logging code.
         let level = if verbose { aya_log::Level::Debug as u8 } else { 0 };

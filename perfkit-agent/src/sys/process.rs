@@ -101,6 +101,18 @@ pub fn hurry() {
     }
 }
 
+/// Runs `work` on a thread whose root folder is empty, if perfkit may make such a thread.
+pub fn without_files<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let confined = || {
+        // SAFETY: this thread gets a root and a working folder of its own, and shares all else.
+        if unsafe { libc::unshare(libc::CLONE_FS) } == 0 {
+            let _ = rustix::process::chroot("/proc/thread-self/fdinfo");
+        }
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(confined).join().expect("the work does not panic"))
+}
+
 /// Makes `command` start with `scheduling`, and with the file limit and the ignored signals that
 /// perfkit itself started with, so that it behaves as it would without perfkit.
 pub fn launch_unchanged(command: &mut Command, scheduling: Scheduling) {
