@@ -18,6 +18,8 @@ pub struct Config {
     pub seed: u64,
     /// The sampling period in nanoseconds, or 0 if the event is no clock.
     pub clock_period: u64,
+    /// The hits of a sampled tracepoint between two samples.
+    pub tracepoint_period: u64,
     /// The size of the ring buffer.
     pub ring_bytes: u64,
     pub filter: u32,
@@ -36,6 +38,9 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Layout {
     pub task_flags: u32,
+    pub task_state: u32,
+    pub task_on_cpu: u32,
+    pub task_cpu: u32,
     pub task_stack: u32,
     pub task_mm: u32,
     pub task_tid: u32,

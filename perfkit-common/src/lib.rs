@@ -14,3 +14,4 @@ pub mod maps;
 pub mod message;
 pub mod reason;
 pub mod unwind;
+pub mod wait;

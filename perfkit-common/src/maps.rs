@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::frame::Frame;
+use crate::wait::Window;
 
 /// Slots in the set of chains that the agent has. A collision only sends a chain again.
 pub const KNOWN_CHAINS: usize = 1 << 17;
@@ -101,6 +102,11 @@ pub struct Count {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CpuCounters {
+    /// The agent writes this, and the programs all else.
+    pub window: Window,
+    /// Hits of a sampled tracepoint, and those of them that were a target's.
+    pub hits: u64,
+    pub wanted_hits: u64,
     /// Runs of the sampling program.
     pub runs: u64,
     /// When a clock event should fire next.
@@ -112,5 +118,5 @@ pub struct CpuCounters {
     /// Those of them that may have been a target's.
     pub missed: u64,
     /// Indexed by [`Loss`](crate::reason::Loss).
-    pub lost: [u64; 11],
+    pub lost: [u64; 7],
 }

@@ -10,6 +10,7 @@ use crate::frame::Frame;
 use crate::maps::{Mapping, SampleKey};
 use crate::reason::End;
 use crate::unwind::Walk;
+use crate::wait::{Waited, state};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_USER_FRAMES: usize = 512;
@@ -40,6 +41,20 @@ pub struct Sample {
     pub header: Header,
     pub period: u64,
     pub key: SampleKey,
+    /// For a wait, `period` is that of each of its samples, and the key has its blocked state.
+    pub waited: Waited,
+}
+
+impl Sample {
+    /// How many samples it stands for.
+    #[inline(always)]
+    pub fn count(&self) -> u64 {
+        if self.key.state == state::RUNNING {
+            1
+        } else {
+            self.waited.blocked + self.waited.runnable
+        }
+    }
 }
 
 #[repr(C)]

@@ -5,9 +5,10 @@ use perfkit_common::frame::mix;
 use perfkit_common::maps::{Count, KNOWN_CHAINS, SampleKey};
 use perfkit_common::message::{Header, Sample, Stack, StackHead, Unfinished, kind};
 use perfkit_common::reason::Loss;
+use perfkit_common::wait::{LONG_WAIT, Window, state};
 
 use crate::kernel::{self, Lookup, config};
-use crate::maps::{COUNTS, KNOWN};
+use crate::maps::{COUNTERS, COUNTS, KNOWN};
 
 /// The agent reads on a timer, and is woken early only when the buffer fills.
 #[inline(always)]
@@ -45,16 +46,36 @@ pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
     Err(if counting { Loss::MapFull } else { Loss::BufferFull })
 }
 
+/// Returns whether all of the sample was counted. It keeps what was not.
 #[inline(always)]
-fn count(sample: &Sample) -> bool {
+fn count(sample: &mut Sample) -> bool {
+    if sample.key.state == state::RUNNING {
+        return add(sample, 1);
+    }
+    // The agent may have counted the start of such a wait.
+    let is_over =
+        COUNTERS.find(&sample.header.cpu).is_none_or(|cpu| cpu.window.until != Window::OPEN);
+    if is_over || sample.waited.since + LONG_WAIT <= sample.header.time {
+        return false;
+    }
+    if sample.waited.blocked != 0 && !add(sample, sample.waited.blocked) {
+        return false;
+    }
+    (sample.key.state, sample.waited.blocked) = (state::RUNNABLE, 0);
+    sample.waited.runnable == 0 || add(sample, sample.waited.runnable)
+}
+
+#[inline(always)]
+fn add(sample: &Sample, samples: u64) -> bool {
     let Some(counts) = COUNTS.find(&0) else { return false };
+    let period = sample.period.wrapping_mul(samples);
     if let Some(count) = counts.find(&sample.key) {
         // The key names a thread, so no other CPU is at this entry.
-        count.samples += 1;
-        count.period += sample.period;
+        count.samples += samples;
+        count.period += period;
         return true;
     }
-    let first = Count { samples: 1, period: sample.period, time: sample.header.time };
+    let first = Count { samples, period, time: sample.header.time };
     counts.insert(sample.key, first, BPF_NOEXIST.into()).is_ok()
 }
 

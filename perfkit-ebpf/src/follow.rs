@@ -6,7 +6,7 @@ use perfkit_common::config::filter;
 use perfkit_common::maps::follow::{AFTER_EXEC, LAUNCHER, PROCESS, THREAD};
 
 use crate::cgroup;
-use crate::kernel::{self, Lookup, config, field, read};
+use crate::kernel::{Lookup, config, field, read};
 use crate::maps::{CGROUPS, FOLLOWED};
 use crate::task::{self, Ids};
 
@@ -27,19 +27,18 @@ fn is_followed(ids: Ids) -> bool {
     flags(ids.pid) & PROCESS != 0 || flags(ids.tid) & THREAD != 0
 }
 
-/// Whether the current task is a target.
 #[inline(always)]
-pub fn is_target(ids: Option<Ids>) -> bool {
+pub fn is_target(task: u64, ids: Option<Ids>) -> bool {
     match config!(filter) {
         filter::NONE => true,
         filter::TASKS => ids.is_some_and(is_followed),
-        _ => in_target_cgroup(),
+        _ => in_target_cgroup(task),
     }
 }
 
 #[inline(always)]
-fn in_target_cgroup() -> bool {
-    let set: u64 = read(field!(kernel::current_task(), task_cgroups));
+fn in_target_cgroup(task: u64) -> bool {
+    let set: u64 = read(field!(task, task_cgroups));
     cgroup::any_ancestor(set, config!(filter) == filter::CGROUPS_V1, |id| {
         CGROUPS.find(&id).is_some()
     })

@@ -11,7 +11,7 @@ use perfkit_common::maps::{
 use perfkit_common::message::Header;
 
 use crate::rules::RuleCache;
-use crate::sample::Scratch;
+use crate::take::Scratch;
 
 /// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
 pub const SHARED: usize = BPF_F_MMAPABLE as usize;

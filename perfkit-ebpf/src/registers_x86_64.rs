@@ -41,10 +41,10 @@ pub fn start_at_event(walk: &mut Walk, context: &PerfEventContext) -> bool {
     start!(walk, word)
 }
 
-/// Starts a walk where the current task entered the kernel. Returns false for 32-bit code.
+/// Starts a walk at the registers saved at `address`. Returns false for 32-bit code.
 #[inline(always)]
-pub fn start_at_kernel_entry(walk: &mut Walk, registers: &mut Registers) -> bool {
-    kernel::read_into(registers, kernel::entry_registers());
+pub fn start_at(walk: &mut Walk, registers: &mut Registers, address: u64) -> bool {
+    kernel::read_into(registers, address);
     macro_rules! word {
         ($index:expr) => {
             registers[$index]

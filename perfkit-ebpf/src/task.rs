@@ -1,5 +1,7 @@
 //! A task's ids, as the agent's PID namespace sees them.
 
+use perfkit_common::maps::SampleKey;
+
 use crate::kernel::{self, config, field, fresh, read, repeat};
 
 /// The kernel's `MAX_PID_NS_LEVEL`, and the initial namespace.
@@ -28,6 +30,15 @@ pub fn ids_of(task: u64) -> Option<Ids> {
     }
     let ids = Ids { pid: number(read(field!(task, task_leader))), tid: number(task) };
     (ids.tid != 0).then_some(ids)
+}
+
+/// Fills in what tells a task's process from others.
+#[inline(always)]
+pub fn describe(task: u64, key: &mut SampleKey) {
+    let leader: u64 = read(field!(task, task_leader));
+    key.started = read(field!(leader, task_start_time));
+    key.execs = read(field!(task, task_exec_id));
+    kernel::read_into(&mut key.process, field!(leader, task_comm));
 }
 
 /// The kernel's `task_pid_nr_ns`.

@@ -11,7 +11,7 @@ use perfkit_common::reason::{Loss, Truncation};
 use super::chains::Chain;
 use super::side_band::KernelSymbol;
 use crate::binary::Binary;
-use crate::profile::{self, Change, FrameId, Map, Profile, StackId, TRUNCATED};
+use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, StackId, State, TRUNCATED};
 use crate::symbols::Symbolizer;
 
 /// What became of the samples that were due.
@@ -61,12 +61,19 @@ impl Batch {
         let mut named: Map<Frame, Vec<FrameId>> = Map::default();
         let mut frames = Vec::new();
         let mut ids = Vec::with_capacity(stacks.len());
-        for (leaf, chain) in &stacks {
+        let mut of_waits = vec![false; stacks.len()];
+        for sample in profile.samples.iter().filter(|sample| sample.state != State::Running) {
+            of_waits[usize::from(sample.stack)] = true;
+        }
+        for ((leaf, chain), is_wait) in stacks.iter().zip(of_waits) {
             frames.clear();
             frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
             for &frame in chain.frames.iter().rev().chain([leaf]) {
                 let name = || name_frame(frame, &binaries, symbolizer, &mut profile);
                 frames.extend_from_slice(named.entry(frame).or_insert_with(name));
+            }
+            if is_wait {
+                drop_interrupt(&mut frames, &profile);
             }
             ids.push(profile.stack(&frames));
         }
@@ -76,6 +83,16 @@ impl Batch {
         }
         profile
     }
+}
+
+/// A wait's stack is taken in an interrupt at the end of the switch, and neither is part of the wait.
+fn drop_interrupt(frames: &mut Vec<FrameId>, profile: &Profile) {
+    let is_extra = |&frame: &FrameId| {
+        let name = profile.frame_name(frame);
+        profile.frames[frame].kind == FrameKind::Kernel
+            && (name.starts_with("finish_task_switch") || name.ends_with("sysvec_irq_work"))
+    };
+    frames.truncate(frames.iter().position(is_extra).unwrap_or(frames.len()).max(1));
 }
 
 /// The function at a frame, then those inlined into it.

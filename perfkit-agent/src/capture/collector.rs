@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use perfkit_common::frame::{FileId, Frame};
 use perfkit_common::maps::{Count, SampleKey};
+use perfkit_common::message;
 use perfkit_common::reason::Loss;
+use perfkit_common::wait::state;
 
 use super::batch::{Batch, Tally};
 use super::cgroups::CgroupPaths;
@@ -18,6 +20,7 @@ use super::ring::Message;
 use super::side_band::{Record, text};
 use super::tables::Tables;
 use super::targets::Targets;
+use super::waits::SeenWaits;
 use crate::events::Rate;
 use crate::profile::{
     self, Change, Event, EventId, Map, ModuleId, Pid, Sample, StackId, TaskChange, Thread,
@@ -39,7 +42,8 @@ pub struct Collector {
 /// What starts empty.
 pub struct State {
     pub tally: Tally,
-    processes: Processes,
+    pub processes: Processes,
+    pub waits: SeenWaits,
     cgroups: CgroupPaths,
     batch: Batch,
     /// The batch's threads, by keys without a stack.
@@ -53,6 +57,7 @@ impl State {
         Self {
             tally: Tally::default(),
             processes: Processes::default(),
+            waits: SeenWaits::default(),
             cgroups: CgroupPaths::new(),
             batch: Batch::default(),
             threads: Map::default(),
@@ -106,16 +111,29 @@ impl Collector {
         self.files.now = time;
         let (sample, stack) = match message {
             Message::Sample(sample) => (sample, self.stack_of(&sample.key)),
-            Message::Unfinished(parts) => {
-                let (unfinished, copy) = &*parts;
+            Message::Unfinished(mut parts) => {
+                let (unfinished, copy) = &mut *parts;
                 let process = self.state.processes.get(unfinished.sample.key.pid);
                 let (leaf, chain) =
                     finish(unfinished, copy, process, &mut self.files, &mut self.tables);
                 (unfinished.sample, self.add_stack(leaf, Arc::new(chain)))
             }
         };
-        let count = Count { samples: 1, period: sample.period, time };
-        self.add(&sample.key, stack, count, self.timeline.then_some(sample.header.cpu));
+        self.add_sample(&sample, stack);
+    }
+
+    pub fn add_sample(&mut self, sample: &message::Sample, stack: StackId) {
+        let cpu = self.timeline.then_some(sample.header.cpu);
+        let (time, parts) = if sample.key.state == state::RUNNING {
+            (sample.header.time, [(state::RUNNING, 1), (state::RUNNING, 0)])
+        } else {
+            let [blocked, runnable] = self.state.waits.take_rest(sample);
+            (sample.waited.until, [(sample.key.state, blocked), (state::RUNNABLE, runnable)])
+        };
+        for (state, samples) in parts.into_iter().filter(|&(_, samples)| samples > 0) {
+            let count = Count { samples, period: sample.period * samples, time };
+            self.add(&SampleKey { state, ..sample.key }, stack, count, cpu);
+        }
     }
 
     /// Adds an entry of the map of counts.
@@ -133,7 +151,7 @@ impl Collector {
         stack
     }
 
-    fn add_stack(&mut self, leaf: Frame, chain: Arc<Chain>) -> StackId {
+    pub fn add_stack(&mut self, leaf: Frame, chain: Arc<Chain>) -> StackId {
         let batch = &mut self.state.batch;
         for file in files_of(chain.frames.iter().copied().chain([leaf])) {
             if let Entry::Vacant(place) = batch.binaries.entry(file)
@@ -161,7 +179,7 @@ impl Collector {
             cpu,
             thread,
             event: EventId(0),
-            state: profile::State::Running,
+            state: profile::State::ALL[key.state as usize % profile::State::ALL.len()],
             stack,
             count: count.samples,
             period: count.period,
@@ -170,21 +188,24 @@ impl Collector {
 
     fn thread(&mut self, key: &SampleKey, time: u64) -> ThreadId {
         let State { threads, cgroups, batch, .. } = &mut self.state;
-        *threads.entry(SampleKey { chain: 0, leaf: Frame(0), ..*key }).or_insert_with(|| {
-            let profile = &mut batch.profile;
-            // perf gives the idle tasks of all CPUs one name.
-            let mut name = |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
-            let thread = Thread {
-                pid: Some(Pid(key.pid)),
-                tid: Some(Tid(key.tid)),
-                name: name(&key.comm),
-                process: name(&key.process),
-                cgroup: profile.text(cgroups.path(key.cgroup, time)),
-                host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
-                ..Thread::default()
-            };
-            profile.threads.intern(thread)
-        })
+        *threads.entry(SampleKey { state: 0, chain: 0, leaf: Frame(0), ..*key }).or_insert_with(
+            || {
+                let profile = &mut batch.profile;
+                // perf gives the idle tasks of all CPUs one name.
+                let mut name =
+                    |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
+                let thread = Thread {
+                    pid: Some(Pid(key.pid)),
+                    tid: Some(Tid(key.tid)),
+                    name: name(&key.comm),
+                    process: name(&key.process),
+                    cgroup: profile.text(cgroups.path(key.cgroup, time)),
+                    host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
+                    ..Thread::default()
+                };
+                profile.threads.intern(thread)
+            },
+        )
     }
 
     /// Notes where the process has the files of a stack, so that perf.data gets real addresses.
@@ -225,6 +246,8 @@ impl Collector {
         let (name, attr) = (profile.text(&sampler.event.name), &sampler.event.attr);
         let frequency = if let Rate::Frequency(frequency) = sampler.rate { frequency } else { 0 };
         profile.events.intern(Event { name, code: Some((attr.type_, attr.config)), frequency });
+        // A wait is stamped with its end, which comes a moment before its stack is taken.
+        profile.samples.sort_by_key(|sample| sample.time);
         profile.unix_offset = Some(unix_offset());
         for (loss, count) in self.losses.take(sampler, now) {
             *self.state.tally.lost.entry(loss).or_default() += count;

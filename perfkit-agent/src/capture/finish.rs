@@ -20,7 +20,7 @@ struct Saved<'a> {
     first: Option<(Mapping, FileId)>,
     /// `None` if its mappings contradict the kernel's.
     process: Option<&'a Process>,
-    copy: &'a StackCopy,
+    copy: &'a mut StackCopy,
     files: &'a mut Files,
     tables: &'a mut Tables,
 }
@@ -28,7 +28,7 @@ struct Saved<'a> {
 /// Returns the leaf and its callers. The kernel gets the files and tables that it lacked.
 pub fn finish(
     state: &Unfinished,
-    copy: &StackCopy,
+    copy: &mut StackCopy,
     process: &mut Process,
     files: &mut Files,
     tables: &mut Tables,
@@ -54,7 +54,7 @@ pub fn finish(
         tables,
     };
 
-    let mut frames = copy.frames.clone();
+    let mut frames = std::mem::take(&mut saved.copy.frames);
     let in_kernel = frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_))).count();
     let mut end = End::truncated(Truncation::TooDeep);
     while frames.len() < in_kernel + MAX_USER_FRAMES {

@@ -3,6 +3,7 @@
 //! The program counts what it fails to deliver, and the gaps between its runs. What it cannot see
 //! is the samples that are due by the event's own reading, less those that it accounts for.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use perfkit_common::maps::CpuCounters;
@@ -26,12 +27,12 @@ struct Cpu {
 }
 
 pub struct Losses {
-    counters: SharedWords,
+    counters: Arc<SharedWords>,
     cpus: Map<u32, Cpu>,
 }
 
 impl Losses {
-    pub fn new(counters: SharedWords) -> Self {
+    pub fn new(counters: Arc<SharedWords>) -> Self {
         Self { counters, cpus: Map::default() }
     }
 

@@ -12,11 +12,13 @@ mod files;
 mod finish;
 mod losses;
 mod open;
+mod parked;
 mod processes;
 mod ring;
 mod side_band;
 mod tables;
 mod targets;
+mod waits;
 
 use std::hash::BuildHasher;
 use std::os::fd::{AsFd, OwnedFd};
@@ -60,6 +62,8 @@ pub struct Options {
     /// Count samples in the kernel, and keep no time or CPU.
     pub counting: bool,
     pub keep_idle: bool,
+    /// Sample waits too. The event must be a clock.
+    pub off_cpu: bool,
     /// An eBPF object to load in place of the built-in one.
     pub object: Option<Vec<u8>>,
 }
@@ -74,6 +78,8 @@ pub struct Capture {
     ring: Ring,
     side_band: SideBand,
     counts: Option<Counts>,
+    /// Present if waits are sampled.
+    interrupts: Option<waits::Interrupts>,
     /// Readable when the ring or a side-band buffer wants reading.
     wake: AsyncFd<OwnedFd>,
     /// Read, and too recent to be sure that nothing earlier is still to come.
@@ -88,6 +94,23 @@ pub fn probe() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     Capture::open(sampler, &Scope::Command, &Options::default()).map(drop)
+}
+
+/// Has the event run its program.
+fn attach(sampler: &Sampler, programs: &mut Programs, side_band: &SideBand) -> Result<()> {
+    let program = programs.sampler(sampler.event.is_tracepoint())?;
+    for (cpu, event) in &sampler.events {
+        event.set_bpf(program).context("cannot attach the eBPF program")?;
+        // A program belongs to the tracepoint itself, on all CPUs.
+        if sampler.event.is_tracepoint() {
+            break;
+        }
+        // Throttling is reported only in the sampling event's buffer.
+        for (_, shared) in side_band.events.iter().filter(|(other, _)| other == cpu) {
+            event.set_output(shared).context("cannot share a perf buffer")?;
+        }
+    }
+    Ok(())
 }
 
 impl Capture {
@@ -105,6 +128,7 @@ impl Capture {
         let config = Config {
             seed: std::hash::RandomState::new().hash_one(0),
             clock_period: sampler.clock_period().unwrap_or(0),
+            tracepoint_period: if let Rate::Period(period) = sampler.rate { period } else { 0 },
             ring_bytes: ring_bytes as u64,
             filter: targets::filter_for(scope)?,
             counting: options.counting.into(),
@@ -117,13 +141,11 @@ impl Capture {
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
         let mut programs = Programs::load(object, &config, cpus)?;
         let side_band = SideBand::open()?;
-        for (cpu, event) in &sampler.events {
-            event.set_bpf(programs.sampler()?).context("cannot attach the eBPF program")?;
-            // Throttling is reported only in the sampling event's buffer.
-            for (_, shared) in side_band.events.iter().filter(|(other, _)| other == cpu) {
-                event.set_output(shared).context("cannot share a perf buffer")?;
-            }
-        }
+        attach(&sampler, &mut programs, &side_band)?;
+        // Every program must be loaded before a map is taken, which may close it.
+        let attach_waits =
+            || waits::attach(&mut programs, sampler.events.iter().map(|&(cpu, _)| cpu));
+        let interrupts = options.off_cpu.then(attach_waits).transpose()?;
         let ring = Ring::new(programs.map("RING")?, ring_bytes);
         let wake = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let buffers = side_band.events.iter().map(|(_, event)| event.as_fd());
@@ -133,9 +155,9 @@ impl Capture {
         }
         let compiler = crate::cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
         let (tables, chunks) = (programs.words("TABLES", TABLE_WORDS)?, programs.map("CHUNKS")?);
-        let counters = programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?;
+        let counters = Arc::new(programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?);
         let collector = Collector {
-            targets: Arc::new(Targets::new(sampler, scope, &mut programs)?),
+            targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),
             chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
             files: files::Files::new(programs.map("FILES")?),
             tables: tables::Tables::new(tables, chunks, compiler),
@@ -145,7 +167,16 @@ impl Capture {
         };
         let counts = options.counting.then(|| Counts::new(programs.map("COUNTS")?)).transpose()?;
         let wake = crate::sys::watch(wake)?;
-        Ok(Self { programs, ring, side_band, counts, wake, pending: Vec::new(), collector })
+        Ok(Self {
+            programs,
+            ring,
+            side_band,
+            counts,
+            interrupts,
+            wake,
+            pending: Vec::new(),
+            collector,
+        })
     }
 
     /// What a run turns on and off.
@@ -184,6 +215,12 @@ impl Capture {
 
     /// The samples since the last batch. Once the sampler is disabled, that is all of them.
     pub async fn batch(&mut self) -> Result<Batch> {
+        // In a timeline a wait is one record, so the unfinished ones are left until the end.
+        if self.interrupts.is_some() && (self.counts.is_some() || self.collector.targets.is_over())
+        {
+            self.drain(monotonic_now());
+            self.collector.add_parked(&mut self.programs)?;
+        }
         let mut counted = Vec::new();
         if let Some(mut counts) = self.counts.take() {
             let swap = tokio::task::spawn_blocking(move || (counts.take(), counts));

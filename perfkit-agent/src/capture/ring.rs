@@ -1,5 +1,8 @@
 //! Reads the messages of the kernel programs, and puts together those that belong to one sample.
 
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -24,12 +27,26 @@ pub struct StackCopy {
     pub frames: Vec<Frame>,
     /// By address.
     pages: Map<u64, Bytes>,
+    /// The memory of a thread that is not running, from which pages are read as they are needed.
+    memory: Option<File>,
 }
 
 impl StackCopy {
-    pub fn word(&self, address: u64) -> Option<u64> {
+    /// Unlike `process_vm_readv`, reading this file never waits for a process's `userfaultfd`.
+    pub fn of_waiting_thread(tid: u32, frames: Vec<Frame>) -> Self {
+        Self { frames, memory: File::open(format!("/proc/{tid}/mem")).ok(), ..Self::default() }
+    }
+
+    pub fn word(&mut self, address: u64) -> Option<u64> {
         let within = address as usize % PAGE_BYTES;
-        let page = self.pages.get(&(address - within as u64))?;
+        let page = match self.pages.entry(address - within as u64) {
+            Entry::Occupied(page) => page.into_mut(),
+            Entry::Vacant(place) => {
+                let (memory, mut page) = (self.memory.as_ref()?, vec![0; PAGE_BYTES]);
+                memory.read_exact_at(&mut page, *place.key()).ok()?;
+                place.insert(page.into())
+            }
+        };
         Some(u64::from_ne_bytes(*page[within..].first_chunk()?))
     }
 }
@@ -142,11 +159,11 @@ fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Opti
     None
 }
 
-fn split<T: Pod>(bytes: &[u8]) -> (T, &[u8]) {
+pub fn split<T: Pod>(bytes: &[u8]) -> (T, &[u8]) {
     let (head, rest) = bytes.split_at(size_of::<T>());
     (pod_read_unaligned(head), rest)
 }
 
-fn frames(bytes: &[u8]) -> impl Iterator<Item = Frame> {
+pub fn frames(bytes: &[u8]) -> impl Iterator<Item = Frame> {
     bytes.as_chunks().0.iter().map(|&word| Frame(u64::from_ne_bytes(word)))
 }

@@ -1,15 +1,20 @@
 //! Tells the kernel programs which tasks to sample, and turns the sampling on and off.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{HashMap, MapData};
 use perfkit_common::config::filter;
 use perfkit_common::maps::{MAX_CGROUPS, MAX_PIDS, follow};
+use perfkit_common::wait::Window;
 
+use super::losses::COUNTER_WORDS;
 use crate::events::{Sampler, Scope, Switch};
 use crate::programs::Programs;
 use crate::sys::bpf::SharedWords;
+use crate::sys::monotonic_now;
 
 /// For [`Config::filter`](perfkit_common::config::Config::filter).
 pub fn filter_for(scope: &Scope) -> Result<u32> {
@@ -27,13 +32,20 @@ pub struct Targets {
     /// A byte of flags for each id, if tasks are followed.
     followed: Option<SharedWords>,
     launches: bool,
+    /// Each CPU's start with its window.
+    counters: Arc<SharedWords>,
 }
 
 impl Targets {
-    pub fn new(sampler: Sampler, scope: &Scope, programs: &mut Programs) -> Result<Self> {
+    pub fn new(
+        sampler: Sampler,
+        scope: &Scope,
+        counters: Arc<SharedWords>,
+        programs: &mut Programs,
+    ) -> Result<Self> {
         let by_task = filter_for(scope)? == filter::TASKS;
         let followed = by_task.then(|| programs.words("FOLLOWED", MAX_PIDS / 8)).transpose()?;
-        let targets = Self { sampler, followed, launches: *scope == Scope::Command };
+        let targets = Self { sampler, followed, counters, launches: *scope == Scope::Command };
         match scope {
             Scope::Processes(pids) => pids.iter().for_each(|&id| targets.flag(id, follow::PROCESS)),
             Scope::Threads(tids) => {
@@ -52,6 +64,17 @@ impl Targets {
         Ok(targets)
     }
 
+    /// The start and the end of each sampled CPU's window.
+    fn windows(&self) -> impl Iterator<Item = (&AtomicU64, &AtomicU64)> {
+        let first_word = self.sampler.events.iter().map(|&(cpu, _)| cpu as usize * COUNTER_WORDS);
+        first_word.map(|first| (&self.counters[first], &self.counters[first + 1]))
+    }
+
+    /// Whether the events have been enabled, and then disabled.
+    pub fn is_over(&self) -> bool {
+        self.windows().all(|(_, until)| !matches!(until.load(SeqCst), 0 | Window::OPEN))
+    }
+
     fn flag(&self, id: u32, flag: u8) {
         if let Some(word) = self.followed.as_ref().and_then(|words| words.get(id as usize / 8)) {
             word.fetch_or(u64::from(flag) << (id % 8 * 8), SeqCst);
@@ -60,8 +83,7 @@ impl Targets {
 
     /// Whether samples may come from this process. The id 0 stands for any outside the namespace.
     pub fn may_include(&self, pid: u32) -> bool {
-        let flags =
-            |word: &std::sync::atomic::AtomicU64| (word.load(SeqCst) >> (pid % 8 * 8)) as u8;
+        let flags = |word: &AtomicU64| (word.load(SeqCst) >> (pid % 8 * 8)) as u8;
         let is_flagged = |words: &SharedWords| words.get(pid as usize / 8).map_or(0, flags) != 0;
         (1..MAX_PIDS as u32).contains(&pid) && self.followed.as_ref().is_none_or(is_flagged)
     }
@@ -76,12 +98,20 @@ impl Switch for Targets {
     }
 
     fn enable(&self) -> Result<()> {
+        let now = monotonic_now();
+        for (from, until) in self.windows() {
+            from.store(now, SeqCst);
+            until.store(Window::OPEN, SeqCst);
+        }
         let mut events = self.sampler.events.iter();
         events.try_for_each(|(_, event)| event.enable()).context("cannot enable the event")
     }
 
     fn disable(&self) -> Result<()> {
         let mut events = self.sampler.events.iter();
-        events.try_for_each(|(_, event)| event.disable()).context("cannot disable the event")
+        events.try_for_each(|(_, event)| event.disable()).context("cannot disable the event")?;
+        let now = monotonic_now();
+        self.windows().for_each(|(_, until)| until.store(now, SeqCst));
+        Ok(())
     }
 }

@@ -30,6 +30,10 @@ pub struct SamplingArgs {
     #[arg(short = 'g')]
     _stacks: bool,
 
+    /// Add the time that threads spend off the CPU, as one sample for each period
+    #[arg(long)]
+    off_cpu: bool,
+
     /// Keep the samples of idle CPUs
     #[arg(long)]
     idle: bool,
@@ -61,8 +65,15 @@ impl SamplingArgs {
     /// Opens the event, disabled, and loads the programs.
     pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
         let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
-        let frequency = || self.freq.unwrap_or_else(|| default_frequency.min(max_frequency()));
-        let rate = self.count.map_or_else(|| Rate::Frequency(frequency()), Rate::Period);
+        if let Some(event) = event.as_ref().filter(|event| self.off_cpu && !event.is_clock()) {
+            bail!("--off-cpu counts time, and {} does not; use -e cpu-clock", event.name);
+        }
+        let rate = match (self.count, self.freq) {
+            (Some(period), _) => Rate::Period(period),
+            (_, Some(frequency)) => Rate::Frequency(frequency),
+            _ if event.as_ref().is_some_and(EventSpec::is_tracepoint) => Rate::Period(1),
+            _ => Rate::Frequency(default_frequency.min(max_frequency())),
+        };
         let read = |path: &PathBuf| {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
         };
@@ -71,9 +82,10 @@ impl SamplingArgs {
             call_graph: self.call_graph,
             counting,
             keep_idle: self.idle,
+            off_cpu: self.off_cpu,
             object,
         };
-        let sampler = Sampler::open(event, counting, rate, &target.cpus)?;
+        let sampler = Sampler::open(event, counting || self.off_cpu, rate, &target.cpus)?;
         Capture::open(sampler, &target.scope, &options)
     }
 }

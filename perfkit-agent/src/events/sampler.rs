@@ -75,13 +75,12 @@ impl Sampler {
             "cannot sample {}: it never occurs by itself; try -e cpu-clock",
             event.name
         );
-        ensure!(
-            event.attr.type_ != abi::PERF_TYPE_TRACEPOINT,
-            "cannot sample {0}: tracepoints can only be counted; try `perfkit stat -e {0}`",
-            event.name
-        );
         let counting = event.attr;
         set_sampling(&mut event.attr, rate);
+        if event.is_tracepoint() {
+            // The program picks the hits to sample, and the event only counts them.
+            event.attr.sample_period = 0;
+        }
         let mut events = Vec::with_capacity(cpus.len());
         for &cpu in cpus {
             let opened = open_precisely(&mut event, cpu).map_err(|error| {
@@ -98,6 +97,12 @@ fn check_rate(event: &EventSpec, rate: Rate, limit: u64) -> Result<()> {
     let raise = "or raise kernel.perf_event_max_sample_rate with sysctl";
     match rate {
         Rate::Frequency(frequency) => {
+            ensure!(
+                !event.is_tracepoint(),
+                "{} is a tracepoint, which has no frequency; leave out -F to sample every hit, or \
+                 use -c N for every Nth",
+                event.name
+            );
             ensure!(frequency > 0, "a frequency of 0 takes no samples; try -F 999");
             ensure!(
                 frequency <= limit,

@@ -48,6 +48,9 @@ fn describe(btf: &Btf<'_>) -> Result<Layout> {
     let perf_event = btf.constant("cgroup_subsys_id", "perf_event_cgrp_id").unwrap_or(0);
     Ok(Layout {
         task_flags: at("task_struct.flags")?,
+        task_state: at("task_struct.__state")?,
+        task_on_cpu: at("task_struct.on_cpu")?,
+        task_cpu: at("task_struct.thread_info.cpu")?,
         task_stack: at("task_struct.stack")?,
         task_mm: at("task_struct.mm")?,
         task_tid: at("task_struct.pid")?,

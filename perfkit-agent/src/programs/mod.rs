@@ -8,7 +8,9 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::Map;
-use aya::programs::{PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::programs::{
+    BtfTracePoint, Iter, PerfEvent, Program, ProgramError, RawTracePoint, TracePoint,
+};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use bytemuck::bytes_of;
@@ -37,7 +39,6 @@ impl Programs {
             ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
         ];
         let mut programs = Self::create(object, ("CONFIG", bytes_of(config)), &sizes)?;
-        <&mut PerfEvent>::try_from(programs.program("sample")?)?.load().map_err(refused)?;
         if follows_tasks {
             programs.attach("follow_fork", "sched_process_fork")?;
             programs.attach("follow_exec", "sched_process_exec")?;
@@ -59,6 +60,8 @@ impl Programs {
         }
         let mut ebpf = loader
             .btf(None)
+            // Aya has no type for storage that belongs to a task, but creates it well enough.
+            .allow_unsupported_maps()
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global(config.0, config.1, true)
             .override_global("LAYOUT", bytes_of(&layout), true)
@@ -76,13 +79,32 @@ impl Programs {
         Ok(())
     }
 
+    /// Attaches a program to which the verifier hands pointers that helpers accept.
+    pub fn attach_typed(&mut self, name: &str, tracepoint: &str, btf: &aya::Btf) -> Result<()> {
+        let program: &mut BtfTracePoint = self.program(name)?.try_into()?;
+        program.load(tracepoint, btf).map_err(refused)?;
+        program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+        Ok(())
+    }
+
+    /// Loads an iterator over tasks.
+    pub fn load_iterator(&mut self, name: &str, btf: &aya::Btf) -> Result<()> {
+        <&mut Iter>::try_from(self.program(name)?)?.load("task", btf).map_err(refused)
+    }
+
     pub fn program(&mut self, name: &str) -> Result<&mut Program> {
         self.ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))
     }
 
-    /// The program for the sampling event.
-    pub fn sampler(&mut self) -> Result<BorrowedFd<'_>> {
-        Ok(self.program("sample")?.fd()?.as_fd())
+    /// Loads the program for the sampling event.
+    pub fn sampler(&mut self, is_tracepoint: bool) -> Result<BorrowedFd<'_>> {
+        let program = self.program(if is_tracepoint { "sample_tracepoint" } else { "sample" })?;
+        if is_tracepoint {
+            <&mut TracePoint>::try_from(&mut *program)?.load().map_err(refused)?;
+        } else {
+            <&mut PerfEvent>::try_from(&mut *program)?.load().map_err(refused)?;
+        }
+        Ok(program.fd()?.as_fd())
     }
 
     pub fn map<T: TryFrom<Map, Error = aya::maps::MapError>>(&mut self, name: &str) -> Result<T> {

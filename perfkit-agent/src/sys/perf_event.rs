@@ -104,6 +104,24 @@ impl AsRawFd for PerfEvent {
     }
 }
 
+/// A ring that is never full: since it is mapped read-only, the kernel overwrites its records.
+pub struct UnreadBuffer(*mut std::ffi::c_void, usize);
+
+impl UnreadBuffer {
+    pub fn map(event: &PerfEvent) -> io::Result<Self> {
+        let (anywhere, len) = (std::ptr::null_mut(), 2 * rustix::param::page_size());
+        // SAFETY: the kernel picks the address, so no existing memory is replaced.
+        Ok(Self(unsafe { mmap(anywhere, len, ProtFlags::READ, MapFlags::SHARED, event, 0)? }, len))
+    }
+}
+
+impl Drop for UnreadBuffer {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and nothing refers to it.
+        let _ = unsafe { munmap(self.0, self.1) };
+    }
+}
+
 /// The ring that the kernel writes an event's records to. When it is full, the kernel drops new
 /// records and says so in a `PERF_RECORD_LOST`.
 pub struct RecordBuffer {

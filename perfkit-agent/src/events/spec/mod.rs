@@ -39,6 +39,10 @@ impl EventSpec {
         self.attr.type_ == abi::PERF_TYPE_SOFTWARE && clocks.contains(&self.attr.config)
     }
 
+    pub fn is_tracepoint(&self) -> bool {
+        self.attr.type_ == abi::PERF_TYPE_TRACEPOINT
+    }
+
     /// Whether the event is one of those that only the CPU's own counters provide.
     pub fn needs_hardware(&self) -> bool {
         matches!(

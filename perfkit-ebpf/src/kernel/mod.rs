@@ -1,5 +1,7 @@
 //! Every helper call and raw pointer of the programs, behind safe functions.
 
+pub mod tasks;
+
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::ptr::{from_mut, from_ref};

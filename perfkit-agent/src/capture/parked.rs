@@ -1,0 +1,73 @@
+//! Adds the threads that are still waiting to a batch, and reads their stacks from their memory.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use perfkit_common::frame::Frame;
+use perfkit_common::reason::{End, Truncation};
+use perfkit_common::wait::{ParkedHead, Waited};
+
+use super::chains::{Chain, files_of};
+use super::collector::Collector;
+use super::finish::finish;
+use super::ring::StackCopy;
+use super::waits::{self, Seen};
+use crate::programs::Programs;
+
+impl Collector {
+    /// The ring buffer must not be read during this.
+    pub fn add_parked(&mut self, programs: &mut Programs) -> Result<()> {
+        self.state.waits.sweep();
+        let mut parked = waits::list(programs)?;
+        let mut read_any = false;
+        for (head, kernel_frames) in &mut parked {
+            if !self.has_stack_of(head) {
+                let (leaf, chain) = self.unwind(head, std::mem::take(kernel_frames));
+                let sample = &head.state.sample;
+                let nothing = Waited { since: sample.waited.since, ..Waited::default() };
+                let counted = self.state.waits.of(sample).map_or(nothing, |seen| seen.counted);
+                let seen = Seen { counted, leaf, chain: Arc::new(chain), is_listed: true };
+                self.state.waits.0.insert(sample.key.tid, seen);
+                read_any = true;
+            }
+        }
+        // A thread that woke meanwhile may have changed its stack, and has sampled itself.
+        if read_any {
+            parked = waits::list(programs)?;
+        }
+        for (ParkedHead { state, .. }, _) in parked {
+            if let Some(seen) = self.state.waits.of(&state.sample) {
+                seen.is_listed = true;
+                let (leaf, chain) = (seen.leaf, seen.chain.clone());
+                let stack = self.add_stack(leaf, chain);
+                self.add_sample(&state.sample, stack);
+            }
+        }
+        Ok(())
+    }
+
+    /// Not so for a new wait, or for one whose files have been closed.
+    fn has_stack_of(&mut self, head: &ParkedHead) -> bool {
+        self.files.now = head.state.sample.header.time;
+        self.state.waits.of(&head.state.sample).is_some_and(|seen| {
+            let frames = seen.chain.frames.iter().copied().chain([seen.leaf]);
+            files_of(frames).all(|file| self.files.binary(file).is_some())
+        })
+    }
+
+    fn unwind(&mut self, head: &ParkedHead, kernel_frames: Vec<Frame>) -> (Frame, Chain) {
+        let key = &head.state.sample.key;
+        if head.state.walk.ip == 0 {
+            let end = if head.is_32_bit == 0 {
+                End::COMPLETE
+            } else {
+                End::truncated(Truncation::Compat)
+            };
+            let mut frames = kernel_frames.into_iter();
+            return (frames.next().unwrap_or_default(), Chain { frames: frames.collect(), end });
+        }
+        let mut stack = StackCopy::of_waiting_thread(key.tid, kernel_frames);
+        let process = self.state.processes.get(key.pid);
+        finish(&head.state, &mut stack, process, &mut self.files, &mut self.tables)
+    }
+}

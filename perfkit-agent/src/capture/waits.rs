@@ -1,0 +1,118 @@
+//! Time off the CPU: sets up the programs that sample it, and reads the threads that go on waiting.
+//!
+//! The kernel samples a wait when it ends. One that has not ended is counted as far as it has got,
+//! and that much is taken off when it does end.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use aya::maps::{Map as KernelMap, MapData};
+use aya::programs::Iter;
+use perf_event_open_sys::bindings as abi;
+use perfkit_common::frame::Frame;
+use perfkit_common::message::Sample;
+use perfkit_common::wait::{ParkedHead, Waited};
+
+use super::chains::Chain;
+use super::ring::{frames, split};
+use crate::profile::Map;
+use crate::programs::Programs;
+use crate::sys::bpf::store_descriptor;
+use crate::sys::perf_event::{Attr, PerfEvent, UnreadBuffer, Who};
+
+/// The events whose output interrupts a CPU. They work for as long as this is kept.
+pub struct Interrupts {
+    _array: MapData,
+    _events: Vec<(PerfEvent, UnreadBuffer)>,
+}
+
+/// Starts following every thread's waits.
+pub fn attach(programs: &mut Programs, cpus: impl Iterator<Item = u32>) -> Result<Interrupts> {
+    let KernelMap::PerfEventArray(array) = programs.take("INTERRUPTS")? else {
+        anyhow::bail!("INTERRUPTS is no array of events");
+    };
+    let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
+    attr.config = abi::PERF_COUNT_SW_BPF_OUTPUT.into();
+    attr.sample_type = abi::PERF_SAMPLE_RAW.into();
+    (attr.sample_period, attr.wakeup_watermark) = (1, 1);
+    attr.set_watermark(1);
+    let open = |cpu| {
+        let event = PerfEvent::open(&attr, Who::Anyone, Some(cpu))?;
+        let buffer = UnreadBuffer::map(&event)?;
+        store_descriptor(array.fd().as_fd(), cpu, event.as_fd())?;
+        Ok((event, buffer))
+    };
+    let events = cpus.map(open).collect::<std::io::Result<_>>();
+    let events = events.context("cannot open an event for --off-cpu; check `ulimit -l`")?;
+    programs.attach("wait_sample", "irq_work_entry")?;
+    let btf = aya::Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
+    programs.attach_typed("wait_switch", "sched_switch", &btf)?;
+    programs.attach_typed("wait_wakeup", "sched_wakeup", &btf)?;
+    programs.attach_typed("wait_birth", "sched_wakeup_new", &btf)?;
+    programs.load_iterator("list_parked", &btf)?;
+    list(programs)?;
+    Ok(Interrupts { _array: array, _events: events })
+}
+
+/// The threads that are in a long wait, or in any once the events are disabled, and their kernel frames.
+pub fn list(programs: &mut Programs) -> Result<Vec<(ParkedHead, Vec<Frame>)>> {
+    let program: &mut Iter = programs.program("list_parked")?.try_into()?;
+    let link = program.attach()?;
+    let mut bytes = Vec::new();
+    read_all(program.take_link(link)?.into_file()?, &mut bytes).context("cannot list threads")?;
+    let (mut rest, mut parked) = (&*bytes, Vec::new());
+    while !rest.is_empty() {
+        let (head, after) = split::<ParkedHead>(rest);
+        let kernel_frames;
+        (kernel_frames, rest) = after.split_at(head.len as usize * size_of::<Frame>());
+        parked.push((head, frames(kernel_frames).collect()));
+    }
+    Ok(parked)
+}
+
+/// An iterator says "again" after each million tasks that gave no output.
+fn read_all(mut iterator: File, bytes: &mut Vec<u8>) -> std::io::Result<()> {
+    loop {
+        match iterator.read_to_end(bytes) {
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+            outcome => return outcome.map(drop),
+        }
+    }
+}
+
+/// A wait that was seen before its end.
+pub struct Seen {
+    /// As far as it has been counted.
+    pub counted: Waited,
+    pub leaf: Frame,
+    pub chain: Arc<Chain>,
+    /// Whether the last list had it. If not, its end has yet to be read, or was lost.
+    pub is_listed: bool,
+}
+
+/// By thread.
+#[derive(Default)]
+pub struct SeenWaits(pub Map<u32, Seen>);
+
+impl SeenWaits {
+    pub fn of(&mut self, sample: &Sample) -> Option<&mut Seen> {
+        self.0.get_mut(&sample.key.tid).filter(|seen| seen.counted.since == sample.waited.since)
+    }
+
+    /// The blocked and the runnable samples of a wait that have not been counted yet.
+    pub fn take_rest(&mut self, sample: &Sample) -> [u64; 2] {
+        let Waited { blocked, runnable, .. } = sample.waited;
+        let counted =
+            self.of(sample).map(|seen| std::mem::replace(&mut seen.counted, sample.waited));
+        let counted = counted.unwrap_or_default();
+        [blocked.saturating_sub(counted.blocked), runnable.saturating_sub(counted.runnable)]
+    }
+
+    /// To be called before each list.
+    pub fn sweep(&mut self) {
+        self.0.retain(|_, seen| std::mem::take(&mut seen.is_listed));
+    }
+}

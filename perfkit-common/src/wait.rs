@@ -1,0 +1,126 @@
+//! Time off the CPU, and how it becomes samples.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::frame::Frame;
+use crate::message::{MAX_KERNEL_FRAMES, Unfinished};
+
+/// Values of [`SampleKey::state`](crate::maps::SampleKey::state).
+pub mod state {
+    pub const RUNNING: u32 = 0;
+    pub const RUNNABLE: u32 = 1;
+    pub const SLEEPING: u32 = 2;
+    pub const UNINTERRUPTIBLE: u32 = 3;
+}
+
+/// While the events are enabled, the agent is shown only waits that have lasted this many
+/// nanoseconds. Their ends are never counted in a map, so that it can subtract what it has seen.
+pub const LONG_WAIT: u64 = 100_000_000;
+
+/// When a CPU is sampled. It is empty until then, and open-ended meanwhile.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Window {
+    pub from: u64,
+    pub until: u64,
+}
+
+impl Window {
+    pub const OPEN: u64 = u64::MAX;
+}
+
+/// What the kernel keeps for each thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Wait {
+    /// When it left the CPU, or 0 if it is on one.
+    pub since: u64,
+    /// When it became runnable, or 0 if it is still blocked.
+    pub woken: u64,
+    /// Its state while it is blocked.
+    pub state: u64,
+    /// For each state, the nanoseconds that have not yet made a sample.
+    pub carried: [u64; 4],
+}
+
+/// The samples of one wait. All zero for a sample on the CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Waited {
+    /// With the thread, this identifies the wait.
+    pub since: u64,
+    pub until: u64,
+    pub blocked: u64,
+    pub runnable: u64,
+}
+
+impl Wait {
+    /// Turns the part of the wait that lies before `now` and inside `window` into samples.
+    #[inline(always)]
+    pub fn settle(&mut self, now: u64, window: Window, period: u64) -> Waited {
+        let until = now.min(window.until);
+        let from = self.since.max(window.from).min(until);
+        let woken = if self.woken == 0 { until } else { self.woken.max(from).min(until) };
+        let mut samples = |state: u64, time: u64| {
+            let carried = &mut self.carried[state as usize % 4];
+            *carried += time;
+            let whole =
+                if *carried < period { 0 } else { carried.checked_div(period).unwrap_or(0) };
+            *carried -= whole * period;
+            whole
+        };
+        let blocked = samples(self.state, woken - from);
+        let runnable = samples(state::RUNNABLE.into(), until - woken);
+        Waited { since: self.since, until, blocked, runnable }
+    }
+}
+
+/// A thread that is still waiting. Only the first `len` frames are sent.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Parked {
+    pub head: ParkedHead,
+    pub frames: [Frame; MAX_KERNEL_FRAMES],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ParkedHead {
+    /// Its walk starts at the address 0 if the thread has no 64-bit user part.
+    pub state: Unfinished,
+    pub len: u32,
+    pub is_32_bit: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ALWAYS: Window = Window { from: 0, until: Window::OPEN };
+
+    #[test]
+    fn short_waits_add_up_in_each_state() {
+        let mut wait = Wait { state: state::SLEEPING.into(), ..Wait::zeroed() };
+        let mut totals = (0, 0);
+        for start in (1..=1000).map(|round| round * 100) {
+            (wait.since, wait.woken) = (start, start + 30);
+            let waited = wait.settle(start + 37, ALWAYS, 1000);
+            totals = (totals.0 + waited.blocked, totals.1 + waited.runnable);
+        }
+        assert_eq!(totals, (30, 7));
+    }
+
+    #[test]
+    fn only_the_time_inside_the_window_counts() {
+        let settle = |woken, from, until| {
+            let mut wait = Wait { since: 100, woken, state: 2, ..Wait::zeroed() };
+            let waited = wait.settle(900, Window { from, until }, 10);
+            (waited.blocked, waited.runnable)
+        };
+        assert_eq!(settle(0, 300, 500), (20, 0));
+        assert_eq!(settle(400, 300, Window::OPEN), (10, 50));
+        assert_eq!(settle(200, 300, 500), (0, 20));
+        assert_eq!(settle(400, 0, 0), (0, 0));
+        assert_eq!(settle(400, 300, 0), (0, 0));
+    }
+}

@@ -1,0 +1,116 @@
+//! The helpers that take a task other than the current one, which Aya does not wrap.
+//!
+//! The verifier lets only a pointer that it handed out itself stand for such a task.
+
+use core::ffi::c_void;
+use core::ptr::{from_ref, null, null_mut};
+
+use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
+use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
+use aya_ebpf::btf_maps::PerfEventArray;
+use aya_ebpf::helpers::generated as helper;
+
+/// A value for each task, which the kernel frees with it. The loader reads the types of the fields.
+#[repr(C)]
+pub struct TaskStorage<T> {
+    r#type: *const [i32; BPF_MAP_TYPE_TASK_STORAGE as usize],
+    key: *const i32,
+    value: *const T,
+    max_entries: *const [i32; 0],
+    map_flags: *const [i32; BPF_F_NO_PREALLOC as usize],
+}
+
+// SAFETY: the pointers are never followed.
+unsafe impl<T> Sync for TaskStorage<T> {}
+
+#[allow(clippy::mut_from_ref)]
+impl<T> TaskStorage<T> {
+    pub const fn new() -> Self {
+        Self { r#type: null(), key: null(), value: null(), max_entries: null(), map_flags: null() }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, task: u64) -> Option<&mut T> {
+        self.look_up(task, 0)
+    }
+
+    /// A new value is all zero.
+    #[inline(always)]
+    pub fn get_or_create(&self, task: u64) -> Option<&mut T> {
+        self.look_up(task, BPF_LOCAL_STORAGE_GET_F_CREATE.into())
+    }
+
+    #[inline(always)]
+    fn look_up(&self, task: u64, flags: u64) -> Option<&mut T> {
+        let map = from_ref(self).cast_mut().cast();
+        // SAFETY: the helper returns null, or a value that stays allocated while the program runs.
+        unsafe {
+            helper::bpf_task_storage_get(map, task as _, null_mut(), flags).cast::<T>().as_mut()
+        }
+    }
+}
+
+/// A task's address as a plain number, to which the verifier lets offsets be added.
+#[inline(always)]
+pub fn address(task: u64) -> u64 {
+    super::read(from_ref(&task) as u64)
+}
+
+/// Writes an empty record to this CPU's event.
+#[inline(always)]
+pub fn interrupt(context: *mut c_void, events: &PerfEventArray) {
+    let (map, mut nothing) = (from_ref(events).cast_mut().cast(), 0u32);
+    // SAFETY: the helper reads exactly `nothing`.
+    unsafe {
+        let data = (&raw mut nothing).cast();
+        helper::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU as u64, data, 4)
+    };
+}
+
+/// One step of the iterator over all tasks.
+#[derive(Clone, Copy)]
+pub struct Visit {
+    output: *mut c_void,
+    pub task: u64,
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+fn list_parked(context: *const u64) -> u32 {
+    // SAFETY: a `bpf_iter__task` holds a pointer to its `bpf_iter_meta`, which starts with the
+    // output, and then the task.
+    let visit = unsafe {
+        let output = (context.read_volatile() as *const *mut c_void).read_volatile();
+        Visit { output, task: context.add(1).read_volatile() }
+    };
+    if visit.task != 0 {
+        crate::parked::visit(visit);
+    }
+    0
+}
+
+impl Visit {
+    /// The address of the registers that the task had when it entered the kernel.
+    #[inline(always)]
+    pub fn entry_registers(self) -> u64 {
+        // SAFETY: the task comes from the iterator.
+        address(unsafe { helper::bpf_task_pt_regs(self.task as _) } as u64)
+    }
+
+    /// Writes the task's kernel stack to the start of `frames`, and returns its length.
+    #[inline(always)]
+    pub fn kernel_stack<const N: usize>(self, frames: &mut [impl Copy]) -> u32 {
+        let into = frames.as_mut_ptr().cast();
+        // SAFETY: the verifier checks that `N` words fit.
+        let bytes = unsafe { helper::bpf_get_task_stack(self.task as _, into, N as u32 * 8, 0) };
+        bytes.max(0) as u32 / 8
+    }
+
+    /// Outputs the first `len` bytes of a message. Where they do not fit, the kernel repeats the visit.
+    #[inline(always)]
+    pub fn write<T>(self, message: &T, len: usize) {
+        let len = super::fresh(&len).min(size_of::<T>()) as u32;
+        // SAFETY: the length is within the message.
+        unsafe { helper::bpf_seq_write(self.output.cast(), from_ref(message).cast(), len) };
+    }
+}

@@ -1,0 +1,129 @@
+//! Takes a sample of the current task, whatever gave cause for one.
+
+use core::ffi::c_void;
+
+use aya_ebpf::programs::PerfEventContext;
+use aya_log_ebpf::debug;
+use perfkit_common::frame::{Frame, mix};
+use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished};
+use perfkit_common::reason::{End, Loss, Truncation};
+
+use crate::copy::Copier;
+use crate::deliver;
+use crate::kernel::{self, Lookup, config, field, read, repeat};
+use crate::maps::{COUNTERS, RULES, SCRATCH};
+use crate::registers_x86_64::{self as registers, Registers};
+use crate::task::{self, Ids};
+use crate::unwind::{self, Unwinder};
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// One CPU's working memory. No program that uses it interrupts another that is loaded with it.
+pub struct Scratch {
+    state: Unfinished,
+    registers: Registers,
+    copier: Copier,
+    unwinder: Unwinder,
+    stack: Stack,
+}
+
+/// Delivers the sample, or counts it as lost. `fill` gives its time, its period and its state.
+#[inline(always)]
+pub fn sample(
+    context: *mut c_void,
+    event: Option<&PerfEventContext>,
+    ids: Option<Ids>,
+    fill: impl FnOnce(&mut Sample),
+) {
+    let cpu = kernel::cpu();
+    let (Some(scratch), Some(counters)) = (SCRATCH.find(&0), COUNTERS.find(&cpu)) else { return };
+    let sample = &mut scratch.state.sample;
+    fill(sample);
+    let Some(ids) = ids else {
+        counters.lost[Loss::OtherNamespace as usize] += sample.count();
+        return;
+    };
+    (sample.header.cpu, sample.key.pid, sample.key.tid) = (cpu, ids.pid, ids.tid);
+    if let Err(loss) = take(context, event, scratch) {
+        counters.lost[loss as usize] += scratch.state.sample.count();
+    }
+    if let Some(event) = event
+        && scratch.stack.head.end == End::DEFERRED
+        && config!(always_copy) == 0
+    {
+        let (tid, address) = (scratch.state.sample.key.tid, scratch.state.walk.ip);
+        debug!(event, "thread {}: no table yet for {:x}", tid, address);
+    }
+}
+
+#[inline(always)]
+fn take(
+    context: *mut c_void,
+    event: Option<&PerfEventContext>,
+    scratch: &mut Scratch,
+) -> Result<(), Loss> {
+    let Scratch { state, stack, unwinder, copier, registers, .. } = scratch;
+    let task = kernel::current_task();
+    let key = &mut state.sample.key;
+    task::describe(task, key);
+    if key.tid == 0 {
+        // Each CPU has an idle task of its own, and all have the same ids.
+        key.started = state.sample.header.cpu.into();
+    }
+    key.cgroup = kernel::current_cgroup();
+    kernel::current_comm(&mut key.comm);
+
+    stack.head.len = 0;
+    stack.head.hash = config!(seed);
+    stack.head.end = End::COMPLETE;
+    stack.frames[0] = Frame(0);
+    let mm: u64 = read(field!(task, task_mm));
+    let is_64_bit = if let Some(event) = event.filter(|event| registers::in_user_mode(event)) {
+        registers::start_at_event(&mut state.walk, event)
+    } else {
+        add_kernel_frames(context, stack);
+        let is_64_bit = registers::start_at(&mut state.walk, registers, kernel::entry_registers());
+        if !has_user_part(task, mm, state.walk.ip) {
+            return deliver::finished(&mut state.sample, stack);
+        }
+        is_64_bit
+    };
+
+    unwinder.space.enter(mm, &state.sample);
+    if !is_64_bit {
+        stack.head.end = End::truncated(Truncation::Compat);
+    } else if config!(always_copy) != 0 {
+        stack.head.end = End::DEFERRED;
+    } else if let Some(rules) = RULES.find(&0) {
+        unwinder.run(state, rules, stack);
+    }
+    if stack.head.end == End::DEFERRED {
+        copier.send(state, &mut unwinder.space);
+        // The agent needs this mapping, and the walk may have looked up another one since.
+        unwinder.space.forget();
+        let _ = unwinder.space.frame(state.walk.address(), &mut state.mapping);
+        return deliver::unfinished(state, stack);
+    }
+    if stack.head.len == 0 || !is_64_bit {
+        unwind::push(stack, Frame::address(state.walk.ip));
+    }
+    deliver::finished(&mut state.sample, stack)
+}
+
+#[inline(always)]
+fn add_kernel_frames(context: *mut c_void, stack: &mut Stack) {
+    stack.head.len = kernel::kernel_stack::<MAX_KERNEL_FRAMES>(context, &mut stack.frames);
+    repeat(stack.head.len.saturating_sub(1), |index| {
+        stack.head.hash = mix(stack.head.hash, stack.frames[(index as usize + 1) % 128].0);
+        true
+    });
+}
+
+/// Not so for a kernel thread, a task that has given up its memory at exit, an io_uring worker
+/// (whose `ip` is 0), or an exec that has dropped the old program and not yet loaded the new one.
+#[inline(always)]
+pub fn has_user_part(task: u64, mm: u64, ip: u64) -> bool {
+    read::<u32>(field!(task, task_flags)) & PF_KTHREAD == 0
+        && ip != 0
+        && read::<u64>(field!(mm, mm_end_code)) != 0
+}

@@ -1,0 +1,119 @@
+//! Samples the time that threads spend off the CPU.
+//!
+//! A switch only notes times. The length of a wait is known when its thread is switched in, but the
+//! thread's memory cannot be read until the switch is over. So a wait that has earned a sample
+//! raises an interrupt on its own CPU, which arrives as soon as the switch ends, while the thread's
+//! stack is still that of the wait.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::btf_maps::{PerCpuArray, PerfEventArray};
+use aya_ebpf::macros::{btf_map, btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+use perfkit_common::frame::mix;
+use perfkit_common::reason::Loss;
+use perfkit_common::wait::{Wait, Waited, state};
+
+use crate::kernel::tasks::TaskStorage;
+use crate::kernel::{self, Lookup, config};
+use crate::maps::COUNTERS;
+use crate::{follow, take, task};
+
+const TASK_UNINTERRUPTIBLE: u32 = 2;
+const TASK_DEAD: u32 = 0x80;
+const TASK_NOLOAD: u32 = 0x400;
+
+#[btf_map]
+pub static WAITS: TaskStorage<Wait> = TaskStorage::new();
+
+/// Writing to one of these events makes the kernel interrupt its CPU, to wake a reader.
+#[btf_map]
+static INTERRUPTS: PerfEventArray = PerfEventArray::new();
+
+#[btf_map]
+static OWED: PerCpuArray<Owed, 1> = PerCpuArray::new();
+
+/// A wait that has ended, and whose stack is still to be taken.
+#[repr(C)]
+struct Owed {
+    /// 0 if there is none.
+    task: u64,
+    state: u64,
+    waited: Waited,
+}
+
+/// Starts a wait in a state of the kernel's. A dead thread does not wait.
+#[inline(always)]
+pub fn begin(wait: &mut Wait, now: u64, kernel_state: u32) {
+    if wait.state == 0 {
+        // A random start gives a thread that waits for less than a period its fair chance.
+        let head_start = mix(config!(seed), now).checked_rem(config!(clock_period));
+        wait.carried = [head_start.unwrap_or(0); 4];
+    }
+    let is_loading = kernel_state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE;
+    wait.state = if is_loading { state::UNINTERRUPTIBLE } else { state::SLEEPING }.into();
+    wait.woken = if kernel_state == 0 { now } else { 0 };
+    wait.since = if kernel_state & TASK_DEAD == 0 { now } else { 0 };
+}
+
+#[btf_tracepoint(function = "sched_switch")]
+pub fn wait_switch(context: BtfTracePointContext) -> u32 {
+    let now = kernel::now();
+    // The idle task has the ids 0.
+    if kernel::current_ids() != 0
+        && let Some(wait) = WAITS.get_or_create(context.arg(1))
+    {
+        let preempted = context.arg::<u64>(0) as u8 != 0;
+        begin(wait, now, if preempted { 0 } else { context.arg(3) });
+    }
+    let next: u64 = context.arg(2);
+    let Some(wait) = WAITS.get(next).filter(|wait| wait.since != 0) else { return 0 };
+    let counters = COUNTERS.find(&kernel::cpu());
+    let Some(counters) = counters else { return 0 };
+    let waited = wait.settle(now, counters.window, config!(clock_period));
+    wait.since = 0;
+    let next = kernel::tasks::address(next);
+    if (waited.blocked | waited.runnable) != 0
+        && follow::is_target(next, task::ids_of(next))
+        && let Some(owed) = OWED.find(&0)
+    {
+        if owed.task != 0 {
+            counters.lost[Loss::Missed as usize] += owed.waited.blocked + owed.waited.runnable;
+        }
+        *owed = Owed { task: next, state: wait.state, waited };
+        kernel::tasks::interrupt(context.as_ptr(), &INTERRUPTS);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_wakeup")]
+pub fn wait_wakeup(context: BtfTracePointContext) -> u32 {
+    if let Some(wait) = WAITS.get(context.arg(0))
+        && wait.woken == 0
+    {
+        wait.woken = kernel::now();
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_wakeup_new")]
+pub fn wait_birth(context: BtfTracePointContext) -> u32 {
+    if let Some(wait) = WAITS.get_or_create(context.arg(0)) {
+        begin(wait, kernel::now(), 0);
+    }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "irq_work_entry")]
+pub fn wait_sample(context: RawTracePointContext) -> u32 {
+    let Some(owed) = OWED.find(&0).filter(|owed| owed.task == kernel::current_task()) else {
+        return 0;
+    };
+    owed.task = 0;
+    take::sample(context.as_ptr(), None, task::current(), |sample| {
+        sample.header.time = kernel::now();
+        sample.period = config!(clock_period);
+        sample.key.state = owed.state as u32;
+        sample.waited = owed.waited;
+    });
+    0
+}
