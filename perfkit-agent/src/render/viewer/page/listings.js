@@ -54,6 +54,7 @@ export function utilization(chosen, by, withStacks, search) {
     rows: groups(chosen, by),
     key: (it) => it.key,
     children: withStacks ? (it) => it.children : undefined,
+    opens: (it) => withStacks && (it.opens ?? it.children.length > 0),
     startsOpen: (it, siblings) => siblings === 1 || it.weight >= HOT * chosen.weight,
     marked: (it) => search?.test(it.label.name) ?? false,
   };

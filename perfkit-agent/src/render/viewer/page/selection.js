@@ -50,7 +50,7 @@ export function choose(data, { from, to, idle, states }) {
 
 /**
  * Divides the chosen samples by the value of a column. Empty parts are left out.
- * @param {Chosen} chosen
+ * @param {Pick<Chosen, "data" | "samples" | "clipped">} chosen
  * @param {Uint32Array} column
  * @param {number} values how many distinct values the column has
  */
@@ -104,4 +104,91 @@ export function sumStacks({ data, clipped }, samples) {
   }
   for (const key of keys) sumPlaces[key] = 0;
   return sums;
+}
+
+/**
+ * The totals of each CPU or process that has chosen samples, and whether any of those has a frame.
+ * @param {Chosen} chosen
+ * @param {Uint32Array} column
+ * @param {number} values how many distinct values the column has
+ */
+export function totals({ data, samples, clipped }, column, values) {
+  const { count, frames, stack } = data;
+  const [counts, weights] = [new Float64Array(values), new Float64Array(values)];
+  // 1 once a sample is seen, and 2 once a frame is.
+  const seen = new Uint8Array(values);
+  for (let at = 0; at < samples.length; at++) {
+    const sample = samples[at];
+    const id = column[sample];
+    counts[id] += count[sample];
+    weights[id] += clipped[sample];
+    if (seen[id] < 2) seen[id] = frames[stack[sample]].length ? 2 : 1;
+  }
+  const ids = [...seen.keys()].filter((id) => seen[id]);
+  return ids.map((id) => ({ id, count: counts[id], weight: weights[id], hasFrames: seen[id] === 2 }));
+}
+
+/**
+ * Numbers the distinct combinations of group, stack and state, one group after another.
+ * @param {Recording} data
+ * @param {Uint32Array} column
+ * @param {number} values
+ */
+function numberCells(data, column, values) {
+  const { stack, state } = data;
+  const samples = new Uint32Array(data.samples).map((_, sample) => sample);
+  const states = data.states.length;
+  const latest = new Int32Array(data.stacks * states).fill(-1);
+  const cellOf = new Uint32Array(data.samples);
+  /** @type {number[]} A sample of each cell. */
+  const examples = [];
+  /** @type {Map<number, [number, number]>} */
+  const ranges = new Map();
+  for (const { id, samples: own } of divide({ data, samples, clipped: data.weight }, column, values)) {
+    const first = examples.length;
+    for (let at = 0; at < own.length; at++) {
+      const key = stack[own[at]] * states + state[own[at]];
+      if (latest[key] < first) latest[key] = examples.push(own[at]) - 1;
+      cellOf[own[at]] = latest[key];
+    }
+    ranges.set(id, [first, examples.length]);
+  }
+  return { cellOf, examples, ranges, amounts: new Float64Array(3 * examples.length) };
+}
+
+/** @type {Map<Uint32Array, ReturnType<typeof numberCells>>} */
+const cellsByColumn = new Map();
+
+/**
+ * Does for any group what `sumStacks` does, after one pass in time order: to gather each group's
+ * samples instead would miss the CPU's cache on every one. The result holds until the next call.
+ * @param {Chosen} chosen
+ * @param {Uint32Array} column
+ * @param {number} values
+ * @returns {(id: number) => StackSum[]}
+ */
+export function sumGroups({ data, samples, clipped }, column, values) {
+  const cells = cellsByColumn.get(column) ?? numberCells(data, column, values);
+  cellsByColumn.set(column, cells);
+  const { cellOf, examples, ranges, amounts } = cells;
+  const { count, frames, stack, state } = data;
+  amounts.fill(0);
+  for (let at = 0; at < samples.length; at++) {
+    const sample = samples[at];
+    const place = 3 * cellOf[sample];
+    amounts[place] = 1;
+    amounts[place + 1] += count[sample];
+    amounts[place + 2] += clipped[sample];
+  }
+  return (id) => {
+    const sums = [];
+    const [first, end] = ranges.get(id) ?? [0, 0];
+    for (let cell = first; cell < end; cell++) {
+      if (!amounts[3 * cell]) continue;
+      const sample = examples[cell];
+      const [count, weight] = [amounts[3 * cell + 1], amounts[3 * cell + 2]];
+      sums.push({ frames: frames[stack[sample]], state: state[sample], count, weight });
+    }
+    return sums;
+  };
 }

@@ -21,6 +21,7 @@ import { grouped } from "./numbers.js";
  * @property {string} [order] the field by which `rows` already ascend
  * @property {(row: Row) => string} key
  * @property {(row: Row) => Row[]} [children]
+ * @property {(row: Row) => boolean} [opens] whether it has children
  * @property {(row: Row, siblings: number) => boolean} [startsOpen]
  * @property {(row: Row) => string} [detail] shown beneath an open row
  * @property {(row: Row) => boolean} [marked]
@@ -90,7 +91,7 @@ export class Table {
    * @param {Listing<Row>} listing
    */
   draw(listing) {
-    const { columns, rows, key, children, startsOpen, detail, marked } = listing;
+    const { columns, rows, key, children, opens, startsOpen, detail, marked } = listing;
     const { value } = columns.find(({ field }) => field === this.field) ?? columns[0];
     /** @type {(a: Row, b: Row) => number} */
     const compare = (a, b) => {
@@ -111,11 +112,10 @@ export class Table {
         line.ariaLevel = String(level + 1);
         line.style.setProperty("--level", String(Math.min(level, DEEPEST_INDENT)));
         body.append(line);
-        const below = children?.(row) ?? [];
-        if (!below.length && !detail) continue;
+        if (!opens?.(row) && !detail) continue;
         const open = this.opened.get(path) ?? startsOpen?.(row, siblings.length) ?? false;
         line.ariaExpanded = String(open);
-        if (open) add(below, path, level + 1);
+        if (open) add(children?.(row) ?? [], path, level + 1);
         if (open && detail) {
           const cell = element("td", { colSpan: columns.length }, detail(row));
           body.append(element("tr", { className: "detail" }, cell));

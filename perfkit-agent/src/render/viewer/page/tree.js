@@ -1,12 +1,14 @@
 // Call trees. A branch is divided only when it is looked into, so a drag costs what is on screen.
 
-import { divide, sumStacks } from "./selection.js";
+import { sumGroups, sumStacks, totals } from "./selection.js";
 /** @import { Func, Recording } from "./recording.js" */
 /** @import { Chosen, StackSum } from "./selection.js" */
 
 export class Branch {
   count = 0;
   weight = 0;
+  /** @type {boolean | undefined} Whether it has children, where that is known without them. */
+  opens;
   /** @type {number | null} The CPU's number or the pid, where the branch is one of those. */
   number = null;
   /** @type {StackSum[] | undefined} */
@@ -91,11 +93,13 @@ export function groupName(data, by, id) {
 export function groups(chosen, by) {
   const { data } = chosen;
   const values = by === "cpu" ? data.cpus : data.processes.map(({ pid }) => pid);
-  return divide(chosen, data[by], values.length).map(({ id, samples, count, weight }) => {
+  /** @type {ReturnType<typeof sumGroups> | undefined} */
+  let sumsOf;
+  return totals(chosen, data[by], values.length).map(({ id, count, weight, hasFrames }) => {
     const label = { name: groupName(data, by, id), module: "", kind: "process" };
-    const sums = () => sumStacks(chosen, samples);
+    const sums = () => (sumsOf ??= sumGroups(chosen, data[by], values.length))(id);
     const branch = new Branch(`g${id}`, label, sums, (it) => functionsAt(data, it.sums, 0, false));
-    return Object.assign(branch, { count, weight, number: values[id] });
+    return Object.assign(branch, { count, weight, number: values[id], opens: hasFrames });
   });
 }
 
