@@ -13,10 +13,14 @@ fn every_layout_of_perf_script_gives_the_same_stacks() {
     let Some(lab) = Lab::new(&["gcc", "perf"]) else { return };
     lab.build("split.c", "-g -fno-omit-frame-pointer && mv split '#my app 12'");
     let with_comm = "+pid +misc,+tod +srcline +addr +iregs +insn,+insnlen -time -event -time,-event \
-        comm,ip,sym,dso comm,period,ip,sym,dso comm,tid,addr,ip,sym,dso";
+        comm,ip,sym,dso comm,period,ip,sym,dso comm,tid,addr,ip,sym,dso \
+        +addr,+data_src,+weight,+ins_lat +flags,+callindent +phys_addr +code_page_size \
+        +phys_addr,+data_page_size,+code_page_size +srcline,+uregs +srcline,+phys_addr \
+        comm,ip,sym,dso,iregs comm,ip,sym,dso,phys_addr";
     let without = "ip,sym,dso,srcline event,ip,sym,dso time,ip,sym,dso cpu,ip,sym,dso";
     for chains in ["-g", ""] {
-        let flags = "-q -k mono -d --sample-cpu -I -e cpu-clock -c 1000000";
+        let flags = "-q -k mono -d -W --sample-cpu -I --user-regs=ax,bx --phys-data --namespaces \
+            --data-page-size --code-page-size --switch-events -e cpu-clock -c 1000000";
         lab.run(&format!("perf record -o perf.data {flags} {chains} './#my app 12' 30"));
         let read = |options: &str| {
             lab.run(&format!("perf script -i perf.data --no-inline {options} > text"));
@@ -27,6 +31,8 @@ fn every_layout_of_perf_script_gives_the_same_stacks() {
         let expected = read("");
         assert!(expected.starts_with("#my app 12;") && expected.contains("heavy "), "{expected}");
         assert_eq!(read("--header --ns --show-mmap-events --show-task-events"), expected);
+        let records = "--show-namespace-events --show-switch-events --show-round-events";
+        assert_eq!(read(records), expected);
         for fields in with_comm.split_whitespace() {
             assert_eq!(read(&format!("-F {fields}")), expected, "{chains} {fields}");
         }
@@ -35,6 +41,30 @@ fn every_layout_of_perf_script_gives_the_same_stacks() {
         for fields in without.split(' ') {
             assert_eq!(read(&format!("-F {fields}")), expected, "{chains} {fields}");
         }
+    }
+}
+
+/// A virtual machine records no branches, so these follow the format strings of perf's source.
+#[test]
+fn branches_and_listings_are_not_frames() {
+    let Some(lab) = Lab::for_any_user(&[]) else { return };
+    let head = "app 7 [001] 5.000001: 1000 cycles: ";
+    for extra in [
+        " 0x4011b0/0x4011c0/P/-/-/3/COND  0x4011d0/0x4011e0/M/-/-/1/RET ",
+        " f<int, long>+0x1/g+0x2/P/-/-/0  [unknown]/[unknown]/-/X/A/0 ",
+        " 0x11b0(/a)/0x11c0(/a)/PN/-/-/0 ",
+        " =>           401200 target+0x0 (/a)",
+        "\n\tf+12:\n\t00000000004011b0\tinsn: 75 f0 \t# PRED 3 cycles\n\tcannot resolve 1-2\n",
+        "\n      BPF output: 0000: 68 69 21 21 21 21 21 21  hi!!!!!!\n                  \
+         0008: 00 00 00 00              ....    \n      BPF string: \"hi!!!!!!\"\n",
+        "\t IPC: 0.50 (1/2) ",
+    ] {
+        let flat = format!("{head}           4011bc leaf+0x1 (/a){extra}\n");
+        let chain = format!("{head}\n\t1 leaf+0x1 (/a)\n\t2 main (/a)\n{extra}\n");
+        lab.write("a", &[flat, chain].concat().repeat(2));
+        let finished = lab.run("perfkit convert a -o - --format folded");
+        assert_eq!(finished.stdout, "app;leaf 2\napp;main;leaf 2\n", "{extra}");
+        assert_eq!(finished.stderr, "", "{extra}");
     }
 }
 

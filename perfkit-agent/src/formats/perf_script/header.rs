@@ -4,17 +4,13 @@
 //!
 //! A comm can look like anything, so the line is read outwards from its time or its event.
 
+use super::extras::{COLUMN, without_extras};
 use super::frame::{Place, hex};
 
 /// No field before the payload lies further in.
 const MOST_WORDS: usize = 24;
-/// The width of an address, and of the comm of a sample with no call chain.
-const COLUMN: usize = 16;
 const PERIOD_WIDTH: usize = 10;
 const TASK_WIDTH: usize = 5;
-
-/// What perf prints after the IP or the call chain.
-pub const TRAILERS: [&str; 5] = [" ABI:", " ilen:", " insn:", " \t IPC:", "\t IPC:"];
 
 #[derive(Default)]
 pub struct Header<'a> {
@@ -113,8 +109,7 @@ impl<'a> Header<'a> {
 
     /// Where a sample with no call chain was taken.
     pub fn place(&self) -> Option<Place<'a>> {
-        let end = TRAILERS.iter().filter_map(|it| self.rest.find(it)).min();
-        let rest = &self.rest[..end.unwrap_or(self.rest.len())];
+        let rest = without_extras(self.rest);
         // `-F addr` and the weights come before the IP, and physical addresses and branches after.
         let is_named = |word: &Word<'_>| {
             words(&rest[word.end..]).next().is_some_and(|next| !is_address(&next))

@@ -1,5 +1,6 @@
 //! The text that `perf script` prints: a header line for each sample, then its frames, leaf first.
 
+mod extras;
 mod frame;
 mod header;
 mod read;

@@ -4,8 +4,9 @@ use std::mem::take;
 
 use anyhow::{Context, Result};
 
+use super::extras::{ends_chain, is_listing, without_extras};
 use super::frame::{Place, hex, source_line};
-use super::header::{Header, TRAILERS};
+use super::header::Header;
 use crate::formats::batches::{check_depth, is_full};
 use crate::formats::input::Each;
 use crate::formats::lines::Lines;
@@ -101,10 +102,15 @@ impl Reader {
             self.frames.push(marker);
             return Ok(());
         }
+        if !self.frames.is_empty() && ends_chain(line) {
+            return self.close(lines, each);
+        }
+        if self.frames.is_empty() && is_listing(line) {
+            return Ok(());
+        }
         let header = Header::parse(line);
         let is_indented = line.starts_with('\t');
-        let is_trailer = !self.frames.is_empty() && TRAILERS.iter().any(|it| line.starts_with(it));
-        let is_sure = header.is_sure && !is_trailer && !(is_indented && starts_with_address(line));
+        let is_sure = header.is_sure && !(is_indented && starts_with_address(line));
         if line.starts_with('#') && (line.starts_with("# ") || line == "#") {
             // A comm has at most 15 bytes.
             if header.time.is_none() || header.comm.len() > 15 {
@@ -167,8 +173,7 @@ impl Reader {
         let is_code =
             line.strip_prefix('|').is_some_and(|it| it.starts_with(|it: char| it.is_ascii_digit()));
         let Some(open) = &mut self.open else { return is_code };
-        let line_end = TRAILERS.iter().filter_map(|it| line.find(it)).min();
-        let source = source_line(&line[..line_end.unwrap_or(line.len())]);
+        let source = source_line(without_extras(line));
         if let (Some(id), Some((file, line, inlined))) =
             (self.frames.last_mut().or(open.ip.as_mut()), source)
         {
@@ -179,7 +184,7 @@ impl Reader {
         }
         let follows_chain = !self.frames.is_empty() && line.starts_with(' ');
         let is_branches = line.contains("/0x") || !line.trim().contains(' ') && self.has_modules;
-        is_code || line_end == Some(0) || (follows_chain && is_branches)
+        is_code || without_extras(line).is_empty() || (follows_chain && is_branches)
     }
 
     fn start(

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::profile::{Importer, Loss, Profile, Sample};
 
-const SAMPLES: usize = 1 << 15;
+const SAMPLES: usize = 1 << 14;
 
 pub struct Batches<'a> {
     /// The tables outlast a batch, so that what was resolved once need not be again.

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Buf;
 use prost::Message;
 
@@ -11,6 +11,7 @@ use super::super::tables::{LAST, MAGIC, VERSION};
 use super::TooLarge;
 use super::attr::{Fields, take};
 use super::stream::MAX_UNPACKED;
+use crate::formats::batches::check_depth;
 use crate::profile::{
     Event, Frame, FrameKind, Module, Pid, Profile, Sample, State, Table, Thread, Tid,
 };
@@ -38,7 +39,7 @@ impl Embedded {
         take(&mut body, MAGIC.len() as u64 + 2)?;
         let (flags, len) = (body.try_get_u16_le()?, body.try_get_u32_le()?);
         self.chunks.extend_from_slice(take(&mut body, len.into())?);
-        ensure!(self.chunks.len() <= MAX_UNPACKED, TooLarge);
+        ensure!(self.chunks.len() <= MAX_UNPACKED, TooLarge::unpacked());
         if flags & LAST == 0 {
             return Ok(None);
         }
@@ -46,7 +47,7 @@ impl Embedded {
         zstd::Decoder::with_buffer(&*packed)?
             .take(MAX_UNPACKED as u64 + 1)
             .read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_UNPACKED, TooLarge);
+        ensure!(bytes.len() <= MAX_UNPACKED, TooLarge::unpacked());
         Ok(Some(Update::decode(&*bytes)?))
     }
 
@@ -80,6 +81,8 @@ impl Embedded {
             });
         }
         for stack in update.stacks {
+            check_depth(stack.frames.len())
+                .map_err(|error| anyhow!(TooLarge(error.to_string())))?;
             let frames = stack.frames.iter().map(|&frame| id(&all.frames, frame));
             all.stacks.intern(frames.collect::<Result<_>>()?);
         }

@@ -36,15 +36,18 @@ const MISC_FILTERED: u16 = 1 << 15;
 
 /// A limit that the file is past. Unlike damage, it leaves no result.
 #[derive(Debug)]
-struct TooLarge;
+struct TooLarge(String);
+
+impl TooLarge {
+    fn unpacked() -> Self {
+        let limit = MAX_UNPACKED >> 20;
+        Self(format!("a compressed record unpacks to more than the limit of {limit} MiB"))
+    }
+}
 
 impl std::fmt::Display for TooLarge {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            out,
-            "a compressed record unpacks to more than the limit of {} MiB",
-            MAX_UNPACKED >> 20
-        )
+        out.write_str(&self.0)
     }
 }
 

@@ -20,7 +20,6 @@ struct Held {
 pub struct Queue {
     held: Vec<Held>,
     bodies: Vec<u8>,
-    spare: Vec<u8>,
     latest: u64,
     /// What `latest` was at the end of the last round.
     settled: u64,
@@ -57,13 +56,14 @@ impl Queue {
         for Held { kind, misc, body, .. } in self.held.drain(..due) {
             each(Record { kind, misc, body: &self.bodies[body] })?;
         }
-        self.spare.clear();
+        self.held.sort_by_key(|held| held.body.start);
+        let mut end = 0;
         for held in &mut self.held {
-            let start = self.spare.len();
-            self.spare.extend_from_slice(&self.bodies[held.body.clone()]);
-            held.body = start..self.spare.len();
+            self.bodies.copy_within(held.body.clone(), end);
+            held.body = end..end + held.body.len();
+            end = held.body.end;
         }
-        std::mem::swap(&mut self.bodies, &mut self.spare);
+        self.bodies.truncate(end);
         Ok(())
     }
 }

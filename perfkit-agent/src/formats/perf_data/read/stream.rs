@@ -100,7 +100,7 @@ impl Unpacker {
             let status = self.decoder.run_on_buffers(packed, &mut self.block).context("zstd")?;
             packed.advance(status.bytes_read);
             total += status.bytes_written;
-            ensure!(total <= MAX_UNPACKED, super::TooLarge);
+            ensure!(total <= MAX_UNPACKED, super::TooLarge::unpacked());
             self.pending.extend_from_slice(&self.block[..status.bytes_written]);
             let mut rest = &self.pending[..];
             while let Some(record) = Record::split_off(&mut rest)? {

@@ -122,3 +122,15 @@ fn random_profiles_come_back_and_survive_damage() {
         super::foreign::damage(&file, random, 10);
     }
 }
+
+#[test]
+fn a_stack_past_the_limit_is_refused() {
+    let batches = [1, 70_000].map(|depth| {
+        let mut batch = Profile::default();
+        let frame = named(&mut batch, "f", Frame::default());
+        sample(&mut batch, ("one", 10), SECOND, &vec![frame; depth]);
+        batch
+    });
+    let error = read(&write(Mode::File, &batches)).unwrap_err();
+    assert!(error.to_string().contains("over the limit of 65536 frames"), "{error}");
+}
