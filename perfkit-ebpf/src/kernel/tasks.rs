@@ -63,7 +63,7 @@ pub fn interrupt(context: *mut c_void, events: &PerfEventArray) {
     // SAFETY: the helper reads exactly `nothing`.
     unsafe {
         let data = (&raw mut nothing).cast();
-        helper::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU as u64, data, 4)
+        helper::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU, data, 4)
     };
 }
 

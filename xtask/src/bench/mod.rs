@@ -5,6 +5,7 @@
 
 mod convert;
 mod cost;
+mod off_cpu;
 mod record;
 mod stacks;
 mod stat;
@@ -20,8 +21,14 @@ use anyhow::{Context, Result};
 use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
 
-const ALL: &[Benchmark] =
-    &[record::BENCHMARK, stacks::BENCHMARK, stat::BENCHMARK, convert::BENCHMARK, viewer::BENCHMARK];
+const ALL: &[Benchmark] = &[
+    record::BENCHMARK,
+    stacks::BENCHMARK,
+    stat::BENCHMARK,
+    convert::BENCHMARK,
+    viewer::BENCHMARK,
+    off_cpu::BENCHMARK,
+];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.
 const PREPARED: &str = "XTASK_BENCH_PERFKIT";
