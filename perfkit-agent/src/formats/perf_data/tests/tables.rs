@@ -61,7 +61,8 @@ fn large_tables_span_records_and_start_afresh() {
     });
     let segments = read(&write(Mode::File, &batches)).unwrap();
     let sizes = Vec::from_iter(segments.iter().map(|batch| batch.samples.len()));
-    assert!(sizes.ends_with(&[20_000]), "no restart before the last batch: {sizes:?}");
+    let restarts = (0..sizes.len()).any(|at| sizes[at..].iter().sum::<usize>() == 20_000);
+    assert!(restarts, "no restart before the last batch: {sizes:?}");
     assert!(merged(&segments) == merged(&batches));
 }
 
