@@ -17,6 +17,7 @@ mod go;
 mod lives;
 mod losses;
 mod names;
+mod off_cpu;
 mod outputs;
 mod peers;
 mod perf_data;

@@ -36,6 +36,7 @@ pub struct Collector {
     pub losses: Losses,
     /// Whether samples keep their time and CPU.
     pub timeline: bool,
+    pub task_pattern: Option<regex::bytes::Regex>,
     pub state: State,
 }
 
@@ -69,18 +70,24 @@ impl State {
 impl Collector {
     pub fn record(&mut self, time: u64, record: Record) {
         self.files.now = time;
-        let State { processes, cgroups, batch, .. } = &mut self.state;
+        let State { processes, cgroups, batch, threads, .. } = &mut self.state;
+        let pattern = self.task_pattern.as_ref();
         let wanted = |pid| self.targets.may_include(pid);
         let (pid, tid, change) = match record {
             // The child's flags may not be set yet.
             Record::Fork { pid, tid, parent, parent_thread } if wanted(parent) || wanted(pid) => {
                 if pid == tid {
+                    processes.get(parent).task.read(pattern, parent_thread);
                     processes.fork(pid, parent, parent_thread, time);
                 }
                 (pid, tid, Change::Fork { parent: Pid(parent), parent_thread: Tid(parent_thread) })
             }
             Record::Exec { pid, name } if wanted(pid) => {
                 processes.exec(pid);
+                if pattern.is_some() {
+                    processes.get(pid).task.read(pattern, pid);
+                    threads.retain(|key, _| key.pid != pid);
+                }
                 (pid, pid, Change::Exec { name: batch.profile.text(&text(&name)) })
             }
             Record::Exit { pid, tid, parent } if wanted(pid) => {
@@ -91,6 +98,7 @@ impl Collector {
             }
             Record::Map { pid, tid, region } if wanted(pid) => {
                 self.files.hold(tid, &region);
+                processes.get(pid).task.read(pattern, tid);
                 return processes.get(pid).map(region);
             }
             Record::KernelSymbol(symbol) => return batch.kernel_symbols.push(symbol),
@@ -187,10 +195,14 @@ impl Collector {
     }
 
     fn thread(&mut self, key: &SampleKey, time: u64) -> ThreadId {
-        let State { threads, cgroups, batch, .. } = &mut self.state;
+        let State { threads, cgroups, batch, processes, .. } = &mut self.state;
         *threads.entry(SampleKey { state: 0, chain: 0, leaf: Frame(0), ..*key }).or_insert_with(
             || {
                 let profile = &mut batch.profile;
+                let (pattern, cgroup) =
+                    (self.task_pattern.as_ref(), cgroups.path(key.cgroup, time));
+                let task = &mut processes.get(key.pid).task;
+                task.read(pattern, key.tid);
                 // perf gives the idle tasks of all CPUs one name.
                 let mut name =
                     |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
@@ -199,7 +211,8 @@ impl Collector {
                     tid: Some(Tid(key.tid)),
                     name: name(&key.comm),
                     process: name(&key.process),
-                    cgroup: profile.text(cgroups.path(key.cgroup, time)),
+                    cgroup: profile.text(cgroup),
+                    task: profile.text(&task.name(pattern, cgroup, key.pid)),
                     host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
                     ..Thread::default()
                 };

@@ -12,12 +12,14 @@ mod files;
 mod finish;
 mod losses;
 mod open;
+pub mod owner;
 mod parked;
 mod processes;
 mod ring;
 mod side_band;
 mod tables;
 mod targets;
+mod task;
 mod waits;
 
 use std::hash::BuildHasher;
@@ -64,6 +66,8 @@ pub struct Options {
     pub keep_idle: bool,
     /// Sample waits too. The event must be a clock.
     pub off_cpu: bool,
+    /// Finds the task in a command line or a cgroup path.
+    pub task: Option<regex::bytes::Regex>,
     /// An eBPF object to load in place of the built-in one.
     pub object: Option<Vec<u8>>,
 }
@@ -163,6 +167,7 @@ impl Capture {
             tables: tables::Tables::new(tables, chunks, compiler),
             losses: losses::Losses::new(counters),
             timeline: !options.counting,
+            task_pattern: options.task.clone(),
             state: State::new(),
         };
         let counts = options.counting.then(|| Counts::new(programs.map("COUNTS")?)).transpose()?;

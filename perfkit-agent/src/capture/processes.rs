@@ -10,6 +10,7 @@ use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+use super::task::Task;
 use crate::binary::mappings::{Mappings, Region};
 use crate::profile::Map;
 
@@ -22,6 +23,7 @@ pub struct Process {
     pub mappings: Rc<Mappings>,
     /// The files whose regions the output has been told of.
     pub announced: Vec<FileId>,
+    pub task: Task,
     /// Whether `mappings` has all that the process has.
     complete: bool,
     next_read: u64,
@@ -81,8 +83,8 @@ impl Processes {
         let parent = self.get(parent);
         parent.complete(parent_thread, time);
         let (mappings, complete) = (parent.mappings.clone(), parent.complete);
-        self.0
-            .insert(pid, Process { mappings, complete, life: Life::Running, ..Process::default() });
+        let (task, life) = (parent.task.inherited(), Life::Running);
+        self.0.insert(pid, Process { mappings, complete, task, life, ..Process::default() });
     }
 
     pub fn exec(&mut self, pid: u32) {

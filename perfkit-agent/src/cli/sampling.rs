@@ -34,6 +34,11 @@ pub struct SamplingArgs {
     #[arg(long)]
     off_cpu: bool,
 
+    /// Name each process's task by the first group, or the match, in its command line or cgroup path
+    /// [default: its container, else its systemd unit, else its pid]
+    #[arg(long, value_name = "REGEX")]
+    task: Option<regex::bytes::Regex>,
+
     /// Keep the samples of idle CPUs
     #[arg(long)]
     idle: bool,
@@ -83,6 +88,7 @@ impl SamplingArgs {
             counting,
             keep_idle: self.idle,
             off_cpu: self.off_cpu,
+            task: self.task.clone(),
             object,
         };
         let sampler = Sampler::open(event, counting || self.off_cpu, rate, &target.cpus)?;

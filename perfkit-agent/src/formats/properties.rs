@@ -6,7 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::{WriteOptions, written};
-use crate::profile::{Profile, example};
+use crate::profile::{Profile, State, Thread, example};
 
 const FILES: [&str; 3] = ["a.txt", "a.folded", "a.pb.gz"];
 const COMMS: [&str; 10] =
@@ -76,6 +76,29 @@ fn pprof_and_text_give_back_threads_events_and_periods() {
         let losses =
             Vec::from_iter(back.losses.iter().map(|it| (&*back.texts[it.reason], it.count)));
         assert_eq!(losses == [("ring full", 4)], name == "a.pb.gz");
+    }
+}
+
+#[test]
+fn states_counts_tasks_and_labels_come_back() {
+    let mut batch = example(&[("a;f", 1), ("a;f", 20), ("a;f", 30_000_000), ("a;f", 4)]);
+    let texts = ["db1", "job 7", r#"{"host":"\"x\"","zone":"b"}"#];
+    let [host, task, labels] = texts.map(|text| batch.text(text));
+    let thread = Thread { host, task, labels, ..batch.threads[batch.samples[0].thread] };
+    let thread = batch.threads.intern(thread);
+    for (sample, state) in batch.samples.iter_mut().zip(State::ALL) {
+        (sample.state, sample.thread) = (state, thread);
+    }
+    let rows = |it: &Profile| {
+        let event = |id| it.texts[it.events[id].name].to_string();
+        Vec::from_iter(it.samples.iter().map(|it| (it.state, it.count, it.period, event(it.event))))
+    };
+    for name in ["a.data", "a.pb.gz", "a.txt"] {
+        let bytes = written::bytes(name, &WriteOptions::default(), std::slice::from_ref(&batch));
+        let back = &read(&bytes.unwrap()).unwrap()[0];
+        assert_eq!(rows(back), rows(&batch), "{name}");
+        let Thread { host, task, labels, .. } = back.threads[back.samples[0].thread];
+        assert_eq!([host, task, labels].map(|id| &*back.texts[id]) == texts, name != "a.txt");
     }
 }
 

@@ -40,6 +40,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// perf's event for time off the CPU. In a profile, a wait has a state and a clock's event.
+    pub const OFF_CPU: &str = "offcpu-time";
+    /// The event of a wait whose file names no clock.
+    pub const WAIT_CLOCK: &str = "cpu-clock";
+
     /// Whether the periods of the event with this name are nanoseconds.
     pub fn is_clock(name: &str) -> bool {
         name.starts_with("cpu-clock") || name.starts_with("task-clock")
@@ -64,6 +69,10 @@ impl State {
 
     pub fn name(self) -> &'static str {
         ["running", "runnable", "sleeping", "uninterruptible"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
     }
 }
 

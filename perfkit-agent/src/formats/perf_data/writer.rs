@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use perf_event_open_sys::bindings as abi;
 
 use super::header::{self, Facts};
 use super::record::{FINISHED_ROUND, Origin, Records, SampleRecord, UNKNOWN, event_id};
@@ -10,7 +11,7 @@ use super::tables::Tables;
 use super::tasks::Tasks;
 use crate::formats::{OutputFile, Writer};
 use crate::profile::{
-    Change, Event, EventId, Frame, Importer, ModuleId, Pid, Profile, Sample, TaskChange, Tid,
+    Change, Event, EventId, Frame, Importer, ModuleId, Pid, Profile, Sample, State, TaskChange, Tid,
 };
 
 /// The least time between two rounds. perf sorts within the last two, so a batch may hold samples
@@ -40,6 +41,8 @@ struct Batch<'a> {
     profile: &'a Profile,
     modules: Vec<ModuleId>,
     events: Vec<EventId>,
+    /// The event that perf sees for waits, if there are any.
+    off_cpu: Option<EventId>,
 }
 
 impl PerfDataWriter {
@@ -82,6 +85,13 @@ impl PerfDataWriter {
         let mut importer = Importer::new(profile, &mut self.catalog);
         let modules = profile.modules.iter().map(|(id, _)| importer.module(id)).collect();
         let events = profile.events.iter().map(|(id, _)| importer.event(id)).collect();
+        let has_waits = profile.samples.iter().any(|sample| sample.state != State::Running);
+        let off_cpu = has_waits.then(|| {
+            // perf's own is a BPF output event, whose raw data newer releases would parse.
+            let code = Some((abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into()));
+            let name = self.catalog.text(Event::OFF_CPU);
+            self.catalog.events.intern(Event { name, code, frequency: 0 })
+        });
         if self.file.is_stream() {
             for index in known..self.catalog.events.len() {
                 header::pipe_event(&mut self.records, &self.catalog, index.into());
@@ -90,7 +100,7 @@ impl PerfDataWriter {
                 }
             }
         }
-        Batch { profile, modules, events }
+        Batch { profile, modules, events, off_cpu }
     }
 
     /// Whether perf could parse one of the kernel's records here. In a pipe it needs an event first.
@@ -134,8 +144,9 @@ impl PerfDataWriter {
             &self.catalog,
             &mut self.chain,
         );
+        let off_cpu = batch.off_cpu.filter(|_| sample.state != State::Running);
         self.records.sample(&SampleRecord {
-            id: event_id(batch.events[usize::from(sample.event)].into()),
+            id: event_id(off_cpu.unwrap_or(batch.events[usize::from(sample.event)]).into()),
             origin,
             cpu: sample.cpu.unwrap_or(UNKNOWN),
             // perf weighs samples by their periods alone.

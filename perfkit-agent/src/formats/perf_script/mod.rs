@@ -4,6 +4,7 @@ mod extras;
 mod frame;
 mod header;
 mod read;
+mod waits;
 mod write;
 
 pub use read::{is_typical, read};

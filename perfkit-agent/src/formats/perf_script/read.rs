@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::extras::{ends_chain, is_listing, without_extras};
 use super::frame::{Place, hex, source_line};
 use super::header::Header;
+use super::waits::{self, Scale};
 use crate::formats::batches::{check_depth, is_full};
 use crate::formats::input::Each;
 use crate::formats::lines::Lines;
@@ -77,6 +78,7 @@ struct Reader {
     frames: Vec<FrameId>,
     /// The comm of each process's main thread.
     processes: Map<u32, String>,
+    scale: Scale,
     has_sure_headers: bool,
     has_modules: bool,
     has_inlined: bool,
@@ -106,6 +108,10 @@ impl Reader {
             return self.close(lines, each);
         }
         if self.frames.is_empty() && is_listing(line) {
+            return Ok(());
+        }
+        if let Some(scale) = Scale::parse(line) {
+            self.scale = scale;
             return Ok(());
         }
         let header = Header::parse(line);
@@ -205,16 +211,19 @@ impl Reader {
             self.open = Some(Open { is_record: true, ..Open::default() });
             return Ok(());
         }
-        let name = self.batch.text(if header.event == "unknown" { "" } else { header.event });
+        let wait = waits::state_of(header.event);
+        let event = if wait.is_some() { &self.scale.event } else { header.event };
+        let name = self.batch.text(if event == "unknown" { "" } else { event });
         let sample = Sample {
             time: header.time,
+            state: wait.unwrap_or_default(),
             cpu: header.cpu,
             thread: {
                 let thread = self.thread(header);
                 self.batch.threads.intern(thread)
             },
             event: self.batch.events.intern(Event { name, ..Event::default() }),
-            count: 1,
+            count: wait.map_or(1, |_| self.scale.count(header.period)),
             period: header.period,
             ..Sample::default()
         };

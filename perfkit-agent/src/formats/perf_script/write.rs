@@ -4,8 +4,9 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
+use super::waits::{self, Scale};
 use crate::formats::{OutputFile, Writer};
-use crate::profile::{FrameId, FrameKind, Profile, Sample};
+use crate::profile::{FrameId, FrameKind, Profile, Sample, State};
 use crate::render::printable;
 
 /// The format has no counts, so a sample is repeated. Far above this, a count would fill the disk.
@@ -16,11 +17,12 @@ const UNKNOWN_TASK: u32 = u32::MAX;
 
 pub struct PerfScriptWriter {
     file: OutputFile,
+    scale: Option<Scale>,
 }
 
 impl PerfScriptWriter {
     pub fn new(file: OutputFile) -> Self {
-        Self { file }
+        Self { file, scale: None }
     }
 }
 
@@ -29,8 +31,11 @@ impl Writer for PerfScriptWriter {
         let mut frame_lines = vec![None; batch.frames.len()];
         let mut body = String::new();
         for sample in &batch.samples {
+            let is_wait = sample.state != State::Running;
+            let step = sample.period.checked_div(sample.count).filter(|&step| is_wait && step > 0);
+            let records = if step.is_some() { 1 } else { sample.count };
             ensure!(
-                sample.count <= MAX_REPEATS,
+                records <= MAX_REPEATS,
                 "cannot write {}: one stack has {} samples, and perf script text repeats a stack \
                  at most {MAX_REPEATS} times; use --format folded or pprof",
                 self.file.path().display(),
@@ -42,15 +47,22 @@ impl Writer for PerfScriptWriter {
                 body.push_str(line.get_or_insert_with(|| frame_line(batch, frame)));
             }
             let origin = origin(batch, sample);
-            let event = match &*batch.texts[batch.events[sample.event].name] {
+            let mut event = match &*batch.texts[batch.events[sample.event].name] {
                 "" => "unknown".into(),
                 name => printable(name),
             };
-            for index in 0..sample.count {
+            if is_wait {
+                let scale = Scale { event: event.into(), period: step.unwrap_or(0) };
+                if self.scale.as_ref() != Some(&scale) {
+                    self.file.write_all(self.scale.insert(scale).comment().as_bytes())?;
+                }
+                event = waits::event_name(sample.state).into();
+            }
+            for index in 0..records {
                 self.file.write_all(origin.as_bytes())?;
                 if sample.period > 0 {
-                    let spare = u64::from(index < sample.period % sample.count);
-                    write!(self.file, "{:10} ", sample.period / sample.count + spare)?;
+                    let spare = u64::from(index < sample.period % records);
+                    write!(self.file, "{:10} ", sample.period / records + spare)?;
                 }
                 write!(self.file, "{event}: \n{body}\n")?;
             }

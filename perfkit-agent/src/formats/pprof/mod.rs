@@ -10,3 +10,6 @@ mod write;
 
 pub use read::{read, starts};
 pub use write::PprofWriter;
+
+/// Keeps the keys of the user's labels apart from perfkit's own.
+const USER_LABEL: &str = "label.";

@@ -1,5 +1,6 @@
 //! Reads pprof. Samples come before the tables that they refer to, so the message is held whole.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::mem::take;
 
@@ -7,13 +8,14 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use prost::encoding::decode_varint;
 
-use super::proto;
 use super::tables::Tables;
+use super::{USER_LABEL, proto};
 use crate::formats::batches::{check_depth, is_full};
 use crate::formats::input::Each;
-use crate::profile::{Event, FrameId, Loss, Map, Pid, Profile, Sample, Thread, Tid};
+use crate::profile::{Event, FrameId, Loss, Map, Pid, Profile, Sample, State, Thread, Tid};
 
 const LARGEST: usize = 256 << 20;
+const LARGEST_LABELS: usize = 64 << 10;
 const SAMPLE_FIELD: u64 = 2;
 const DAMAGED: &str = "it is pprof that is cut off or damaged; fetch or write it again";
 
@@ -139,6 +141,7 @@ impl Batch {
     ) -> Result<()> {
         ensure!(from.values.len() == columns.width, DAMAGED);
         let (mut thread, mut event) = (Thread::default(), None);
+        let (mut state, mut labels) = (State::Running, BTreeMap::new());
         for label in &from.labels {
             let text = tables.text(label.text).context(DAMAGED)?;
             let id = if text.is_empty() { label.number.try_into().ok() } else { text.parse().ok() };
@@ -150,8 +153,16 @@ impl Batch {
                 "thread" => thread.name = self.profile.text(text),
                 "pid" => thread.pid = id.map(Pid),
                 "tid" => thread.tid = id.map(Tid),
-                _ => {}
+                "task" => thread.task = self.profile.text(text),
+                "state" => state = State::named(text).unwrap_or_default(),
+                key => labels.extend(key.strip_prefix(USER_LABEL).map(|key| (key, text))),
             }
+        }
+        if !labels.is_empty() {
+            let size = labels.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>();
+            ensure!(size <= LARGEST_LABELS, "a sample's labels are over the limit of 64 KiB");
+            self.bytes += size;
+            thread.labels = self.profile.text(&serde_json::to_string(&labels)?);
         }
         let value = |column: usize| from.values[column] as u64;
         let period = match columns.count {
@@ -180,6 +191,7 @@ impl Batch {
         self.profile.samples.push(Sample {
             thread,
             event,
+            state,
             stack,
             count,
             period,

@@ -1,5 +1,6 @@
-//! Writes pprof, with one sample for each thread, event and stack.
+//! Writes pprof, with one sample for each thread, event, state and stack.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
@@ -8,9 +9,9 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use super::locations::Locations;
-use super::proto;
+use super::{USER_LABEL, proto};
 use crate::formats::{OutputFile, Writer};
-use crate::profile::{Event, Profile, Sample, Totals};
+use crate::profile::{Event, Profile, Sample, State, Totals};
 
 /// A sample type: its name and its unit.
 type Column<'a> = (&'a str, &'a str);
@@ -94,6 +95,7 @@ fn columns(profile: &Profile) -> Vec<Column<'_>> {
 
 fn period_column<'a>(profile: &'a Profile, sample: &Sample) -> Column<'a> {
     match &*profile.texts[profile.events[sample.event].name] {
+        _ if sample.state != State::Running => ("off_cpu", "nanoseconds"),
         name if Event::is_clock(name) => ("cpu", "nanoseconds"),
         "" => ("events", "count"),
         name => (name, "count"),
@@ -106,6 +108,7 @@ fn labels(profile: &Profile, sample: &Sample, locations: &mut Locations<'_>) -> 
         ("event", profile.events[sample.event].name),
         ("host", thread.host),
         ("cgroup", thread.cgroup),
+        ("task", thread.task),
         ("process", thread.process),
         ("thread", thread.name),
     ];
@@ -118,7 +121,21 @@ fn labels(profile: &Profile, sample: &Sample, locations: &mut Locations<'_>) -> 
         text: text.into(),
         number: number.into(),
     };
-    texts.chain(numbers).map(label).collect()
+    let mut labels: Vec<_> = texts.chain(numbers).map(label).collect();
+    let mut add = |key: &str, text: &str| {
+        labels.push(proto::Label {
+            key: locations.text(key),
+            text: locations.text(text),
+            number: 0,
+        });
+    };
+    add("state", sample.state.name());
+    if !thread.labels.is_empty() {
+        let own: BTreeMap<String, String> =
+            serde_json::from_str(&profile.texts[thread.labels]).unwrap_or_default();
+        own.iter().for_each(|(key, text)| add(&format!("{USER_LABEL}{key}"), text));
+    }
+    labels
 }
 
 fn signed(value: u64) -> i64 {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::tree::Kind;
+use crate::profile::State;
 
 /// Red, green and blue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,16 @@ impl Colour {
     /// The shade that stands for a kind in the legend.
     pub fn typical(kind: Kind) -> Self {
         Self::shade(kind, 0.5)
+    }
+
+    /// The viewer's hues, made light enough for dark labels.
+    pub fn of_state(state: State) -> Self {
+        Self(match state {
+            State::Running => [0xf9, 0xb9, 0x81],
+            State::Runnable => [0xea, 0xdb, 0x74],
+            State::Sleeping => [0x93, 0xd5, 0xd3],
+            State::Uninterruptible => [0xf4, 0x9e, 0xa9],
+        })
     }
 
     /// All are light enough for dark labels.

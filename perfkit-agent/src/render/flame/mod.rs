@@ -14,10 +14,10 @@ use std::io::{self, Write};
 
 use colour::Colour;
 use svg::{Painted, Picture};
-use tree::{Block, Kind, Layout, Tree, Weights};
+use tree::{Block, Kind, Layout, NodeId, Tree, Weights};
 
 use super::text::{counted, grouped};
-use crate::profile::{Event, Profile, Sample};
+use crate::profile::{Event, Profile, Sample, State};
 
 const LEGEND: [(Kind, &str); 6] = [
     (Kind::Thread, "thread"),
@@ -33,6 +33,8 @@ const LEGEND: [(Kind, &str); 6] = [
 pub struct FlameGraph {
     tree: Tree,
     weights: Weights,
+    /// The part of `weights` in each state but the first, which is running.
+    waits: [Weights; 3],
     samples: u64,
     events: BTreeSet<String>,
     losses: BTreeMap<String, u64>,
@@ -41,7 +43,12 @@ pub struct FlameGraph {
 impl FlameGraph {
     /// `weigh` gives a sample's width: its count or its period.
     pub fn add(&mut self, batch: &Profile, weigh: impl Fn(&Sample) -> u64) {
-        self.tree.add(batch, &mut self.weights, weigh);
+        self.tree.add(batch, &mut self.weights, &weigh);
+        for (&state, weights) in State::ALL[1..].iter().zip(&mut self.waits) {
+            if batch.samples.iter().any(|sample| sample.state == state) {
+                self.tree.add(batch, weights, |it| if it.state == state { weigh(it) } else { 0 });
+            }
+        }
         self.samples =
             batch.samples.iter().map(|it| it.count).fold(self.samples, u64::saturating_add);
         let events: BTreeSet<_> = batch.samples.iter().map(|sample| sample.event).collect();
@@ -57,11 +64,16 @@ impl FlameGraph {
         let layout = self.tree.layout(&self.weights);
         let is_drawn = |kind| layout.blocks.iter().any(|block| self.tree.kind(block.node) == kind);
         let legend = LEGEND.into_iter().filter(|&(kind, _)| is_drawn(kind));
+        let legend = if self.has_waits() {
+            self.states(0).map(|(state, _)| (state.name(), Colour::of_state(state))).collect()
+        } else {
+            legend.map(|(kind, name)| (name, Colour::typical(kind))).collect()
+        };
         let picture = Picture {
             title: if title.is_empty() { "Flame graph" } else { title },
             notes: vec![self.summary(&layout)],
             warnings: Vec::from_iter(self.loss_warning()),
-            legend: legend.map(|(kind, name)| (name, Colour::typical(kind))).collect(),
+            legend,
             frames: layout.blocks.iter().map(|&block| self.paint(block)).collect(),
         };
         picture.draw(out)
@@ -70,8 +82,28 @@ impl FlameGraph {
     fn paint(&self, block: Block) -> Painted<'_> {
         let name = self.tree.name(block.node);
         let percent = 100.0 * block.weight as f64 / self.weights.total() as f64;
-        let detail = format!("{}, {percent:.2}%", self.amount(block.weight));
-        Painted { block, name, detail, fill: Colour::of(self.tree.kind(block.node), name) }
+        let mut detail = format!("{}, {percent:.2}%", self.amount(block.weight));
+        let mut fill = Colour::of(self.tree.kind(block.node), name);
+        if self.has_waits() {
+            for (state, weight) in self.states(block.node) {
+                let percent = 100.0 * weight as f64 / block.weight as f64;
+                detail += &format!("; {percent:.0}% {}", state.name());
+            }
+            let most = self.states(block.node).max_by_key(|&(_, weight)| weight);
+            fill = most.map_or(fill, |(state, _)| Colour::of_state(state));
+        }
+        Painted { block, name, detail, fill }
+    }
+
+    fn has_waits(&self) -> bool {
+        self.waits.iter().any(|weights| weights.total() > 0)
+    }
+
+    /// The states that a node was seen in, with its weight in each.
+    fn states(&self, node: NodeId) -> impl Iterator<Item = (State, u64)> {
+        let waits = self.waits.each_ref().map(|weights| weights.of(node));
+        let running = waits.into_iter().fold(self.weights.of(node), u64::saturating_sub);
+        State::ALL.into_iter().zip([running].into_iter().chain(waits)).filter(|it| it.1 > 0)
     }
 
     /// A weight with its unit.

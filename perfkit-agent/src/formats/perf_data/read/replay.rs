@@ -14,7 +14,7 @@ use super::stream::Record;
 use super::tasks::{Space, Tasks};
 use super::unwind_x86_64::{ARCHITECTURE, Unwinder};
 use crate::profile::{
-    Event, EventId, Map, Pid, Profile, Sample, StackId, TRUNCATED, Thread, ThreadId, Tid,
+    Event, EventId, Map, Pid, Profile, Sample, StackId, State, TRUNCATED, Thread, ThreadId, Tid,
 };
 
 /// The words of chains and threads that are remembered before the tables start afresh.
@@ -24,6 +24,9 @@ const OVERHEAD: usize = 24;
 /// In a chain, stands for callers that are missing. It is perf's mark for callers that come in a
 /// later record, which this reader does not join.
 const CUT: u64 = -640_i64 as u64;
+
+/// perf gives its totals of time off the CPU made-up times from here on, to sort them last.
+const OFF_CPU_TIMES: u64 = u64::MAX << 32;
 
 pub struct Replay {
     pub names: Names,
@@ -69,7 +72,12 @@ impl Replay {
         let fields = attr.sample(record.body)?;
         let known = &mut out.known;
         known.unix_offset = about.unix_offset;
+        let is_wait = name.as_deref() == Some(Event::OFF_CPU);
         let event = *self.events.entry(index).or_insert_with(|| {
+            if is_wait {
+                let name = known.text(Event::WAIT_CLOCK);
+                return known.events.intern(Event { name, ..Event::default() });
+            }
             let name = name.clone().unwrap_or_else(|| crate::events::name_of(attr.code));
             let name = known.text(&name);
             known.events.intern(Event { name, code: Some(attr.code), frequency: attr.frequency })
@@ -83,7 +91,9 @@ impl Replay {
             None => self.resolve(&space, about, known),
         };
         let Fields { time, cpu, period, .. } = fields;
-        out.push(Sample { time, cpu, thread, event, stack, count: 1, period, ..Sample::default() })
+        let sample =
+            Sample { time, cpu, thread, event, stack, count: 1, period, ..Sample::default() };
+        out.push(if is_wait { as_wait(sample, about) } else { sample })
     }
 
     fn thread(&mut self, fields: &Fields, about: &Description, known: &mut Profile) -> ThreadId {
@@ -190,4 +200,12 @@ impl Replay {
         self.stacks.insert(self.chain.as_slice().into(), stack);
         stack
     }
+}
+
+/// Puts one of perf's `offcpu-time` samples on the scale of the others. It has no state of its own.
+fn as_wait(sample: Sample, about: &Description) -> Sample {
+    let frequency = about.events.iter().map(|(attr, _)| attr.frequency).max().unwrap_or(0);
+    let count = (sample.period as f64 * frequency as f64 / 1e9).round().max(1.0) as u64;
+    let time = sample.time.filter(|&time| time < OFF_CPU_TIMES);
+    Sample { state: State::Sleeping, count, time, cpu: time.and(sample.cpu), ..sample }
 }

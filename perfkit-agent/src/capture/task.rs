@@ -1,0 +1,53 @@
+//! The job that a process belongs to. Of a command line, only what `--task` matches is kept.
+
+use std::fs::File;
+use std::io::Read;
+use std::rc::Rc;
+
+use regex::bytes::Regex;
+
+use super::owner::Owner;
+
+/// How much of a command line is searched. A JVM's arguments come after its class path.
+const MAX_COMMAND_LINE: u64 = 256 << 10;
+const MAX_TASK: usize = 256;
+
+/// What is known of one process's command line.
+#[derive(Default)]
+pub struct Task {
+    found: Option<Rc<str>>,
+    is_read: bool,
+}
+
+impl Task {
+    /// Stands for a child's until its own is read, which a short life may not allow.
+    pub fn inherited(&self) -> Self {
+        Self { found: self.found.clone(), is_read: false }
+    }
+
+    /// A command line is empty in the middle of an exec, so this is worth calling again.
+    pub fn read(&mut self, pattern: Option<&Regex>, tid: u32) {
+        let Some(pattern) = pattern.filter(|_| !self.is_read) else { return };
+        let mut line = Vec::new();
+        let read = |file: File| file.take(MAX_COMMAND_LINE).read_to_end(&mut line);
+        if let Ok(1..) = File::open(format!("/proc/{tid}/cmdline")).and_then(read) {
+            line.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
+            *self = Self { found: find(pattern, line.trim_ascii_end()), is_read: true };
+        }
+    }
+
+    pub fn name(&self, pattern: Option<&Regex>, cgroup: &str, pid: u32) -> Rc<str> {
+        let owner = || {
+            let Owner { container, unit, .. } = Owner::of(cgroup);
+            container.or(unit).map_or_else(|| pid.to_string().into(), Rc::from)
+        };
+        self.found.clone().or_else(|| find(pattern?, cgroup.as_bytes())).unwrap_or_else(owner)
+    }
+}
+
+/// The first group that took part in the match, or else all of it.
+fn find(pattern: &Regex, text: &[u8]) -> Option<Rc<str>> {
+    let groups = pattern.captures(text)?;
+    let found = groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_bytes();
+    (!found.is_empty()).then(|| String::from_utf8_lossy(&found[..found.len().min(MAX_TASK)]).into())
+}
