@@ -39,7 +39,10 @@ fn batches_add_up_with_their_time_and_losses() {
     assert_eq!(text(&message, message.comments[0]), "lost 8 samples: ring full");
     let label = |it: &proto::Label| (text(&message, it.key), text(&message, it.text), it.number);
     let labels: Vec<_> = sample.labels.iter().map(label).collect();
-    assert_eq!(labels[2..], [("thread", "app", 0), ("pid", "", 70), ("tid", "", 71)]);
+    assert_eq!(
+        labels[2..],
+        [("thread", "app", 0), ("pid", "", 70), ("tid", "", 71), ("state", "running", 0)]
+    );
 }
 
 #[test]
