@@ -30,34 +30,46 @@ const TOOLS: &[Tool] = &[
     conda("npm", "nodejs"),
 ];
 
+/// These are built as for a release, so that they share the compiled dependencies of the binary.
+const PRODUCT: [&str; 3] = ["--release", "--package=perfkit-agent", "--package=perfkit-common"];
+/// Optimising the unit tests would take longer than running them.
+const UNOPTIMISED: &str = "--config=profile.release.package.perfkit-agent.opt-level=0";
+
 /// `filters` go to the test harness. With any, only tests are run, and no lints.
 pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
-    let path = install::provide(root, TOOLS)?;
     ensure!(
         !ebpf::is_stale(root)?,
         "the checked-in eBPF object is older than its sources; run `cargo xtask build-ebpf`"
     );
-    install::node_modules(root, &path)?;
+    let fresh = root.join("target/bpf/fresh");
+    // Downloads leave the CPUs idle, and so does the end of a build.
+    let (path, perfkit) = std::thread::scope(|scope| {
+        let installed = scope.spawn(|| {
+            let path = install::provide(root, TOOLS)?;
+            install::node_modules(root, &path)?;
+            ebpf::build(root, &fresh).map(|()| path)
+        });
+        let perfkit = cargo::build_perfkit(root);
+        anyhow::Ok((installed.join().expect("installing does not panic")?, perfkit?))
+    })?;
     if filters.is_empty() {
         lint(root)?;
         lint_scripts(root, &path)?;
     }
-    let fresh = root.join("target/bpf/fresh");
-    ebpf::build(root, &fresh)?;
     let mut environment = vec![
         ("PATH", path),
-        ("PERFKIT_BIN", cargo::build_perfkit(root)?.into()),
+        ("PERFKIT_BIN", perfkit.into()),
         ("PERFKIT_FRESH_EBPF", fresh.join(ebpf::OBJECT).into()),
     ];
     environment.extend(std::env::var_os("CI").map(|value| ("CI", value)));
     let tests = |selection: &[&str]| {
-        let mut cargo = cargo::command(root, &["test", "--release", "--no-fail-fast"]);
+        let mut cargo = cargo::command(root, &["test", "--no-fail-fast"]);
         cargo.args(selection).envs(environment.iter().cloned());
         cargo
     };
 
-    let mut unit = tests(&["--workspace", "--exclude=perfkit-tests", "--exclude=perfkit-ebpf"]);
-    let unit = tools::run(unit.arg("--").args(filters));
+    let unit = tools::run(tests(&PRODUCT).args([UNOPTIMISED, "--"]).args(filters));
+    let unit = unit.and(tools::run(tests(&["--package=xtask"]).arg("--").args(filters)));
 
     let mut end_to_end = tests(&["--package=perfkit-tests"]);
     if !privileges::is_root() {
@@ -77,8 +89,10 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
 
 fn lint(root: &Path) -> Result<()> {
     tools::run(&mut cargo::command(root, &["fmt", "--all", "--check"]))?;
-    let mut clippy = cargo::command(root, &["clippy", "--release", "--workspace", "--all-targets"]);
-    tools::run(clippy.args(["--", "-D", "warnings"]))?;
+    for selection in [&PRODUCT[..], &["--package=xtask", "--package=perfkit-tests"]] {
+        let mut clippy = cargo::command(root, &["clippy", "--all-targets"]);
+        tools::run(clippy.args(selection).args(["--", "-D", "warnings"]))?;
+    }
     ebpf::clippy(root)
 }
 
