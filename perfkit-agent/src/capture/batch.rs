@@ -42,11 +42,13 @@ pub struct Batch {
     pub(super) stacks: Vec<(Frame, Arc<Chain>)>,
     pub(super) binaries: Map<FileId, Arc<Binary>>,
     pub(super) kernel_symbols: Vec<KernelSymbol>,
+    /// How many entries the kernel's map of counts had.
+    pub map_entries: usize,
 }
 
 impl Batch {
     pub fn name(self, symbolizer: &mut Symbolizer) -> Profile {
-        let Self { mut profile, stacks, binaries, kernel_symbols } = self;
+        let Self { mut profile, stacks, binaries, kernel_symbols, .. } = self;
         for symbol in kernel_symbols {
             symbolizer.kernel_symbol_added(symbol.address, symbol.len, &symbol.name);
         }

@@ -234,10 +234,11 @@ impl Capture {
         }
         let now = monotonic_now();
         self.drain(now);
+        let map_entries = counted.len();
         for (key, count) in counted {
             self.collector.counted(&key, count);
         }
-        Ok(self.collector.take_batch(now))
+        Ok(Batch { map_entries, ..self.collector.take_batch(now) })
     }
 
     /// Handles everything up to the time `horizon`, which has passed.

@@ -2,6 +2,7 @@
 //!
 //! Each subcommand is one file with an `Args` and a `run`, which only wires other modules together.
 
+mod agent;
 mod completions;
 mod convert;
 mod destination;
@@ -56,6 +57,8 @@ enum Command {
     Diff(Box<diff::Args>),
     /// Count events, for each cgroup and interval
     Stat(Box<stat::Args>),
+    /// Keep sampling, and stream the counts of stacks at each interval
+    Agent(Box<agent::Args>),
     /// Say what this machine and user can and cannot do, and how to fix it
     Doctor(doctor::Args),
     /// List the events that this machine has
@@ -80,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(*args),
         Command::Diff(args) => diff::run(*args),
         Command::Stat(args) => stat::run(*args),
+        Command::Agent(args) => agent::run(*args),
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),
         Command::Completions(args) => completions::run(args),

@@ -67,12 +67,18 @@ fn call_graph(text: &str) -> Result<CallGraph> {
 }
 
 impl SamplingArgs {
-    /// Opens the event, disabled, and loads the programs.
-    pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
+    /// Refuses what needs no privileges to refuse, and returns the event if one is named.
+    pub fn check(&self) -> Result<Option<EventSpec>> {
         let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
         if let Some(event) = event.as_ref().filter(|event| self.off_cpu && !event.is_clock()) {
             bail!("--off-cpu counts time, and {} does not; use -e cpu-clock", event.name);
         }
+        Ok(event)
+    }
+
+    /// Opens the event, disabled, and loads the programs.
+    pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
+        let event = self.check()?;
         let rate = match (self.count, self.freq) {
             (Some(period), _) => Rate::Period(period),
             (_, Some(frequency)) => Rate::Frequency(frequency),

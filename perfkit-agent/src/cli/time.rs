@@ -27,6 +27,11 @@ pub fn seconds(text: &str) -> Result<Duration> {
     parse(text, "s")
 }
 
+/// A time for which no unit is the obvious one.
+pub fn with_unit(text: &str) -> Result<Duration> {
+    parse(text, "")
+}
+
 fn parse(text: &str, default_unit: &str) -> Result<Duration> {
     let text = text.trim();
     ensure!(!text.starts_with('-'), "a time cannot be negative");

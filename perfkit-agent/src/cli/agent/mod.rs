@@ -1,0 +1,134 @@
+//! `perfkit agent`
+
+mod config;
+mod sinks;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::sampling::SamplingArgs;
+use super::schedule::ScheduleArgs;
+use super::target::TargetArgs;
+use super::time;
+use crate::events::Run;
+use crate::stream::{Drains, Health, Labels, Setup};
+use sinks::SinkArgs;
+
+const DEFAULT_FREQUENCY: u64 = 99;
+
+/// Every long flag here is also a key of the config file.
+#[derive(clap::Args)]
+#[command(mut_arg("freq", |arg| arg.help("Samples a second on each CPU, or max [default: 99]")))]
+#[command(mut_arg("event", |arg| arg.help("The event, as perf names it [default: cpu-clock]")))]
+pub struct Args {
+    /// Read settings from this TOML file, whose keys are the long flags; flags win
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Check the settings, and exit
+    #[arg(long)]
+    check: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    schedule: ScheduleArgs,
+
+    /// How often to send the counts, with a unit
+    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "10s")]
+    interval: Duration,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    /// Add inlined functions and source lines, which takes memory and time to read debug information
+    #[arg(long)]
+    inline: bool,
+
+    /// The host's name in every sample [default: the machine's own]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = "Labels")]
+    host: Option<String>,
+
+    /// A label for every sample; may be repeated
+    #[arg(long, alias = "labels", value_name = "K=V", value_parser = label)]
+    #[arg(help_heading = "Labels")]
+    label: Vec<(String, String)>,
+
+    #[command(flatten)]
+    sinks: SinkArgs,
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let interval = time::with_unit(text)?;
+    let allowed = Duration::from_millis(50)..=Duration::from_secs(3600);
+    ensure!(allowed.contains(&interval), "an interval is from 50ms to 1h");
+    Ok(interval)
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = pair.context("write KEY=VALUE, such as region=eu")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+pub fn run(flags: Args) -> Result<ExitCode> {
+    let path = flags.config.clone();
+    let load = || config::load(path.as_deref());
+    let args = load()?;
+    let target = args.target.resolve()?;
+    args.sampling.check()?;
+    args.sinks.check()?;
+    if args.check {
+        log::info!("the settings are valid");
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let health = Arc::new(Health::default());
+    let setup = |host, labels: Vec<_>, sinks: SinkArgs| {
+        let (labels, health) = (Labels { host, own: labels.into_iter().collect() }, health.clone());
+        Setup { labels, open_sinks: Box::new(move || sinks.open(&health)) }
+    };
+    let reload = || {
+        let args = load()?;
+        args.sinks.check()?;
+        Ok(setup(args.host, args.label, args.sinks))
+    };
+    let uses_stdout = args.sinks.uses_stdout();
+    let ending = super::block_on(async {
+        let mut capture = args.sampling.open(&target, true, DEFAULT_FREQUENCY)?;
+        let drains = Drains {
+            every: args.interval,
+            inline: args.inline,
+            health: health.clone(),
+            setup: setup(args.host, args.label, args.sinks),
+            lasting: Vec::new(),
+            reload: Some(&reload),
+            stop: Arc::default(),
+        };
+        let (schedule, switch) = (args.schedule.into(), capture.switch());
+        let start = || {
+            let run = Run::start(schedule, target.command.as_deref(), uses_stdout, switch)?;
+            Ok(run.until_gone(&target.scope))
+        };
+        drains.run(&mut capture, start).await
+    })?;
+    for (name, sink) in &*health.sinks.lock() {
+        log::debug!("{name}: {}", sink.summary());
+        for (reason, count) in &*sink.lost.lock() {
+            log::warn!("{name}: {count} samples were lost: {reason}");
+        }
+    }
+    log::debug!("the counters' totals: {:?}", health.counters.lock());
+    // Unlike a recording, a service may well be stopped before it has anything to show.
+    if let Err(error) = ending.explain_if_never_enabled() {
+        log::warn!("{error}");
+    }
+    Ok(ending.finish())
+}

@@ -1,0 +1,33 @@
+//! The flags that say where the agent's counts go. SIGHUP applies them afresh.
+
+use anyhow::Result;
+
+use crate::stream::{Health, NamedSink, Stdout};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sinks")]
+pub struct SinkArgs {
+    /// Print a JSON line for each stack and interval [default, if no other sink is named]
+    #[arg(long)]
+    stdout: bool,
+}
+
+impl SinkArgs {
+    pub fn uses_stdout(&self) -> bool {
+        let others: [bool; 0] = [];
+        self.stdout || !others.contains(&true)
+    }
+
+    /// Refuses what is wrong, without creating, locking or sending anything.
+    pub fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn open(&self, health: &Health) -> Result<Vec<NamedSink>> {
+        let mut sinks: Vec<NamedSink> = Vec::new();
+        if self.uses_stdout() {
+            sinks.push(("stdout".into(), Box::new(Stdout::open(health.sink("stdout"))?)));
+        }
+        Ok(sinks)
+    }
+}

@@ -1,0 +1,20 @@
+//! The long-running agent: drains the counts at each interval, and hands them to sinks.
+//!
+//! Draining, naming and each sink have a thread of their own, and none waits for a later one.
+
+mod drain;
+mod health;
+mod interval;
+mod labels;
+mod naming;
+mod outlet;
+pub mod rows;
+mod service;
+mod stdout;
+
+pub use drain::Drains;
+pub use health::{Health, SinkHealth};
+pub use interval::{Interval, Sink};
+pub use labels::Labels;
+pub use naming::{NamedSink, Setup};
+pub use stdout::Stdout;

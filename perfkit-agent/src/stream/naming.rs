@@ -1,0 +1,121 @@
+//! The thread that turns batches into intervals, and owns the sinks.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::mpsc::Receiver;
+
+use super::outlet::{Outlet, Purpose};
+use super::{Health, Interval, Labels, Sink, service};
+use crate::capture::Batch;
+use crate::profile::Profile;
+use crate::symbols::Symbolizer;
+
+/// How long sinks get to flush, at the end and at a reload.
+pub const FLUSH: Duration = Duration::from_secs(5);
+
+/// A sink, with its name in [`Health::sinks`] and in messages.
+pub type NamedSink = (String, Box<dyn Sink>);
+
+/// What a reload replaces.
+pub struct Setup {
+    pub labels: Labels,
+    /// Called only once the sinks before are closed, since both may want the same spool.
+    pub open_sinks: Box<dyn FnMut() -> Result<Vec<NamedSink>> + Send>,
+}
+
+pub enum Work {
+    Batch { batch: Box<Batch>, start: u64, duration: u64 },
+    Reload(Setup),
+}
+
+pub struct Naming {
+    setup: Setup,
+    outlets: Vec<Outlet>,
+    lasting: Vec<Outlet>,
+    health: Arc<Health>,
+    purpose: Weak<Purpose>,
+}
+
+impl Naming {
+    pub fn open(
+        setup: Setup,
+        lasting: Vec<NamedSink>,
+        health: Arc<Health>,
+        purpose: &Arc<Purpose>,
+    ) -> Result<Self> {
+        let purpose = Arc::downgrade(purpose);
+        let mut naming = Self { setup, outlets: Vec::new(), lasting: Vec::new(), health, purpose };
+        naming.open_sinks()?;
+        naming.lasting = naming.start(lasting)?;
+        Ok(naming)
+    }
+
+    /// Works until the queue is closed, and then closes the sinks.
+    pub fn run(mut self, mut queue: Receiver<Work>, inline: bool) -> Result<()> {
+        let mut symbolizer = Symbolizer::new(inline);
+        let mut outcome = Ok(());
+        while outcome.is_ok()
+            && let Some(work) = queue.blocking_recv()
+        {
+            match work {
+                Work::Batch { batch, start, duration } => {
+                    let mut profile = batch.name(&mut symbolizer);
+                    self.setup.labels.apply(&mut profile);
+                    add_up(&mut profile, start + duration);
+                    let interval = Arc::new(Interval { start, duration, profile });
+                    self.outlets.iter().chain(&self.lasting).for_each(|it| it.offer(&interval));
+                }
+                Work::Reload(setup) => outcome = self.reload(setup),
+            }
+        }
+        self.outlets.append(&mut self.lasting);
+        Outlet::close_all(self.outlets, Instant::now() + FLUSH);
+        outcome
+    }
+
+    /// Fails only if the old sinks cannot be opened again either.
+    fn reload(&mut self, setup: Setup) -> Result<()> {
+        let _meanwhile = self.purpose.upgrade();
+        Outlet::close_all(std::mem::take(&mut self.outlets), Instant::now() + FLUSH);
+        let old = std::mem::replace(&mut self.setup, setup);
+        let outcome = self.open_sinks();
+        if outcome.is_err() {
+            self.setup = old;
+            self.open_sinks()?;
+        }
+        service::reloaded(outcome);
+        Ok(())
+    }
+
+    fn open_sinks(&mut self) -> Result<()> {
+        let sinks = (self.setup.open_sinks)()?;
+        self.outlets = self.start(sinks)?;
+        Ok(())
+    }
+
+    fn start(&self, sinks: Vec<NamedSink>) -> Result<Vec<Outlet>> {
+        let Some(purpose) = self.purpose.upgrade() else { return Ok(Vec::new()) };
+        let start = |(name, sink): NamedSink| {
+            let health = self.health.sink(&name);
+            Outlet::start(name, sink, health, purpose.clone())
+        };
+        sinks.into_iter().map(start).collect()
+    }
+}
+
+/// Stacks that the agent finished come one by one, and not through the kernel's counts.
+fn add_up(profile: &mut Profile, end: u64) {
+    profile.samples.sort_unstable_by_key(|it| (it.thread, it.state, it.stack));
+    profile.samples.dedup_by(|next, kept| {
+        let is_same =
+            (next.thread, next.state, next.stack) == (kept.thread, kept.state, kept.stack);
+        if is_same {
+            (kept.count, kept.period) = (kept.count + next.count, kept.period + next.period);
+        }
+        is_same
+    });
+    profile.samples.iter_mut().for_each(|sample| sample.time = Some(end));
+    profile.unix_offset = Some(0);
+}
