@@ -14,6 +14,7 @@ mod debug_files;
 mod events;
 mod faults;
 mod go;
+mod hotspots;
 mod lives;
 mod losses;
 mod names;

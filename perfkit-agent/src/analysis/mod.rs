@@ -5,6 +5,7 @@
 
 mod filter;
 mod functions;
+pub mod hotspots;
 mod idle;
 mod selection;
 mod sums;

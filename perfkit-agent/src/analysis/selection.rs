@@ -2,13 +2,13 @@
 //!
 //! Weights and the default window come from all the samples, so that no filter changes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
 use super::timeline::own_weights;
 use super::{Filter, Timeline, Window};
-use crate::profile::{Profile, TextId};
+use crate::profile::{Profile, State, TextId};
 
 /// The samples of a batch that count.
 pub struct Selected {
@@ -31,6 +31,9 @@ pub struct Outcome {
     pub events: BTreeMap<String, u64>,
     /// The lost samples, by reason.
     pub lost: BTreeMap<String, u64>,
+    /// The named hosts that have samples.
+    pub hosts: BTreeSet<String>,
+    pub states: BTreeSet<State>,
     pub read: u64,
     pub kept: u64,
 }
@@ -98,6 +101,8 @@ impl Selection {
         self.place_window(&batch)?;
         let mut samples = std::mem::take(&mut batch.samples);
         let mut counts = vec![0_u64; batch.events.len()];
+        let (mut threads, mut states) =
+            (vec![false; batch.threads.len()], State::ALL.map(|_| None));
         let (outcome, mut matches, mut kept) = (&mut self.outcome, self.filter.matcher(&batch), 0);
         for index in 0..samples.len() {
             let (sample, weight) = (samples[index], weights[index]);
@@ -108,6 +113,8 @@ impl Selection {
             }
             let count = &mut counts[usize::from(sample.event)];
             *count = count.saturating_add(sample.count);
+            threads[usize::from(sample.thread)] = true;
+            states[sample.state as usize] = Some(sample.state);
             outcome.has_cpus |= sample.cpu.is_some();
             outcome.read = outcome.read.saturating_add(sample.count);
             if cover.is_none_or(|cover| self.limits.clip(cover).is_some()) && matches(&sample) {
@@ -117,6 +124,10 @@ impl Selection {
             }
         }
         drop(matches);
+        outcome.states.extend(states.into_iter().flatten());
+        let sampled = batch.threads.iter().filter(|it| threads[usize::from(it.0)]);
+        let hosts = BTreeSet::from_iter(sampled.map(|it| it.1.host).filter(|it| !it.is_empty()));
+        outcome.hosts.extend(hosts.into_iter().map(|host| batch.texts[host].to_string()));
         let tally = |sums: &mut BTreeMap<String, u64>, name: TextId, count| {
             if count > 0 {
                 let sum = sums.entry(batch.texts[name].to_string()).or_default();

@@ -9,6 +9,7 @@ mod destination;
 mod diff;
 mod doctor;
 mod filter;
+mod hotspots;
 mod input;
 mod list;
 mod messages;
@@ -53,6 +54,8 @@ enum Command {
     Convert(Box<convert::Args>),
     /// Show where the time went, by CPU, process, stack or function
     Report(Box<report::Args>),
+    /// Show the top functions of each phase, for each task and thread
+    Hotspots(Box<hotspots::Args>),
     /// Show which functions' shares changed between two profiles
     Diff(Box<diff::Args>),
     /// Count events, for each cgroup and interval
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Convert(args) => convert::run(*args),
         Command::Report(args) => report::run(*args),
+        Command::Hotspots(args) => hotspots::run(*args),
         Command::Diff(args) => diff::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::Agent(args) => agent::run(*args),

@@ -1,11 +1,13 @@
 //! Reports as text: tables and call trees for a terminal, CSV, and JSON.
 
+mod hotspots;
 mod notes;
 mod rows;
 mod samples;
 mod terminal;
 mod tree;
 
+pub use hotspots::hotspots;
 pub use notes::{gaps, heading};
 pub use rows::Style;
 pub use samples::samples;

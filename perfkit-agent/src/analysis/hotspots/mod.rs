@@ -1,0 +1,75 @@
+//! The top functions of each phase, for each task and thread.
+//!
+//! Each batch becomes a [`Tally`]. Tallies merge in any order, and [`rank`] turns their sum into
+//! plain [`PhaseGroup`]s. Texts are ordered by their bytes and no order has ties, so the result
+//! does not depend on how the input was split.
+
+mod phases;
+mod rank;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use phases::Phase;
+pub use rank::rank;
+pub use tally::Tally;
+
+/// What the user asked for.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// No two have the same name.
+    pub phases: Vec<Phase>,
+    pub group_by: GroupBy,
+    /// The most rows that a group keeps.
+    pub limit: usize,
+    /// Rank whole stacks, not functions.
+    pub stacks: bool,
+    /// Keep kernel frames.
+    pub kernel: bool,
+}
+
+/// What keeps groups apart, besides their phase.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GroupBy {
+    pub host: bool,
+    pub task: bool,
+    pub thread: bool,
+}
+
+/// Whose samples they are. What is unknown or merged is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub host: String,
+    pub task: String,
+    pub thread_id: Option<u32>,
+    pub thread_name: String,
+}
+
+/// One owner's samples in one phase.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PhaseGroup {
+    pub owner: Owner,
+    pub phase_name: String,
+    pub phase_stack: String,
+    pub count: u64,
+    /// The greatest `total` first, then the greatest `func`.
+    pub hotspots: Vec<Hotspot>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hotspot {
+    /// A function, a pattern or a whole stack.
+    pub func: String,
+    /// The samples that hold it.
+    pub total: u64,
+    /// Those where it is the leaf.
+    pub own: u64,
+}
+
+impl PhaseGroup {
+    /// What groups are sorted by. A missing thread id comes first.
+    fn order(&self) -> impl Ord + '_ {
+        let Owner { host, task, thread_id, thread_name } = &self.owner;
+        (host, task, &self.phase_name, thread_id, thread_name)
+    }
+}
