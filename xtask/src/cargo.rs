@@ -23,12 +23,12 @@ pub fn command(root: &Path, arguments: &[&str]) -> Command {
 }
 
 /// Builds `perfkit`, and first its eBPF object if that is stale. Returns the binary's path.
-pub fn build_perfkit(root: &Path) -> Result<PathBuf> {
+pub fn build_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
     if ebpf::is_stale(root)? {
         eprintln!("xtask: the eBPF sources have changed; rebuilding their object");
         ebpf::build(root, &ebpf::checked_in(root))?;
     }
-    let mut cargo = command(root, &["build", "--release", "--package", "perfkit-agent"]);
+    let mut cargo = command(root, &["build", "--profile", profile, "--package", "perfkit-agent"]);
     // Cargo is asked where the binary is, since the user's settings may move the target folder.
     cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
     let executable = |line| {

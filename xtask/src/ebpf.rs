@@ -145,6 +145,9 @@ fn linker(root: &Path) -> Result<PathBuf> {
         .args(["install", "bpf-linker", "--locked", "--version", LINKER_VERSION])
         .args(["--no-default-features", "--features", &feature, "--root"])
         .arg(&prefix)
+        // Its work is done inside LLVM.
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+        .env("CARGO_PROFILE_RELEASE_LTO", "off")
         .env("LLVM_PREFIX", &prefix);
     tools::run(&mut install).context("cannot build bpf-linker; put one on PATH")?;
     Ok(linker)

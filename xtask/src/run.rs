@@ -19,7 +19,7 @@ const TOP_FUNCTIONS: usize = 15;
 const IDLE_BELOW: f64 = 0.05;
 
 pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
-    let perfkit = cargo::build_perfkit(root)?;
+    let perfkit = cargo::build_perfkit(root, "release")?;
     if !arguments.is_empty() {
         return Ok(launch(&perfkit, arguments)?.into());
     }

@@ -30,10 +30,11 @@ const TOOLS: &[Tool] = &[
     conda("npm", "nodejs"),
 ];
 
-/// These are built as for a release, so that they share the compiled dependencies of the binary.
-const PRODUCT: [&str; 3] = ["--release", "--package=perfkit-agent", "--package=perfkit-common"];
+/// These share the compiled dependencies of the binary.
+const PRODUCT: [&str; 3] =
+    ["--profile=quick", "--package=perfkit-agent", "--package=perfkit-common"];
 /// Optimising the unit tests would take longer than running them.
-const UNOPTIMISED: &str = "--config=profile.release.package.perfkit-agent.opt-level=0";
+const UNOPTIMISED: &str = "--config=profile.quick.package.perfkit-agent.opt-level=0";
 
 /// `filters` go to the test harness. With any, only tests are run, and no lints.
 pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
@@ -49,7 +50,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
             install::node_modules(root, &path)?;
             ebpf::build(root, &fresh).map(|()| path)
         });
-        let perfkit = cargo::build_perfkit(root);
+        let perfkit = cargo::build_perfkit(root, "quick");
         anyhow::Ok((installed.join().expect("installing does not panic")?, perfkit?))
     })?;
     if filters.is_empty() {

@@ -70,7 +70,8 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
         if chosen.iter().any(|benchmark| benchmark.name == viewer::BENCHMARK.name) {
             install::node_modules(root, &path)?;
         }
-        let environment = [("PATH", path), (PREPARED, cargo::build_perfkit(root)?.into())];
+        let environment =
+            [("PATH", path), (PREPARED, cargo::build_perfkit(root, "release")?.into())];
         let mut again = privileges::as_root(std::env::current_exe()?, &environment)?;
         return tools::run(again.arg("bench").args(names));
     };
