@@ -11,6 +11,17 @@ pub mod filter {
     pub const CGROUPS_V1: u32 = 3;
 }
 
+/// Bits of [`Config::rules`], and of the values of the map of rules.
+pub mod rule {
+    pub const INCLUDE_NAME: u32 = 1;
+    pub const EXCLUDE_NAME: u32 = 2;
+    pub const INCLUDE_CGROUP: u32 = 4;
+    pub const EXCLUDE_CGROUP: u32 = 8;
+    pub const NAMES: u32 = INCLUDE_NAME | EXCLUDE_NAME;
+    pub const CGROUPS: u32 = INCLUDE_CGROUP | EXCLUDE_CGROUP;
+    pub const INCLUDES: u32 = INCLUDE_NAME | INCLUDE_CGROUP;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Config {
@@ -30,7 +41,8 @@ pub struct Config {
     pub always_copy: u32,
     /// The inode of the agent's PID namespace, or 0 for the initial one.
     pub pid_namespace: u32,
-    pub padding: u32,
+    /// The kinds of [`rule`] that there are.
+    pub rules: u32,
 }
 
 /// Byte offsets in the running kernel's structures, from its BTF.

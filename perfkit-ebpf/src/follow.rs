@@ -2,12 +2,12 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use perfkit_common::config::filter;
+use perfkit_common::config::{filter, rule};
 use perfkit_common::maps::follow::{AFTER_EXEC, LAUNCHER, PROCESS, THREAD};
 
 use crate::cgroup;
-use crate::kernel::{Lookup, config, field, read};
-use crate::maps::{CGROUPS, FOLLOWED};
+use crate::kernel::{self, Lookup, config, field, read};
+use crate::maps::{CGROUP_RULES, CGROUPS, FOLLOWED, NAME_RULES};
 use crate::task::{self, Ids};
 
 #[inline(always)]
@@ -29,11 +29,30 @@ fn is_followed(ids: Ids) -> bool {
 
 #[inline(always)]
 pub fn is_target(task: u64, ids: Option<Ids>) -> bool {
-    match config!(filter) {
+    let in_scope = match config!(filter) {
         filter::NONE => true,
         filter::TASKS => ids.is_some_and(is_followed),
         _ => in_target_cgroup(task),
+    };
+    in_scope && passes_rules(task)
+}
+
+/// It must meet each kind of inclusion that there is, and no exclusion.
+#[inline(always)]
+fn passes_rules(task: u64) -> bool {
+    let mut met = 0;
+    if config!(rules) & rule::NAMES != 0 {
+        let mut name = [0; 16];
+        kernel::read_into(&mut name, field!(read::<u64>(field!(task, task_leader)), task_comm));
+        met |= NAME_RULES.find(&name).map_or(0, |bits| *bits);
     }
+    if config!(rules) & rule::CGROUPS != 0 {
+        cgroup::any_ancestor(read(field!(task, task_cgroups)), false, |id| {
+            met |= CGROUP_RULES.find(&id).map_or(0, |bits| *bits);
+            false
+        });
+    }
+    met == config!(rules) & rule::INCLUDES
 }
 
 #[inline(always)]

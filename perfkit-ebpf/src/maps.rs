@@ -47,6 +47,12 @@ pub static FOLLOWED: Array<[u8; 8], 1, SHARED> = Array::new();
 #[btf_map]
 pub static CGROUPS: HashMap<u64, u8, MAX_CGROUPS> = HashMap::new();
 
+#[btf_map]
+pub static NAME_RULES: HashMap<[u8; 16], u32, MAX_CGROUPS, GROWING> = HashMap::new();
+
+#[btf_map]
+pub static CGROUP_RULES: HashMap<u64, u32, MAX_CGROUPS, GROWING> = HashMap::new();
+
 /// Indexed by CPU. The agent sizes it.
 #[btf_map]
 pub static COUNTERS: Array<CpuCounters, 1, SHARED> = Array::new();

@@ -5,6 +5,7 @@
 mod harness;
 
 mod accuracy;
+mod agent;
 mod bounds;
 mod command;
 mod containers;

@@ -17,6 +17,7 @@ use super::finish::finish;
 use super::losses::Losses;
 use super::processes::Processes;
 use super::ring::Message;
+use super::rules::CgroupRules;
 use super::side_band::{Record, text};
 use super::tables::Tables;
 use super::targets::Targets;
@@ -34,6 +35,7 @@ pub struct Collector {
     pub files: Files,
     pub tables: Tables,
     pub losses: Losses,
+    pub cgroup_rules: Option<CgroupRules>,
     /// Whether samples keep their time and CPU.
     pub timeline: bool,
     pub task_pattern: Option<regex::bytes::Regex>,
@@ -102,7 +104,10 @@ impl Collector {
                 return processes.get(pid).map(region);
             }
             Record::KernelSymbol(symbol) => return batch.kernel_symbols.push(symbol),
-            Record::Cgroup { id, path } => return cgroups.created(id, &path),
+            Record::Cgroup { id, path } => {
+                self.cgroup_rules.iter_mut().for_each(|rules| rules.created(&path));
+                return cgroups.created(id, &path);
+            }
             Record::Throttle { cpu, on } => return self.losses.throttle(cpu, on, time),
             Record::Gap => {
                 log::debug!("the kernel dropped side-band records; mappings will be read again");
@@ -270,6 +275,7 @@ impl Collector {
         self.state.threads.clear();
         self.state.stacks.clear();
         self.state.processes.sweep();
+        self.cgroup_rules.iter_mut().for_each(CgroupRules::refresh);
         self.chains.sweep();
         self.files.now = now;
         self.files.sweep();

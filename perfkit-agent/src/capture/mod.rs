@@ -16,6 +16,7 @@ pub mod owner;
 mod parked;
 mod processes;
 mod ring;
+mod rules;
 mod side_band;
 mod tables;
 mod targets;
@@ -37,6 +38,7 @@ pub use batch::{Batch, Tally};
 use collector::{Collector, State};
 use counts::Counts;
 use ring::{Message, Ring};
+pub use rules::Rules;
 use side_band::{Record, SideBand};
 use targets::Targets;
 
@@ -68,6 +70,7 @@ pub struct Options {
     pub off_cpu: bool,
     /// Finds the task in a command line or a cgroup path.
     pub task: Option<regex::bytes::Regex>,
+    pub rules: Rules,
     /// An eBPF object to load in place of the built-in one.
     pub object: Option<Vec<u8>>,
 }
@@ -139,7 +142,7 @@ impl Capture {
             keep_idle: options.keep_idle.into(),
             always_copy: always_copy.into(),
             pid_namespace: programs::pid_namespace()?,
-            padding: 0,
+            rules: options.rules.kinds(),
         };
         let cpus = sampler.events.iter().map(|(cpu, _)| cpu + 1).max().unwrap_or(1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
@@ -166,6 +169,7 @@ impl Capture {
             files: files::Files::new(programs.map("FILES")?),
             tables: tables::Tables::new(tables, chunks, compiler),
             losses: losses::Losses::new(counters),
+            cgroup_rules: options.rules.install(&mut programs)?,
             timeline: !options.counting,
             task_pattern: options.task.clone(),
             state: State::new(),

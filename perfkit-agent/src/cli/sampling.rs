@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use crate::capture::{self, CallGraph, Capture};
+use crate::capture::{self, CallGraph, Capture, Rules};
 use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
 
 #[derive(clap::Args)]
@@ -38,6 +38,22 @@ pub struct SamplingArgs {
     /// [default: its container, else its systemd unit, else its pid]
     #[arg(long, value_name = "REGEX")]
     task: Option<regex::bytes::Regex>,
+
+    /// Sample only these cgroups and their descendants, which need not exist yet
+    #[arg(long, value_name = "CGROUP,…", value_delimiter = ',')]
+    include_cgroup: Vec<String>,
+
+    /// Leave out these cgroups and their descendants
+    #[arg(long, value_name = "CGROUP,…", value_delimiter = ',')]
+    exclude_cgroup: Vec<String>,
+
+    /// Sample only the processes with these names
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    include_process: Vec<String>,
+
+    /// Leave out the processes with these names
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    exclude_process: Vec<String>,
 
     /// Keep the samples of idle CPUs
     #[arg(long)]
@@ -73,7 +89,13 @@ impl SamplingArgs {
         if let Some(event) = event.as_ref().filter(|event| self.off_cpu && !event.is_clock()) {
             bail!("--off-cpu counts time, and {} does not; use -e cpu-clock", event.name);
         }
+        self.rules()?;
         Ok(event)
+    }
+
+    pub fn rules(&self) -> Result<Rules> {
+        let cgroups = [&self.include_cgroup[..], &self.exclude_cgroup];
+        Rules::new([&self.include_process, &self.exclude_process], cgroups)
     }
 
     /// Opens the event, disabled, and loads the programs.
@@ -95,6 +117,7 @@ impl SamplingArgs {
             keep_idle: self.idle,
             off_cpu: self.off_cpu,
             task: self.task.clone(),
+            rules: self.rules()?,
             object,
         };
         let sampler = Sampler::open(event, counting || self.off_cpu, rate, &target.cpus)?;

@@ -7,12 +7,14 @@ mod perf;
 mod reading;
 mod request;
 pub mod text;
+mod watch;
 
 use anyhow::{Context, Result};
 
 use crate::events::Ending;
 pub use reading::{Count, Reading, Value};
 pub use request::{Event, Request};
+pub use watch::{Members, Watch};
 
 /// Takes the readings of one interval, or of the whole run. An error ends the run.
 pub type Sink<'a> = &'a mut dyn FnMut(&[Reading]) -> Result<()>;

@@ -2,6 +2,7 @@
 //!
 //! Draining, naming and each sink have a thread of their own, and none waits for a later one.
 
+pub mod counters;
 mod drain;
 mod health;
 mod interval;

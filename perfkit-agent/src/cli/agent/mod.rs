@@ -15,7 +15,9 @@ use super::sampling::SamplingArgs;
 use super::schedule::ScheduleArgs;
 use super::target::TargetArgs;
 use super::time;
-use crate::events::Run;
+use crate::counters::Event;
+use crate::events::{Run, Schedule};
+use crate::stream::counters;
 use crate::stream::{Drains, Health, Labels, Setup};
 use sinks::SinkArgs;
 
@@ -51,6 +53,10 @@ pub struct Args {
     #[arg(long)]
     inline: bool,
 
+    /// Also count these events for each container and systemd unit, for /metrics
+    #[arg(long, value_name = "EVENT,…")]
+    counters: Vec<String>,
+
     /// The host's name in every sample [default: the machine's own]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     #[arg(help_heading = "Labels")]
@@ -85,6 +91,8 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     let target = args.target.resolve()?;
     args.sampling.check()?;
     args.sinks.check()?;
+    let counted = (!args.counters.is_empty()).then(|| Event::parse_all(&args.counters, &target));
+    let counted = counted.transpose()?;
     if args.check {
         log::info!("the settings are valid");
         return Ok(ExitCode::SUCCESS);
@@ -112,8 +120,12 @@ pub fn run(flags: Args) -> Result<ExitCode> {
             reload: Some(&reload),
             stop: Arc::default(),
         };
-        let (schedule, switch) = (args.schedule.into(), capture.switch());
+        let (schedule, switch) = (Schedule::from(args.schedule), capture.switch());
         let start = || {
+            if let Some(events) = counted {
+                let (rules, times) = (args.sampling.rules()?, (schedule.delay, args.interval));
+                counters::start(events, &target, rules, times, health.clone())?;
+            }
             let run = Run::start(schedule, target.command.as_deref(), uses_stdout, switch)?;
             Ok(run.until_gone(&target.scope))
         };

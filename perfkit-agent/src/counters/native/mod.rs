@@ -66,7 +66,7 @@ async fn interval_end(session: &Session, request: &Request) -> Option<u64> {
 }
 
 /// What was counted since the last call, with the rest of each reading copied from `times`.
-fn take(session: &Session, per_cpu: bool, times: &Reading) -> Result<Vec<Reading>> {
+pub(super) fn take(session: &Session, per_cpu: bool, times: &Reading) -> Result<Vec<Reading>> {
     let mut counter = session.counter();
     let mut readings = Vec::new();
     for gain in counter.take()? {

@@ -24,6 +24,11 @@ pub struct Session {
 impl Session {
     /// Whatever the kernel refuses, it refuses here, before a command is launched.
     pub fn open(request: &Request) -> Result<Self> {
+        Self::with_room(request, 0)
+    }
+
+    /// One that may come to count as many cgroups as `room`.
+    pub fn with_room(request: &Request, room: usize) -> Result<Self> {
         let target = &request.target;
         let (is_tasks, follows_command) = (target.scope.is_tasks(), target.scope == Scope::Command);
         let starts_at_exec = follows_command && request.schedule.delay.is_zero();
@@ -42,7 +47,7 @@ impl Session {
             Scope::Machine => counter.add(&[Who::Anyone])?,
             Scope::Processes(pids) => counter.add(&tasks(&threads_of(pids)))?,
             Scope::Threads(tids) => counter.add(&tasks(tids))?,
-            Scope::Cgroups(cgroups) => counter.start_cgroups(cgroups, cgroups.len())?,
+            Scope::Cgroups(cgroups) => counter.start_cgroups(cgroups, cgroups.len().max(room))?,
             Scope::Command => {}
         }
         if counter.events.iter().any(|event| event.supported && event.user_only) {

@@ -1,0 +1,102 @@
+//! What to include and exclude, by process name and cgroup. The kernel program decides, before it
+//! unwinds anything.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{HashMap, MapData};
+use perfkit_common::config::rule;
+use perfkit_common::maps::MAX_CGROUPS;
+
+use crate::events::cgroup::unified_root;
+use crate::programs::Programs;
+
+/// The values are bits of [`rule`].
+#[derive(Default)]
+pub struct Rules {
+    names: BTreeMap<[u8; 16], u32>,
+    /// By folder.
+    cgroups: BTreeMap<PathBuf, u32>,
+}
+
+impl Rules {
+    /// Each pair is what to include and what to exclude.
+    pub fn new(names: [&[String]; 2], cgroups: [&[String]; 2]) -> Result<Self> {
+        for text in names.iter().chain(&cgroups).copied().flatten() {
+            let is_plain = !text.is_empty() && !text.contains('*');
+            ensure!(is_plain, "cannot include or exclude '{text}': write a whole name or path");
+        }
+        let mut rules = Self::default();
+        for (names, bit) in names.into_iter().zip([rule::INCLUDE_NAME, rule::EXCLUDE_NAME]) {
+            for name in names {
+                // The kernel keeps 15 bytes of a name.
+                let mut comm = [0; 16];
+                comm[..15].iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from);
+                *rules.names.entry(comm).or_default() |= bit;
+            }
+        }
+        for (paths, bit) in cgroups.into_iter().zip([rule::INCLUDE_CGROUP, rule::EXCLUDE_CGROUP]) {
+            for path in paths {
+                let root = unified_root().context("rules for cgroups need cgroup v2; use -G")?;
+                let inside = Path::new(path.trim_start_matches('/'));
+                let inside = Path::new(path).strip_prefix(&root).unwrap_or(inside);
+                *rules.cgroups.entry(root.join(inside)).or_default() |= bit;
+            }
+        }
+        let most = rules.names.len().max(rules.cgroups.len());
+        ensure!(
+            most <= MAX_CGROUPS,
+            "at most {MAX_CGROUPS} names, and as many cgroups, take rules"
+        );
+        Ok(rules)
+    }
+
+    pub(super) fn kinds(&self) -> u32 {
+        self.names.values().chain(self.cgroups.values()).fold(0, |all, bits| all | bits)
+    }
+
+    pub fn admits_cgroup(&self, folder: &Path) -> bool {
+        let met = folder.ancestors().filter_map(|folder| self.cgroups.get(folder));
+        met.fold(0, |all, bits| all | bits) == self.kinds() & rule::INCLUDE_CGROUP
+    }
+
+    pub(super) fn install(&self, programs: &mut Programs) -> Result<Option<CgroupRules>> {
+        if self.kinds() == 0 {
+            return Ok(None);
+        }
+        let mut names: HashMap<MapData, [u8; 16], u32> = programs.map("NAME_RULES")?;
+        self.names.iter().try_for_each(|(name, bits)| names.insert(name, bits, 0))?;
+        let folders = self.cgroups.iter().map(|(path, &bits)| (path.clone(), bits, None)).collect();
+        let mut cgroups = CgroupRules { ids: programs.map("CGROUP_RULES")?, folders };
+        cgroups.refresh();
+        Ok(Some(cgroups))
+    }
+}
+
+/// A service that restarts has a new cgroup, with another id, at the same path.
+pub struct CgroupRules {
+    ids: HashMap<MapData, u64, u32>,
+    folders: Vec<(PathBuf, u32, Option<u64>)>,
+}
+
+impl CgroupRules {
+    pub fn created(&mut self, path: &str) {
+        if self.folders.iter().any(|(folder, ..)| folder.ends_with(path.trim_start_matches('/'))) {
+            self.refresh();
+        }
+    }
+
+    pub fn refresh(&mut self) {
+        for (folder, bits, known) in &mut self.folders {
+            let id =
+                folder.metadata().ok().map(|found| found.ino()).filter(|&id| Some(id) != *known);
+            let Some(id) = id else { continue };
+            let removed = known.replace(id).map_or(Ok(()), |old| self.ids.remove(&old));
+            if let Err(error) = self.ids.insert(id, *bits, 0).and(removed) {
+                log::warn!("cannot apply the rule for {}: {error}", folder.display());
+            }
+        }
+    }
+}
