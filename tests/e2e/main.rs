@@ -21,6 +21,7 @@ mod losses;
 mod names;
 mod off_cpu;
 mod outputs;
+mod package;
 mod peers;
 mod perf_data;
 mod refusals;

@@ -24,13 +24,24 @@ pub fn command(root: &Path, arguments: &[&str]) -> Command {
 
 /// Builds `perfkit`, and first its eBPF object if that is stale. Returns the binary's path.
 pub fn build_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
+    build(root, "build", profile, &[])
+}
+
+/// As [`build_perfkit`], with the C library linked in. Only the last crate needs to know, so all
+/// others are shared with the ordinary build.
+pub fn build_static_perfkit(root: &Path) -> Result<PathBuf> {
+    build(root, "rustc", "release", &["--locked", "--", "-Ctarget-feature=+crt-static"])
+}
+
+fn build(root: &Path, subcommand: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
     if ebpf::is_stale(root)? {
         eprintln!("xtask: the eBPF sources have changed; rebuilding their object");
         ebpf::build(root, &ebpf::checked_in(root))?;
     }
-    let mut cargo = command(root, &["build", "--profile", profile, "--package", "perfkit-agent"]);
+    let mut cargo =
+        command(root, &[subcommand, "--profile", profile, "--package", "perfkit-agent"]);
     // Cargo is asked where the binary is, since the user's settings may move the target folder.
-    cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
+    cargo.arg("--message-format=json-render-diagnostics").args(flags).stderr(Stdio::inherit());
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         message["executable"].as_str().map(PathBuf::from)

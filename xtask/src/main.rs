@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod ebpf;
 mod install;
+mod package;
 mod privileges;
 mod run;
 mod test;
@@ -20,6 +21,8 @@ usage: cargo xtask TASK
   run -- ARGS        Build perfkit and run it with ARGS
   test [FILTER]...   Install what the tests need; check the format, the lints and every test
   bench [NAME]...    Measure perfkit beside its peers
+  package [--binary FILE] [--output DIR]
+                     Make a .deb and a tarball, of a static build or of FILE
   build-ebpf         Rebuild the checked-in eBPF object
   clippy-ebpf        Lint the eBPF programs";
 
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Some("run") => run::run(root, &arguments),
         Some("test") => test::run(root, &arguments).map(done),
         Some("bench") => bench::run(root, &arguments).map(done),
+        Some("package") => package::run(root, &arguments).map(done),
         Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)).map(done),
         Some("clippy-ebpf") => ebpf::clippy(root).map(done),
         Some("help" | "--help" | "-h") => {

@@ -14,6 +14,7 @@ const TOOLS: &[Tool] = &[
     debian("bpftool", "bpftool"),
     debian("chromium", "chromium"),
     debian("debuginfod", "debuginfod"),
+    debian("dpkg-deb", "dpkg"),
     debian("dwz", "dwz"),
     debian("eu-stack", "elfutils"),
     debian("gcc", "gcc"),
@@ -25,6 +26,8 @@ const TOOLS: &[Tool] = &[
     debian("perf", "linux-perf"),
     debian("redis-server", "redis-server"),
     debian("script", "bsdutils"),
+    debian("setcap", "libcap2-bin"),
+    debian("systemd-analyze", "systemd"),
     debian("xz", "xz-utils"),
     conda("go", "go-nocgo"),
     conda("npm", "nodejs"),
@@ -60,6 +63,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     let mut environment = vec![
         ("PATH", path),
         ("PERFKIT_BIN", perfkit.into()),
+        ("PERFKIT_XTASK", std::env::current_exe()?.into()),
         ("PERFKIT_FRESH_EBPF", fresh.join(ebpf::OBJECT).into()),
     ];
     environment.extend(std::env::var_os("CI").map(|value| ("CI", value)));

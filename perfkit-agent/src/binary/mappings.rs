@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use super::Binary;
@@ -102,9 +101,7 @@ pub fn vdso() -> Binary {
         let mappings = Mappings::read(std::process::id())?;
         let is_vdso = |region: &&Region| region.file.as_ref().is_some_and(|file| file.inode == 0);
         let region = mappings.iter().find(is_vdso)?;
-        let mut bytes = vec![0; (region.end - region.start) as usize];
-        File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start).ok()?;
-        Some(bytes)
+        crate::sys::process::read_own_memory(region.start..region.end).ok()
     };
     Binary::from_bytes(VDSO.into(), read().unwrap_or_default().into())
 }

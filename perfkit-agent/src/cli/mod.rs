@@ -12,6 +12,7 @@ mod filter;
 mod hotspots;
 mod input;
 mod list;
+mod man;
 mod messages;
 mod output;
 mod page;
@@ -68,6 +69,9 @@ enum Command {
     List(list::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Write the manual pages, for a package
+    #[command(hide = true)]
+    Man(man::Args),
 }
 
 /// Runs the subcommand that the arguments name. Wrong usage exits with 2, and a failure with 1.
@@ -91,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::Man(args) => man::run(args),
     };
     match outcome {
         Ok(status) => status,

@@ -1,6 +1,7 @@
 //! The changes that perfkit makes to its own process, and undoing them for a launched command.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -99,6 +100,18 @@ pub fn hurry() {
         let policy = libc::SCHED_OTHER | libc::SCHED_RESET_ON_FORK;
         Scheduling { policy, nice: -15, ..plain }.restore();
     }
+}
+
+/// `/proc/self/mem` will not do: it belongs to root once file capabilities have made a process
+/// non-dumpable.
+pub fn read_own_memory(addresses: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0u8; (addresses.end - addresses.start) as usize];
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let from = libc::iovec { iov_base: addresses.start as *mut _, ..to };
+    // SAFETY: `to` is writable for its length, and the kernel checks `from`.
+    let read = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    bytes.truncate(read.try_into().map_err(|_| io::Error::last_os_error())?);
+    Ok(bytes)
 }
 
 /// Runs `work` on a thread whose root folder is empty, if perfkit may make such a thread.

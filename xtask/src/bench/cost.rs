@@ -24,6 +24,14 @@ pub struct Cost {
 impl Cost {
     /// Runs `command` to its end. Its stderr is shown only if it fails.
     pub fn of(command: &mut Command) -> Result<Self> {
+        Self::watching(command, |_| Ok(()))
+    }
+
+    /// As [`Cost::of`], showing `watch` every so often what the process has held so far.
+    pub fn watching(
+        command: &mut Command,
+        mut watch: impl FnMut(&Held) -> Result<()>,
+    ) -> Result<Self> {
         // The kernel times eBPF programs only while this descriptor is open.
         let _timing = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
         let mut errors = tempfile::tempfile()?;
@@ -32,8 +40,10 @@ impl Cost {
         let pid = Pid::from_child(&child);
         let mut held = Held::default();
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let mut watched = Ok(());
         while waitid(WaitId::Pid(pid), peek)?.is_none() {
             held.observe(child.id());
+            watched = watched.and_then(|()| watch(&held));
             std::thread::sleep(WATCH_EVERY);
         }
         let ended = child.wait4()?;
@@ -43,11 +53,11 @@ impl Cost {
             errors.read_to_string(&mut text)?;
             bail!("{command:?} failed: {}\n{text}", ended.status);
         }
-        let ebpf: u64 = held.program_nanoseconds.values().sum();
+        watched?;
         Ok(Self {
             cpu: ended.rusage.utime + ended.rusage.stime,
             peak_bytes: ended.rusage.maxrss + held.peak_bytes,
-            ebpf: (ebpf > 0).then(|| Duration::from_nanos(ebpf)),
+            ebpf: Some(held.ebpf()).filter(|time| !time.is_zero()),
         })
     }
 
@@ -63,12 +73,16 @@ impl Cost {
 
 /// What a process has held in the kernel, going by the `fdinfo` of its descriptors.
 #[derive(Default)]
-struct Held {
-    peak_bytes: u64,
+pub struct Held {
+    pub peak_bytes: u64,
     program_nanoseconds: HashMap<u64, u64>,
 }
 
 impl Held {
+    pub fn ebpf(&self) -> Duration {
+        Duration::from_nanos(self.program_nanoseconds.values().sum())
+    }
+
     fn observe(&mut self, pid: u32) {
         // Keyed by id, as several descriptors may stand for one object.
         let mut bytes = HashMap::new();

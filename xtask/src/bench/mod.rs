@@ -3,6 +3,8 @@
 //! A benchmark is a module with a `BENCHMARK`, listed in `ALL`. Targets are ratios against a peer
 //! where they can be, since absolute figures say more about the machine than about perfkit.
 
+mod agent;
+mod cgroups;
 mod convert;
 mod cost;
 mod off_cpu;
@@ -28,6 +30,7 @@ const ALL: &[Benchmark] = &[
     convert::BENCHMARK,
     viewer::BENCHMARK,
     off_cpu::BENCHMARK,
+    agent::BENCHMARK,
 ];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.

@@ -1,11 +1,11 @@
 //! `perfkit stat` beside `perf stat --for-each-cgroup`, in many cgroups.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::cgroups::Tree;
 use super::cost::Cost;
 use super::table::{Table, median};
 use super::{Benchmark, Setting};
@@ -20,35 +20,10 @@ const INTERVALS: usize = 10;
 const ROUNDS: usize = 3;
 const ROUND_TRIPS: usize = 20_000;
 
-/// A cgroup and its children, which are removed with it.
-struct Tree(PathBuf);
-
-impl Tree {
-    fn new(name: &str) -> Result<Self> {
-        let mounts = fs::read_to_string("/proc/self/mounts")?;
-        let root =
-            mounts.lines().find_map(|line| line.split_once(" cgroup2 ")?.0.split(' ').nth(1));
-        let tree = Self(PathBuf::from(root.context("cgroup v2 is not mounted")?).join(name));
-        (0..CGROUPS).try_for_each(|index| fs::create_dir_all(tree.child(index)))?;
-        Ok(tree)
-    }
-
-    fn child(&self, index: usize) -> PathBuf {
-        self.0.join(index.to_string())
-    }
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
-        (0..CGROUPS).for_each(|index| _ = fs::remove_dir(self.child(index)));
-        let _ = fs::remove_dir(&self.0);
-    }
-}
-
 fn run(setting: &Setting) -> Result<()> {
     setting.compile("bench_pingpong", "-O2")?;
     let name = format!("perfkit-bench-{}", std::process::id());
-    let tree = Tree::new(&name)?;
+    let tree = Tree::new(&name, CGROUPS)?;
     let list = Vec::from_iter((0..CGROUPS).map(|index| format!("{name}/{index}"))).join(",");
     let counted = format!("stat -e {EVENTS} --for-each-cgroup {list} -x, -o counts");
     let perfkit = || {

@@ -1,0 +1,19 @@
+//! `perfkit man`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that gets a page for perfkit and one for each subcommand
+    folder: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    clap_mangen::generate_to(super::Cli::command(), &args.folder)
+        .with_context(|| format!("cannot write manual pages in {}", args.folder.display()))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,181 @@
+//! What `perfkit agent` costs at its defaults, once it has settled, on a fully busy machine.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::cgroups::Tree;
+use super::cost::Cost;
+use super::table::Table;
+use super::{Benchmark, Setting};
+use crate::install::debian;
+
+pub(super) const BENCHMARK: Benchmark =
+    Benchmark { name: "agent", tools: &[debian("gcc", "gcc")], run };
+
+/// The agent's defaults.
+const HZ: f64 = 99.0;
+const INTERVAL: u64 = 10;
+/// Seconds past a drain at which the agent starts, and since its start at which the window opens
+/// and closes: midway between drains, so that it holds exactly three, and not the first.
+const START: u64 = 3;
+const WINDOW: [u64; 2] = [12, 42];
+const DURATION: u64 = WINDOW[1] + 1;
+
+struct Load {
+    name: &'static str,
+    /// Keeps `$CPUS` CPUs busy for longer than [`DURATION`].
+    script: &'static str,
+    most_cpu_percent: f64,
+    most_megabytes: f64,
+}
+
+const LOADS: [Load; 2] = [
+    Load {
+        name: "steady",
+        script: "for cpu in $(seq $CPUS); do ./bench_deep 120000 & done; wait",
+        most_cpu_percent: 0.1,
+        most_megabytes: 100.0,
+    },
+    Load {
+        name: "cargo build",
+        script: r#"
+            mkdir -p src/bin
+            printf '[package]\nname = "orbits"\nedition = "2024"\n[workspace]\n' > Cargo.toml
+            for copy in $(seq $((CPUS * 16))); do cp "$PROGRAMS/orbits.rs" src/bin/o$copy.rs; done
+            export RUSTC="$TOOLCHAIN/rustc"
+            for round in $(seq 200); do
+                "$TOOLCHAIN/cargo" build --quiet --offline --release --target-dir target
+                rm -r target
+            done"#,
+        most_cpu_percent: 1.0,
+        most_megabytes: 250.0,
+    },
+];
+
+fn run(setting: &Setting) -> Result<()> {
+    println!("The agent at its defaults, from second {} to {}.\n", WINDOW[0], WINDOW[1]);
+    setting.compile("bench_deep", "-O2 -fomit-frame-pointer")?;
+    let cpus = std::thread::available_parallelism()?.get();
+    let mut table = Table::new([
+        "load",
+        "own CPU, %",
+        "with eBPF, %",
+        "memory, MB",
+        "of it maps, MB",
+        "sampled, %",
+        "lost, %",
+    ]);
+    let mut targets = Table::of_targets();
+    for load in &LOADS {
+        let usage = measure(setting, load, cpus)?;
+        let [first, last] = usage.marks[..] else { anyhow::bail!("the agent ended early") };
+        let machine = (last.time - first.time).as_secs_f64() * cpus as f64;
+        let percent = |time: Duration| 100.0 * time.as_secs_f64() / machine;
+        let (own, ebpf) = (percent(last.cpu - first.cpu), percent(last.ebpf - first.ebpf));
+        let [memory, maps] = [usage.peak_bytes, usage.map_bytes].map(|bytes| bytes as f64 / 1e6);
+        let due = DURATION as f64 * HZ * cpus as f64;
+        let [sampled, lost] = samples(&setting.scratch.join("rows"))?.map(|n| 100.0 * n / due);
+        table.figures(load.name, [own, own + ebpf, memory, maps, sampled, lost].map(Some));
+        targets.at_most(&format!("{}: own CPU, %", load.name), Some(own), load.most_cpu_percent);
+        targets.at_most(&format!("{}: memory, MB", load.name), Some(memory), load.most_megabytes);
+    }
+    table.print();
+    targets.print();
+    Ok(())
+}
+
+#[derive(Default)]
+struct Usage {
+    /// At the two ends of [`WINDOW`].
+    marks: Vec<Mark>,
+    peak_bytes: u64,
+    map_bytes: u64,
+}
+
+/// Totals since the agent's start.
+#[derive(Clone, Copy)]
+struct Mark {
+    time: Duration,
+    cpu: Duration,
+    ebpf: Duration,
+}
+
+fn measure(setting: &Setting, load: &Load, cpus: usize) -> Result<Usage> {
+    // A cgroup's account is exact, and includes the threads and workers that have exited.
+    let tree = Tree::new(&format!("perfkit-bench-{}", std::process::id()), 1)?;
+    let cgroup = tree.child(0);
+    let mut agent = setting.command("sh", "-ec");
+    agent.arg(format!(r#"echo $$ > "$0/cgroup.procs"; exec "$1" agent --duration {DURATION}"#));
+    agent.arg(&cgroup).arg(setting.perfkit).stdout(File::create(setting.scratch.join("rows"))?);
+
+    while UNIX_EPOCH.elapsed()?.as_secs() % INTERVAL != START {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let mut running = Running::start(setting, load, cpus)?;
+    let (start, mut usage) = (Instant::now(), Usage::default());
+    Cost::watching(&mut agent, |held| {
+        let time = start.elapsed();
+        if WINDOW.get(usage.marks.len()).is_some_and(|&due| time.as_secs() >= due) {
+            usage.marks.push(Mark { time, cpu: cpu_time(&cgroup)?, ebpf: held.ebpf() });
+        }
+        usage.map_bytes = held.peak_bytes;
+        usage.peak_bytes = usage.peak_bytes.max(resident_bytes(&cgroup)? + held.peak_bytes);
+        Ok(())
+    })?;
+    ensure!(running.0.try_wait()?.is_none(), "the {} load ended early", load.name);
+    Ok(usage)
+}
+
+fn cpu_time(cgroup: &Path) -> Result<Duration> {
+    let stat = fs::read_to_string(cgroup.join("cpu.stat"))?;
+    let time = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
+    Ok(Duration::from_micros(time.context("cpu.stat has no usage")?.parse()?))
+}
+
+/// The sum of the greatest resident sizes of the processes that are there now.
+fn resident_bytes(cgroup: &Path) -> Result<u64> {
+    let kibibytes = |pid: &str| -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+    };
+    let pids = fs::read_to_string(cgroup.join("cgroup.procs"))?;
+    Ok(1024 * pids.lines().filter_map(kibibytes).sum::<u64>())
+}
+
+/// How many samples the agent printed with a stack, and how many as lost.
+fn samples(rows: &Path) -> Result<[f64; 2]> {
+    let mut totals = [0.0; 2];
+    for line in fs::read_to_string(rows)?.lines() {
+        let row: serde_json::Value = serde_json::from_str(line)?;
+        let is_lost = row["stack"][0].as_str().is_some_and(|root| root.starts_with("[lost"));
+        totals[usize::from(is_lost)] += row["count"].as_f64().unwrap_or_default();
+    }
+    ensure!(totals[0] > 0.0, "the agent printed no samples");
+    Ok(totals)
+}
+
+/// A load's process group.
+struct Running(Child);
+
+impl Running {
+    fn start(setting: &Setting, load: &Load, cpus: usize) -> Result<Self> {
+        let mut shell = setting.command("sh", "-ec");
+        shell.arg(load.script).env("CPUS", cpus.to_string());
+        shell.env("PROGRAMS", setting.root.join("tests/programs"));
+        shell.env("TOOLCHAIN", Path::new(env!("CARGO")).with_file_name(""));
+        Ok(Self(shell.stdin(Stdio::null()).process_group(0).spawn()?))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,103 @@
+//! `cargo xtask package`: a `.deb` and a tarball, from one tree of files.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::{cargo, tools};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const CONFIG: &str = "etc/perfkit/agent.toml";
+
+/// Files of the repository, and their places under `/usr` or `/usr/local`.
+const COPIED: [(&str, &str); 6] = [
+    ("deploy/perfkit.service", "lib/systemd/system/perfkit.service"),
+    ("deploy/perfkit.sysusers", "lib/sysusers.d/perfkit.conf"),
+    ("deploy/agent.toml", "share/doc/perfkit/agent.toml"),
+    ("docs/deploy.md", "share/doc/perfkit/deploy.md"),
+    ("LICENSE-APACHE", "share/doc/perfkit/LICENSE-APACHE"),
+    ("LICENSE-MIT", "share/doc/perfkit/LICENSE-MIT"),
+];
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/perfkit"),
+    ("fish", "share/fish/vendor_completions.d/perfkit.fish"),
+    ("zsh", "share/zsh/vendor-completions/_perfkit"),
+];
+
+pub fn run(root: &Path, arguments: &[OsString]) -> Result<()> {
+    let (mut binary, mut output) = (None, root.join("target/package"));
+    for pair in arguments.chunks(2) {
+        match pair {
+            [flag, file] if flag == "--binary" => binary = Some(PathBuf::from(file)),
+            [flag, folder] if flag == "--output" => output = folder.into(),
+            _ => bail!("package takes --binary FILE and --output DIR, not {}", pair[0].display()),
+        }
+    }
+    let binary = binary.map_or_else(|| cargo::build_static_perfkit(root), Ok)?;
+    // Installed files must be readable by all, whatever the builder's own habit.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    fs::create_dir_all(&output).with_context(|| format!("cannot make {}", output.display()))?;
+    // Beside the results, so that each can be moved into place once it is whole.
+    let work = tempfile::tempdir_in(&output)?;
+    let tree = work.path().join("tree");
+    stage(root, &binary, &tree.join("usr"))?;
+
+    let tarball = format!("perfkit-{VERSION}-x86_64-linux.tar.gz");
+    let mut tar = Command::new("tar");
+    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(work.path().join(&tarball));
+    tools::run(tar.arg("-C").arg(tree.join("usr")).args(["bin", "lib", "share"]))?;
+
+    let deb = format!("perfkit_{VERSION}_amd64.deb");
+    add_debian_files(root, &tree)?;
+    let mut dpkg = Command::new("dpkg-deb");
+    dpkg.args(["--root-owner-group", "-Zgzip", "-z6", "--build"]);
+    tools::output(dpkg.arg(&tree).arg(work.path().join(&deb)).stderr(std::io::stderr()))?;
+
+    for name in [deb, tarball] {
+        fs::rename(work.path().join(&name), output.join(&name))?;
+        println!("{}", output.join(name).display());
+    }
+    Ok(())
+}
+
+/// Lays out what both packages hold.
+fn stage(root: &Path, binary: &Path, prefix: &Path) -> Result<()> {
+    let perfkit = prefix.join("bin/perfkit");
+    put(&perfkit, read(binary)?, 0o755)?;
+    for (source, place) in COPIED {
+        put(&prefix.join(place), read(&root.join(source))?, 0o644)?;
+    }
+    for (shell, place) in COMPLETIONS {
+        let script = tools::output(Command::new(&perfkit).args(["completions", shell]))?;
+        put(&prefix.join(place), script + "\n", 0o644)?;
+    }
+    let pages = prefix.join("share/man/man1");
+    fs::create_dir_all(&pages)?;
+    tools::run(Command::new(&perfkit).arg("man").arg(&pages))?;
+    tools::run(Command::new("gzip").arg("-9nr").arg(&pages))
+}
+
+fn add_debian_files(root: &Path, tree: &Path) -> Result<()> {
+    let deploy = root.join("deploy");
+    put(&tree.join(CONFIG), read(&deploy.join("agent.toml"))?, 0o644)?;
+    put(&tree.join("DEBIAN/conffiles"), format!("/{CONFIG}\n"), 0o644)?;
+    let control = fs::read_to_string(deploy.join("debian/control"))?;
+    put(&tree.join("DEBIAN/control"), control.replace("@VERSION@", VERSION), 0o644)?;
+    ["postinst", "prerm", "postrm"].iter().try_for_each(|script| {
+        put(&tree.join("DEBIAN").join(script), read(&deploy.join("debian").join(script))?, 0o755)
+    })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn put(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    fs::create_dir_all(path.parent().expect("the file is in the tree"))?;
+    fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
+}
