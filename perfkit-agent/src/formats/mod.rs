@@ -10,7 +10,7 @@ mod lines;
 mod outputs;
 mod perf_data;
 mod perf_script;
-mod pprof;
+pub mod pprof;
 #[cfg(test)]
 mod properties;
 mod svg;

@@ -9,8 +9,10 @@ mod interval;
 mod labels;
 mod naming;
 mod outlet;
+pub mod remote;
 pub mod rows;
 mod service;
+mod spool;
 mod stdout;
 
 pub use drain::Drains;

@@ -1,6 +1,7 @@
 //! `perfkit agent`
 
 mod config;
+mod remote;
 mod sinks;
 
 use std::path::PathBuf;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::remote::RemoteArgs;
 use crate::stream::{Health, NamedSink, Stdout};
 
 #[derive(clap::Args)]
@@ -10,21 +11,24 @@ pub struct SinkArgs {
     /// Print a JSON line for each stack and interval [default, if no other sink is named]
     #[arg(long)]
     stdout: bool,
+
+    #[command(flatten)]
+    remote: RemoteArgs,
 }
 
 impl SinkArgs {
     pub fn uses_stdout(&self) -> bool {
-        let others: [bool; 0] = [];
+        let others = [self.remote.is_used()];
         self.stdout || !others.contains(&true)
     }
 
     /// Refuses what is wrong, without creating, locking or sending anything.
     pub fn check(&self) -> Result<()> {
-        Ok(())
+        self.remote.check()
     }
 
     pub fn open(&self, health: &Health) -> Result<Vec<NamedSink>> {
-        let mut sinks: Vec<NamedSink> = Vec::new();
+        let mut sinks = self.remote.open(health)?;
         if self.uses_stdout() {
             sinks.push(("stdout".into(), Box::new(Stdout::open(health.sink("stdout"))?)));
         }

@@ -9,7 +9,7 @@ mod tests;
 mod write;
 
 pub use read::{read, starts};
-pub use write::PprofWriter;
+pub use write::{PprofWriter, message};
 
 /// Keeps the keys of the user's labels apart from perfkit's own.
 const USER_LABEL: &str = "label.";

@@ -42,7 +42,7 @@ impl Writer for PprofWriter {
     }
 }
 
-fn message(totals: &Totals) -> proto::Profile {
+pub fn message(totals: &Totals) -> proto::Profile {
     let profile = &totals.profile;
     let mut locations = Locations::new(profile);
     let columns = columns(profile);
