@@ -27,6 +27,7 @@ mod perf_data;
 mod refusals;
 mod reports;
 mod schedule;
+mod sinks;
 mod stat;
 mod stat_perf;
 mod stat_text;

@@ -122,3 +122,19 @@ pub fn node_modules(root: &Path, path: &std::ffi::OsStr) -> Result<()> {
     let arguments = ["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"];
     tools::run(Command::new("npm").args(arguments).current_dir(root).env("PATH", path))
 }
+
+/// Installs the PyPI packages of `tests/python/requirements.txt` into a virtual environment, and
+/// returns the folder with its `python` and its programs.
+pub fn python_packages(root: &Path) -> Result<PathBuf> {
+    let prefix = tools::folder(root).join("python");
+    let folder = prefix.join("bin");
+    let create = || tools::run(Command::new("python3").args(["-m", "venv"]).arg(&prefix));
+    if !folder.join("pip").exists() && create().is_err() {
+        // Debian packages this part of Python separately.
+        from_debian(&["python3-venv"]).and_then(|()| create())?;
+    }
+    let mut pip = Command::new(folder.join("pip"));
+    pip.args(["install", "--quiet", "--disable-pip-version-check", "--requirement"]);
+    tools::run(pip.arg(root.join("tests/python/requirements.txt")))?;
+    Ok(folder)
+}

@@ -47,11 +47,12 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     );
     let fresh = root.join("target/bpf/fresh");
     // Downloads leave the CPUs idle, and so does the end of a build.
-    let (path, perfkit) = std::thread::scope(|scope| {
+    let ((path, python), perfkit) = std::thread::scope(|scope| {
         let installed = scope.spawn(|| {
             let path = install::provide(root, TOOLS)?;
             install::node_modules(root, &path)?;
-            ebpf::build(root, &fresh).map(|()| path)
+            let python = install::python_packages(root)?;
+            ebpf::build(root, &fresh).map(|()| (path, python))
         });
         let perfkit = cargo::build_perfkit(root, "quick");
         anyhow::Ok((installed.join().expect("installing does not panic")?, perfkit?))
@@ -59,6 +60,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     if filters.is_empty() {
         lint(root)?;
         lint_scripts(root, &path)?;
+        lint_python(root, &python)?;
     }
     let mut environment = vec![
         ("PATH", path),
@@ -104,4 +106,17 @@ fn lint(root: &Path) -> Result<()> {
 /// Runs ESLint and TypeScript's checker on the scripts that pages embed.
 fn lint_scripts(root: &Path, path: &OsStr) -> Result<()> {
     tools::run(Command::new("npm").args(["run", "lint"]).current_dir(root).env("PATH", path))
+}
+
+/// Runs ruff and mypy, which are in `programs`, on the tests' Python.
+fn lint_python(root: &Path, programs: &Path) -> Result<()> {
+    let checks = [
+        ("ruff", &["check", "--no-cache"][..]),
+        ("ruff", &["format", "--check", "--no-cache"]),
+        ("mypy", &["--strict", "--cache-dir=target/mypy"]),
+    ];
+    checks.into_iter().try_for_each(|(program, flags)| {
+        let mut check = Command::new(programs.join(program));
+        tools::run(check.args(flags).arg("tests/python").current_dir(root))
+    })
 }

@@ -2,6 +2,7 @@
 //! perfkit's outputs that owe nothing to its own code.
 
 mod cgroup;
+mod collector;
 mod lab;
 mod machine;
 mod process;
@@ -11,6 +12,7 @@ mod stacks;
 mod whole;
 
 pub use cgroup::Cgroup;
+pub use collector::{Collector, Counts};
 pub use lab::{Lab, skip};
 pub use machine::{allowed_cpus, stolen_seconds};
 pub use process::{Finished, Process, wait_until};
