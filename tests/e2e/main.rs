@@ -31,6 +31,7 @@ mod sinks;
 mod stat;
 mod stat_perf;
 mod stat_text;
+mod store;
 mod subcommands;
 mod targets;
 mod unwinding;

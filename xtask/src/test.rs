@@ -29,6 +29,7 @@ const TOOLS: &[Tool] = &[
     debian("setcap", "libcap2-bin"),
     debian("systemd-analyze", "systemd"),
     debian("xz", "xz-utils"),
+    conda("duckdb", "duckdb-cli"),
     conda("go", "go-nocgo"),
     conda("npm", "nodejs"),
 ];

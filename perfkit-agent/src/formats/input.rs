@@ -9,13 +9,13 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 
 use super::lines::Lines;
-use super::{folded, perf_script, pprof};
+use super::{folded, parquet, perf_script, pprof};
 use crate::profile::Profile;
 
 /// Takes each batch that a reader hands over.
 pub type Each<'a> = &'a mut dyn FnMut(Profile) -> Result<()>;
 
-const EXPECTED: &str = "expected perf.data, `perf script` text, folded stacks or pprof";
+const EXPECTED: &str = "expected perf.data, `perf script` text, folded stacks, pprof or Parquet";
 
 /// Enough of an input's start to tell its kind.
 const HEAD: u64 = 4096;
@@ -43,14 +43,25 @@ fn read_path(path: &Path, name: &str, each: Each<'_>) -> Result<()> {
         File::open(path)?
     };
     ensure!(!file.is_terminal(), "it is a terminal; pipe a profile in, or name a file");
-    ensure!(!file.metadata()?.is_dir(), "it is a folder; {EXPECTED}");
+    if file.metadata()?.is_dir() {
+        return parquet::read_folder(path, each);
+    }
     let (mut head, mut stream) = peek(&file)?;
+    if head.starts_with(parquet::MAGIC) && file.metadata()?.is_file() {
+        return parquet::read(file.try_clone()?, each);
+    }
     if head.starts_with(b"\x1f\x8b") {
         (head, stream) = peek(Gzip { decoder: MultiGzDecoder::new(stream), name, is_cut: false })?;
     }
     ensure!(!head.is_empty(), "it is empty; {EXPECTED}");
     if super::perf_data::is_perf_data(&head) {
         return super::perf_data::read(name, stream, Some(&file), each);
+    }
+    if head.starts_with(parquet::MAGIC) {
+        // Parquet is read from its end, which a pipe or gzip cannot seek to.
+        let mut copy = tempfile::tempfile().context("cannot make a temporary copy; set TMPDIR")?;
+        io::copy(&mut stream, &mut copy)?;
+        return parquet::read(copy, each);
     }
     if let Some(kind) = foreign_kind(&head) {
         bail!("it is {kind}; {EXPECTED}");

@@ -8,6 +8,7 @@ mod html;
 mod input;
 mod lines;
 mod outputs;
+pub mod parquet;
 mod perf_data;
 mod perf_script;
 pub mod pprof;
@@ -37,6 +38,8 @@ pub enum Format {
     Folded,
     /// Gzipped profile.proto (.pb.gz, .pprof)
     Pprof,
+    /// A table for DuckDB, Trino and others (.parquet)
+    Parquet,
     /// A flame graph (.svg)
     Svg,
     /// The viewer: a timeline, a flame graph and tables (.html)
@@ -53,6 +56,7 @@ impl Format {
             (".folded", Self::Folded),
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
+            (".parquet", Self::Parquet),
             (".svg", Self::Svg),
             (".html", Self::Html),
         ];

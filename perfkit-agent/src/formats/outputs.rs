@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::{Format, OutputFile, WriteOptions, Writer, ends_in, file};
+use super::parquet::{ParquetWriter, Purpose};
+use super::{Format, OutputFile, WriteOptions, Writer, file};
 use crate::profile::Profile;
 
 /// The outputs of one run. No file appears before all of them are complete.
@@ -23,7 +24,7 @@ impl Outputs {
     ) -> Result<Self> {
         refuse_repeats(paths)?;
         let open = |path: &PathBuf| {
-            let format = format.map_or_else(|| format_by_name(path), Ok)?;
+            let format = format.or(Format::of(path)).unwrap_or(Format::PerfData);
             writer(format, OutputFile::create(path)?, options)
         };
         let writers = paths.iter().map(open).collect::<Result<_>>()?;
@@ -52,7 +53,8 @@ impl Outputs {
 
 fn writer(format: Format, file: OutputFile, options: &WriteOptions) -> Result<Box<dyn Writer>> {
     ensure!(
-        !(matches!(format, Format::PerfData | Format::Pprof) && file.is_terminal()),
+        !(matches!(format, Format::PerfData | Format::Pprof | Format::Parquet)
+            && file.is_terminal()),
         "cannot write a binary format to a terminal; redirect it, or try --format folded"
     );
     match format {
@@ -60,20 +62,10 @@ fn writer(format: Format, file: OutputFile, options: &WriteOptions) -> Result<Bo
         Format::PerfScript => Ok(Box::new(super::perf_script::PerfScriptWriter::new(file))),
         Format::Folded => Ok(Box::new(super::folded::FoldedWriter::new(file, options))),
         Format::Pprof => Ok(Box::new(super::pprof::PprofWriter::new(file))),
+        Format::Parquet => Ok(Box::new(ParquetWriter::new(file, Purpose::Recording)?)),
         Format::Svg => Ok(Box::new(super::svg::SvgWriter::new(file, options))),
         Format::Html => Ok(Box::new(super::html::HtmlWriter::new(file, options))),
     }
-}
-
-fn format_by_name(path: &Path) -> Result<Format> {
-    if ends_in(path, ".parquet") {
-        bail!(
-            "cannot write {}: .parquet output is not available in this version; \
-             use .data, .txt, .folded, .pb.gz, .svg or .html",
-            path.display()
-        );
-    }
-    Ok(Format::of(path).unwrap_or(Format::PerfData))
 }
 
 fn is_stdout(path: &Path) -> bool {
@@ -173,7 +165,6 @@ mod tests {
             (vec![path("none/a.svg")], "its folder does not exist"),
             (vec![path("")], "it is a folder"),
             (vec![path("new/")], "it is a folder"),
-            (vec![path("a.parquet")], ".parquet output is not available"),
             (vec![path("a.svg"), path("./a.svg")], "is given twice"),
             (vec!["-".into(), "-".into()], "only one output can go to stdout"),
         ] {

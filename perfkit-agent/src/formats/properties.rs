@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::{WriteOptions, written};
 use crate::profile::{Profile, State, Thread, example};
 
-const FILES: [&str; 3] = ["a.txt", "a.folded", "a.pb.gz"];
+const FILES: [&str; 4] = ["a.txt", "a.folded", "a.pb.gz", "a.parquet"];
 const COMMS: [&str; 10] =
     ["app", "7", "a 12", "[k]", "[003]", "#x", "# y", "k/2:1", "é 1.5: b", "dead beef"];
 const NAMES: [&str; 10] = [

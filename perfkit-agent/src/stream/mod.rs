@@ -14,6 +14,7 @@ pub mod rows;
 mod service;
 mod spool;
 mod stdout;
+pub mod store;
 
 pub use drain::Drains;
 pub use health::{Health, SinkHealth};

@@ -3,6 +3,7 @@
 mod config;
 mod remote;
 mod sinks;
+mod store;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -44,12 +44,12 @@ pub struct RemoteArgs {
 
     /// Where batches wait to be delivered [default: perfkit/spool in the state folder]
     #[arg(long, value_name = "DIR")]
-    spool: Option<PathBuf>,
+    pub spool: Option<PathBuf>,
 
     /// The MiB that may wait for each destination; beyond that the oldest are counted as lost
     #[arg(long, value_name = "N", default_value_t = 256)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    spool_mib: u32,
+    pub spool_mib: u32,
 }
 
 impl RemoteArgs {

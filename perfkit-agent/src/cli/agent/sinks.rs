@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::remote::RemoteArgs;
+use super::store::StoreArgs;
 use crate::stream::{Health, NamedSink, Stdout};
 
 #[derive(clap::Args)]
@@ -13,22 +14,28 @@ pub struct SinkArgs {
     stdout: bool,
 
     #[command(flatten)]
+    store: StoreArgs,
+
+    #[command(flatten)]
     remote: RemoteArgs,
 }
 
 impl SinkArgs {
     pub fn uses_stdout(&self) -> bool {
-        let others = [self.remote.is_used()];
+        let others = [self.store.is_used(), self.remote.is_used()];
         self.stdout || !others.contains(&true)
     }
 
     /// Refuses what is wrong, without creating, locking or sending anything.
     pub fn check(&self) -> Result<()> {
+        self.store.check()?;
         self.remote.check()
     }
 
     pub fn open(&self, health: &Health) -> Result<Vec<NamedSink>> {
         let mut sinks = self.remote.open(health)?;
+        let (spools, size) = (self.remote.spool.as_deref(), u64::from(self.remote.spool_mib) << 20);
+        sinks.extend(self.store.open(spools, size, health)?);
         if self.uses_stdout() {
             sinks.push(("stdout".into(), Box::new(Stdout::open(health.sink("stdout"))?)));
         }
