@@ -23,6 +23,7 @@ mod schedule;
 mod stat;
 mod target;
 mod time;
+mod top;
 
 use std::io;
 use std::process::ExitCode;
@@ -59,6 +60,8 @@ enum Command {
     Hotspots(Box<hotspots::Args>),
     /// Show which functions' shares changed between two profiles
     Diff(Box<diff::Args>),
+    /// Show the hottest functions, live
+    Top(Box<top::Args>),
     /// Count events, for each cgroup and interval
     Stat(Box<stat::Args>),
     /// Keep sampling, and stream the counts of stacks at each interval
@@ -90,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(*args),
         Command::Hotspots(args) => hotspots::run(*args),
         Command::Diff(args) => diff::run(*args),
+        Command::Top(args) => top::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::Agent(args) => agent::run(*args),
         Command::Doctor(args) => doctor::run(args),

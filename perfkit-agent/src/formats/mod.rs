@@ -21,6 +21,7 @@ mod written;
 pub use file::OutputFile;
 pub use input::read;
 pub use outputs::Outputs;
+pub use pprof::write_pprof;
 
 use std::path::Path;
 

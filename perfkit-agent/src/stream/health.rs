@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::capture::Tally;
+use crate::sys::monotonic_now;
 
 /// A lock around plain totals, which a panic cannot leave unusable.
 #[derive(Default)]
@@ -32,6 +34,10 @@ pub struct Health {
 }
 
 impl Health {
+    pub fn since_last_drain(&self) -> Duration {
+        Duration::from_nanos(monotonic_now().saturating_sub(self.last_drain.load(Relaxed)))
+    }
+
     pub fn sink(&self, name: &str) -> Arc<SinkHealth> {
         self.sinks.lock().entry(name.to_owned()).or_default().clone()
     }

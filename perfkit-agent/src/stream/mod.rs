@@ -5,6 +5,7 @@
 pub mod counters;
 mod drain;
 mod health;
+pub mod http;
 mod interval;
 mod labels;
 mod naming;
@@ -15,6 +16,7 @@ mod service;
 mod spool;
 mod stdout;
 pub mod store;
+mod top;
 
 pub use drain::Drains;
 pub use health::{Health, SinkHealth};
@@ -22,3 +24,4 @@ pub use interval::{Interval, Sink};
 pub use labels::Labels;
 pub use naming::{NamedSink, Setup};
 pub use stdout::Stdout;
+pub use top::Screen;

@@ -1,6 +1,7 @@
 //! `perfkit agent`
 
 mod config;
+mod listen;
 mod remote;
 mod sinks;
 mod store;
@@ -20,10 +21,12 @@ use super::time;
 use crate::counters::Event;
 use crate::events::{Run, Schedule};
 use crate::stream::counters;
+use crate::stream::http::Server;
 use crate::stream::{Drains, Health, Labels, Setup};
+use listen::ListenArgs;
 use sinks::SinkArgs;
 
-const DEFAULT_FREQUENCY: u64 = 99;
+pub const DEFAULT_FREQUENCY: u64 = 99;
 
 /// Every long flag here is also a key of the config file.
 #[derive(clap::Args)]
@@ -71,6 +74,9 @@ pub struct Args {
 
     #[command(flatten)]
     sinks: SinkArgs,
+
+    #[command(flatten)]
+    listen: ListenArgs,
 }
 
 fn interval(text: &str) -> Result<Duration> {
@@ -95,6 +101,7 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     args.sinks.check()?;
     let counted = (!args.counters.is_empty()).then(|| Event::parse_all(&args.counters, &target));
     let counted = counted.transpose()?;
+    let access = args.listen.access()?;
     if args.check {
         log::info!("the settings are valid");
         return Ok(ExitCode::SUCCESS);
@@ -108,17 +115,22 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     let reload = || {
         let args = load()?;
         args.sinks.check()?;
+        if args.listen.access()? != access {
+            log::warn!("a new --listen or token takes a restart; the old ones stay in use");
+        }
         Ok(setup(args.host, args.label, args.sinks))
     };
     let uses_stdout = args.sinks.uses_stdout();
     let ending = super::block_on(async {
         let mut capture = args.sampling.open(&target, true, DEFAULT_FREQUENCY)?;
+        let serve = |access| Server::start(access, health.clone(), args.interval);
+        let server = access.map(serve).transpose()?;
         let drains = Drains {
             every: args.interval,
             inline: args.inline,
             health: health.clone(),
             setup: setup(args.host, args.label, args.sinks),
-            lasting: Vec::new(),
+            lasting: server.iter().map(Server::sink).collect(),
             reload: Some(&reload),
             stop: Arc::default(),
         };

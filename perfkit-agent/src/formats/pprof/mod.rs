@@ -9,7 +9,7 @@ mod tests;
 mod write;
 
 pub use read::{read, starts};
-pub use write::{PprofWriter, message};
+pub use write::{PprofWriter, message, write_pprof};
 
 /// Keeps the keys of the user's labels apart from perfkit's own.
 const USER_LABEL: &str = "label.";

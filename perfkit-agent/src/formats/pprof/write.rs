@@ -36,10 +36,14 @@ impl Writer for PprofWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<OutputFile> {
-        let mut gzip = GzEncoder::new(self.file, Compression::default());
-        gzip.write_all(&message(&self.totals).encode_to_vec())?;
-        Ok(gzip.finish()?)
+        write_pprof(&self.totals, self.file)
     }
+}
+
+pub fn write_pprof<W: Write>(totals: &Totals, out: W) -> Result<W> {
+    let mut gzip = GzEncoder::new(out, Compression::default());
+    gzip.write_all(&message(totals).encode_to_vec())?;
+    Ok(gzip.finish()?)
 }
 
 pub fn message(totals: &Totals) -> proto::Profile {

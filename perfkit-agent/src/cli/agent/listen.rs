@@ -1,0 +1,26 @@
+//! The flags of the agent's HTTP server.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::stream::http::Access;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+pub struct ListenArgs {
+    /// Serve the viewer, /stream, /debug/pprof/profile, /metrics and /healthz on this IP:PORT
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+
+    /// Ask clients for the token in this file; needed for an address other than loopback
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    token_file: Option<PathBuf>,
+}
+
+impl ListenArgs {
+    pub fn access(&self) -> Result<Option<Access>> {
+        let access = |address| Access::new(address, self.token_file.as_deref());
+        self.listen.as_deref().map(access).transpose()
+    }
+}
