@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use axum::body::Body;
@@ -43,6 +43,16 @@ pub struct Live {
 impl Live {
     pub fn new() -> Self {
         Self { news: broadcast::Sender::new(BACKLOG), places: Arc::new(Semaphore::new(FOLLOWERS)) }
+    }
+
+    /// Waits a moment for followers that the next interval would leave behind, and says if they
+    /// caught up. Intervals come in a burst after slow naming, which is no fault of theirs.
+    pub fn wait_for_room(&self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        while self.news.len() >= BACKLOG && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        self.news.len() < BACKLOG
     }
 
     /// Keeps nothing unless someone follows.

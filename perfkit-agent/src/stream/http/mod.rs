@@ -25,8 +25,9 @@ const LIMITS: Limits = Limits {
     connections: 32,
     request: Duration::from_secs(5),
     response: Duration::from_secs(30),
-    farewell: Duration::from_secs(1),
+    farewell: Duration::from_secs(2),
 };
+const CATCH_UP: Duration = Duration::from_secs(1);
 /// Each holds a page or a profile in the making.
 const RENDERERS: usize = 2;
 
@@ -61,12 +62,13 @@ impl Server {
 
     /// What feeds the routes.
     pub fn sink(&self) -> NamedSink {
-        (NAME.into(), Box::new(Feed(self.shared.clone())))
+        (NAME.into(), Box::new(Feed { shared: self.shared.clone(), had_room: true }))
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.shared.live.wait_for_room(CATCH_UP);
         self.shared.live.publish(None);
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);
@@ -75,13 +77,19 @@ impl Drop for Server {
     }
 }
 
-struct Feed(Arc<Shared>);
+struct Feed {
+    shared: Arc<Shared>,
+    /// A follower that is stuck is waited for only once.
+    had_room: bool,
+}
 
 impl Sink for Feed {
     fn accept(&mut self, interval: &Arc<Interval>) -> Result<()> {
-        self.0.recent.lock().add(interval);
-        self.0.live.publish(Some(interval.clone()));
-        self.0.health.sink(NAME).delivered.fetch_add(interval.samples(), Relaxed);
+        self.shared.recent.lock().add(interval);
+        let patience = if self.had_room { CATCH_UP } else { Duration::ZERO };
+        self.had_room = self.shared.live.wait_for_room(patience);
+        self.shared.live.publish(Some(interval.clone()));
+        self.shared.health.sink(NAME).delivered.fetch_add(interval.samples(), Relaxed);
         Ok(())
     }
 
