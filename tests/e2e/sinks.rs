@@ -111,7 +111,7 @@ fn both_formats_carry_the_same_stacks_over_tls_with_headers_from_files() {
 
 #[test]
 fn a_busy_or_slow_server_is_tried_again_and_what_it_refuses_is_counted() {
-    let Some(scene) = Scene::new("429 503 slow 400 200 drop 200 302 200 partial") else { return };
+    let Some(scene) = Scene::new("429 503 400 200 slow drop 200 302 200 partial") else { return };
     let agent = scene.lab.start(&scene.both("> rows"));
     agent.wait_until("every answer is given", || {
         SINKS.iter().all(|sink| scene.collector.requests(sink).len() > 12)
