@@ -107,12 +107,16 @@ impl Binary {
 
     /// Exactly `len` bytes, or `None`. The caller bounds `len` by what it can afford.
     pub fn read(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        self.read_unchecked(offset, len).filter(|_| self.is_unchanged())
+    }
+
+    /// For many small reads, after which the caller asks [`Self::is_unchanged`] once.
+    pub fn read_unchecked(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
         let end = offset.checked_add(len).filter(|&end| end <= self.version.size)?;
         match &self.source {
             Source::File(file) if len <= MAX_READ => {
                 let mut bytes = vec![0; len as usize];
-                file.read_exact_at(&mut bytes, offset).ok()?;
-                self.is_unchanged().then_some(bytes)
+                file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
             }
             Source::Memory(bytes) => Some(bytes[offset as usize..end as usize].to_vec()),
             _ => None,

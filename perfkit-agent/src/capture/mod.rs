@@ -146,7 +146,9 @@ impl Capture {
         };
         let cpus = sampler.events.iter().map(|(cpu, _)| cpu + 1).max().unwrap_or(1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
-        let mut programs = Programs::load(object, &config, cpus)?;
+        // Counting goes on for long, and meets more code. More room takes longer to set up.
+        let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
+        let mut programs = Programs::load(object, &config, cpus, table_words)?;
         let side_band = SideBand::open()?;
         attach(&sampler, &mut programs, &side_band)?;
         // Every program must be loaded before a map is taken, which may close it.
@@ -161,7 +163,7 @@ impl Capture {
             epoll::add(&wake, buffer, epoll::EventData::new_u64(0), edge)?;
         }
         let compiler = crate::cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
-        let (tables, chunks) = (programs.words("TABLES", TABLE_WORDS)?, programs.map("CHUNKS")?);
+        let (tables, chunks) = (programs.words("TABLES", table_words)?, programs.map("CHUNKS")?);
         let counters = Arc::new(programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?);
         let collector = Collector {
             targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),

@@ -8,16 +8,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use aya::maps::{HashMap, MapData};
 use perfkit_common::frame::{FileId, Frame};
-use perfkit_common::maps::{Chunk, MAX_CHUNKS, TABLE_WORDS};
+use perfkit_common::maps::{Chunk, MAX_CHUNKS};
 use perfkit_common::unwind::{Rule, table};
 
 use crate::binary::Binary;
 use crate::cfi::{Compiler, Row};
 use crate::profile::Map;
 use crate::sys::bpf::SharedWords;
-
-/// No table takes less, so the kernel's map of chunks is never full.
-const FEWEST_WORDS: u32 = (TABLE_WORDS / MAX_CHUNKS) as u32;
 
 pub struct Tables {
     words: SharedWords,
@@ -65,7 +62,9 @@ impl Tables {
 
     fn place(&mut self, key: u64, rows: &[Row]) -> Chunk {
         let count = rows.len() as u32;
-        let mut image = vec![0; table::rule_at(count, count).max(FEWEST_WORDS) as usize];
+        // No table takes less, so the kernel's map of chunks is never full.
+        let fewest_words = self.words.len().div_ceil(MAX_CHUNKS) as u32;
+        let mut image = vec![0; table::rule_at(count, count).max(fewest_words) as usize];
         for (row, &(start, rule)) in (0..).zip(rows) {
             let (index, shift) = table::start_at(row);
             image[index as usize] |= u64::from(start) << shift;

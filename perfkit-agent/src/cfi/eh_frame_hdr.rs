@@ -30,7 +30,7 @@ impl<'a> Index<'a> {
     /// The addresses of up to `most` functions from `first` on, and of their descriptions.
     fn entries(&self, first: u64, most: u64) -> Option<Vec<[u64; 2]>> {
         let start = self.address.checked_add(HEADER_BYTES + first * 8)?;
-        let bytes = self.binary.read_mapped(start, most.min(self.count - first) * 8)?;
+        let bytes = read(self.binary, start, most.min(self.count - first) * 8)?;
         let absolute = |offset: i32| self.address.wrapping_add_signed(offset.into());
         let entry = |&bytes: &[u8; 8]| bytemuck::cast::<_, [i32; 2]>(bytes).map(absolute);
         Some(bytes.as_chunks().0.iter().map(entry).collect())
@@ -49,6 +49,11 @@ impl<'a> Index<'a> {
         }
         Some(low)
     }
+}
+
+fn read(binary: &Binary, address: u64, len: u64) -> Option<Vec<u8>> {
+    let (offset, rest) = binary.elf().locate(address)?;
+    binary.read_unchecked(offset, len.min(rest))
 }
 
 pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) -> Option<()> {
@@ -106,9 +111,11 @@ impl Window {
         canvas: &mut Canvas<'_>,
     ) -> Option<&[u8]> {
         if at < self.address || (at - self.address).saturating_add(len) > self.bytes.len() as u64 {
-            let size = len.max(WINDOW_BYTES);
+            // A linker that reorders functions leaves their entries scattered.
+            let is_next = at.wrapping_sub(self.address) <= self.bytes.len() as u64;
+            let size = len.max(if is_next { WINDOW_BYTES } else { WINDOW_BYTES / 16 });
             canvas.spend(size / 8);
-            *self = Self { address: at, bytes: binary.read_mapped(at, size)? };
+            *self = Self { address: at, bytes: read(binary, at, size)? };
         }
         self.bytes[(at - self.address) as usize..].get(..len as usize)
     }

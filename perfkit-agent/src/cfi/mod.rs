@@ -82,6 +82,9 @@ impl Compiler {
             eh_frame_hdr::paint(binary, &mut canvas);
             go_x86_64::paint(binary, &mut canvas);
         }
+        if !binary.is_unchanged() {
+            self.rules.fill(Rule::GUESS);
+        }
         let mut rows: Vec<Row> = Vec::new();
         let mut start = 0;
         for run in self.rules.chunk_by(|a, b| a == b) {

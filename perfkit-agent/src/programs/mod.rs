@@ -31,11 +31,12 @@ pub struct Programs {
 
 impl Programs {
     /// Loads `object` for CPUs numbered below `cpus`, and attaches what follows tasks.
-    pub fn load(object: &[u8], config: &Config, cpus: u32) -> Result<Self> {
+    pub fn load(object: &[u8], config: &Config, cpus: u32, table_words: usize) -> Result<Self> {
         let follows_tasks = config.filter == filter::TASKS;
         let sizes = [
             ("RING", config.ring_bytes as u32),
             ("COUNTERS", cpus),
+            ("TABLES", table_words as u32),
             ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
         ];
         let mut programs = Self::create(object, ("CONFIG", bytes_of(config)), &sizes)?;
