@@ -48,6 +48,9 @@ use crate::sys::monotonic_now;
 
 /// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.
 const REST: Duration = Duration::from_millis(1);
+/// Below this frequency a process that ends within a longer rest is seldom sampled anyway.
+const SLOW_HZ: u64 = 250;
+const SLOW_REST: Duration = Duration::from_millis(8);
 
 /// How user stacks are unwound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,7 +130,7 @@ impl Capture {
         // Copies of stacks take most of the room, and come as fast as samples do.
         let bytes_a_cpu = match sampler.rate {
             _ if always_copy => 8 << 20,
-            Rate::Frequency(..250) => 2 << 20,
+            Rate::Frequency(..SLOW_HZ) => 2 << 20,
             _ => 4 << 20,
         };
         let ring_bytes = (sampler.events.len() * bytes_a_cpu).next_power_of_two();
@@ -205,6 +208,7 @@ impl Capture {
         // Not at set-up, since a launched command gets the priority that this thread has then.
         static HURRIED: Once = Once::new();
         HURRIED.call_once(crate::sys::process::hurry);
+        let is_slow = matches!(self.collector.targets.sampler.rate, Rate::Frequency(..SLOW_HZ));
         let work = async {
             loop {
                 if self.pending.is_empty()
@@ -214,7 +218,7 @@ impl Capture {
                     ready.clear_ready();
                 }
                 self.drain(monotonic_now());
-                tokio::time::sleep(REST).await;
+                tokio::time::sleep(if is_slow { SLOW_REST } else { REST }).await;
             }
         };
         tokio::select! {
