@@ -20,6 +20,8 @@ pub enum Source {
     Debian(&'static str),
     /// A conda-forge package, installed under `target/tools`.
     Conda(&'static str),
+    /// The same, without the packages that it depends on.
+    CondaAlone(&'static str),
     /// A crate and the flags that `cargo install` needs for it, built under `target/tools`.
     Crate(&'static str, &'static str),
 }
@@ -30,6 +32,10 @@ pub const fn debian(program: &'static str, package: &'static str) -> Tool {
 
 pub const fn conda(program: &'static str, package: &'static str) -> Tool {
     Tool { program, source: Source::Conda(package) }
+}
+
+pub const fn conda_alone(program: &'static str, package: &'static str) -> Tool {
+    Tool { program, source: Source::CondaAlone(package) }
 }
 
 pub const fn cargo(program: &'static str, name: &'static str, flags: &'static str) -> Tool {
@@ -52,7 +58,8 @@ pub fn provide<'a>(root: &Path, needed: impl IntoIterator<Item = &'a Tool>) -> R
                 packages.push(package);
                 continue;
             }
-            Source::Conda(package) => from_conda(root, tool.program, package),
+            Source::Conda(package) => from_conda(root, tool.program, package, &[]),
+            Source::CondaAlone(package) => from_conda(root, tool.program, package, &["--no-deps"]),
             Source::Crate(name, flags) => from_crate(root, tool.program, name, flags),
         };
         match installed {
@@ -93,14 +100,14 @@ fn from_debian(packages: &[&str]) -> Result<()> {
 }
 
 /// Returns the folder that holds `program`.
-fn from_conda(root: &Path, program: &str, package: &str) -> Result<PathBuf> {
+fn from_conda(root: &Path, program: &str, package: &str, flags: &[&str]) -> Result<PathBuf> {
     let prefix = tools::folder(root).join(package.replace('=', "-"));
     let folder = prefix.join("bin");
     if !folder.join(program).exists() {
         eprintln!("xtask: installing {package} into {}", prefix.display());
         let mut micromamba = Command::new("micromamba");
         micromamba.args(["create", "-qy", "-c", "conda-forge", "-p"]).arg(&prefix).arg(package);
-        tools::run(&mut micromamba).context("put it on PATH, or install micromamba")?;
+        tools::run(micromamba.args(flags)).context("put it on PATH, or install micromamba")?;
     }
     Ok(folder)
 }

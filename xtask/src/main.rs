@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod cluster;
 mod ebpf;
 mod install;
 mod package;
@@ -23,6 +24,7 @@ usage: cargo xtask TASK
   bench [NAME]...    Measure perfkit beside its peers
   package [--binary FILE] [--output DIR]
                      Make a .deb and a tarball, of a static build or of FILE
+  cluster [-- CMD]   Start S3 and Trino, and run CMD or a shell beside them
   build-ebpf         Rebuild the checked-in eBPF object
   clippy-ebpf        Lint the eBPF programs";
 
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Some("test") => test::run(root, &arguments).map(done),
         Some("bench") => bench::run(root, &arguments).map(done),
         Some("package") => package::run(root, &arguments).map(done),
+        Some("cluster") => cluster::run(root, &arguments).map(done),
         Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)).map(done),
         Some("clippy-ebpf") => ebpf::clippy(root).map(done),
         Some("help" | "--help" | "-h") => {

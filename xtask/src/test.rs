@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::install::{self, Tool, conda, debian};
-use crate::{cargo, ebpf, privileges, tools};
+use crate::{cargo, cluster, ebpf, privileges, tools};
 
 /// The programs that the tests run.
 const TOOLS: &[Tool] = &[
@@ -54,7 +54,7 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     // Downloads leave the CPUs idle, and so does the end of a build.
     let ((path, python), perfkit) = std::thread::scope(|scope| {
         let installed = scope.spawn(|| {
-            let path = install::provide(root, TOOLS)?;
+            let path = install::provide(root, TOOLS.iter().chain(cluster::TOOLS))?;
             install::node_modules(root, &path)?;
             let python = install::python_packages(root)?;
             ebpf::build(root, &fresh).map(|()| (path, python))

@@ -17,6 +17,7 @@ mod spool;
 mod stdout;
 pub mod store;
 mod top;
+mod watched;
 
 pub use drain::Drains;
 pub use health::{Health, SinkHealth};

@@ -84,7 +84,7 @@ impl RemoteArgs {
         })
     }
 
-    fn spools(&self) -> Result<PathBuf> {
+    pub fn spools(&self) -> Result<PathBuf> {
         let named = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
         let state = named.or_else(|| match rustix::process::geteuid().is_root() {
             true => Some("/var/lib".into()),

@@ -34,8 +34,7 @@ impl SinkArgs {
 
     pub fn open(&self, health: &Health) -> Result<Vec<NamedSink>> {
         let mut sinks = self.remote.open(health)?;
-        let (spools, size) = (self.remote.spool.as_deref(), u64::from(self.remote.spool_mib) << 20);
-        sinks.extend(self.store.open(spools, size, health)?);
+        sinks.extend(self.store.open(&self.remote, health)?);
         if self.uses_stdout() {
             sinks.push(("stdout".into(), Box::new(Stdout::open(health.sink("stdout"))?)));
         }

@@ -1,20 +1,22 @@
 //! The flags of the sink that keeps Parquet files.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use super::remote::RemoteArgs;
 use crate::cli::time;
-use crate::stream::store::{Folder, Limits, Store};
+use crate::net::s3::Bucket;
+use crate::stream::store::{Folder, Limits, S3, Shelf, Store};
 use crate::stream::{Health, NamedSink};
 
 #[derive(clap::Args)]
 pub struct StoreArgs {
-    /// Keep Parquet files in this folder
-    #[arg(long, value_name = "DIR")]
+    /// Keep Parquet files in this folder, or under s3://bucket/prefix
+    #[arg(long, value_name = "DIR|URL")]
     store: Option<PathBuf>,
 
     /// End a file of the store at each multiple of this time
@@ -40,8 +42,7 @@ impl StoreArgs {
     }
 
     pub fn check(&self) -> Result<()> {
-        let is_url = self.store.as_ref().is_some_and(|it| it.to_string_lossy().contains("://"));
-        ensure!(!is_url, "--store takes a folder, not a URL");
+        self.bucket()?;
         for (flag, is_zero) in [
             ("file-time", self.store_file_time.is_zero()),
             ("file-mib", self.store_file_mib == 0),
@@ -53,26 +54,33 @@ impl StoreArgs {
         Ok(())
     }
 
-    /// `spools` is the folder that `--spool` names.
-    pub fn open(
-        &self,
-        spools: Option<&Path>,
-        spool_size: u64,
-        health: &Health,
-    ) -> Result<Option<NamedSink>> {
+    pub fn open(&self, remote: &RemoteArgs, health: &Health) -> Result<Option<NamedSink>> {
         let Some(given) = &self.store else { return Ok(None) };
-        let folder = fs::create_dir_all(given).and_then(|()| given.canonicalize());
-        let folder = folder.with_context(|| format!("cannot use --store {}", given.display()))?;
-        let key = hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..8]);
-        let spool = spools.map_or(folder.join(".spool"), |it| it.join(format!("store-{key}")));
+        let name = |place: &[u8]| format!("store-{}", hex::encode(&Sha256::digest(place)[..8]));
+        let (shelf, spool): (Box<dyn Shelf>, _) = if let Some(bucket) = self.bucket()? {
+            let spool = remote.spools()?.join(name(bucket.address().as_bytes()));
+            (Box::new(S3::new(bucket)), spool)
+        } else {
+            let folder = fs::create_dir_all(given).and_then(|()| given.canonicalize());
+            let folder =
+                folder.with_context(|| format!("cannot use --store {}", given.display()))?;
+            let name = name(folder.as_os_str().as_encoded_bytes());
+            let spool = remote.spool.as_ref().map_or(folder.join(".spool"), |it| it.join(name));
+            (Box::new(Folder(folder)), spool)
+        };
         let limits = Limits {
             file_time: self.store_file_time,
             file_size: u64::from(self.store_file_mib) << 20,
             max_age: self.store_max_age,
             max_size: u64::from(self.store_max_mib) << 20,
-            spool_size,
+            spool_size: u64::from(remote.spool_mib) << 20,
         };
-        let store = Store::open(Box::new(Folder(folder)), &spool, limits, health.sink("store"))?;
+        let store = Store::open(shelf, &spool, limits, health.sink("store"))?;
         Ok(Some(("store".into(), Box::new(store))))
+    }
+
+    fn bucket(&self) -> Result<Option<Bucket>> {
+        let url = self.store.as_ref().and_then(|it| it.to_str()).filter(|it| it.contains("://"));
+        url.map(Bucket::open).transpose().context("--store")
     }
 }

@@ -1,13 +1,14 @@
 //! The thread that empties a spool into its destination, and its rules for trying again.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 
 use super::{Entry, Spool};
+use crate::stream::watched::Watched;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -39,8 +40,7 @@ pub struct Delivery(Arc<Shared>);
 
 struct Shared {
     name: String,
-    state: Mutex<State>,
-    changed: Condvar,
+    state: Watched<State>,
 }
 
 struct State {
@@ -57,19 +57,19 @@ impl Delivery {
     pub fn start(name: &str, spool: Spool, destination: impl Destination) -> Result<Self> {
         let state =
             State { spool: Some(spool), has_begun: false, is_closing: false, is_done: false };
-        let shared = Shared { name: name.into(), state: state.into(), changed: Condvar::new() };
+        let shared = Shared { name: name.into(), state: Watched::new(state) };
         let delivery = Self(Arc::new(shared));
         let shared = Arc::clone(&delivery.0);
         std::thread::Builder::new().name("deliver".into()).spawn(move || {
             shared.run(destination);
-            shared.change(|state| state.is_done = true);
+            shared.state.change(|state| state.is_done = true);
         })?;
         Ok(delivery)
     }
 
     /// Lets the caller add to the spool, and then wakes the thread.
     pub fn with_spool<T>(&self, work: impl FnOnce(&mut Spool) -> T) -> T {
-        self.0.change(|state| {
+        self.0.state.change(|state| {
             state.has_begun = true;
             work(state.spool.as_mut().expect("only dropping takes the spool"))
         })
@@ -77,9 +77,9 @@ impl Delivery {
 
     /// Sends until nothing is left, a try fails or the deadline comes. The rest stays on disk.
     pub fn close(self, deadline: Instant) {
-        self.0.change(|state| state.is_closing = true);
+        self.0.state.change(|state| state.is_closing = true);
         let left = deadline.saturating_duration_since(Instant::now());
-        self.0.wait(left, |state| state.is_done);
+        self.0.state.wait(left, |state| state.is_done);
         self.0.spool(|spool| {
             let held = spool.entries().map(|entry| entry.samples);
             let held = held.fold(0, u64::saturating_add);
@@ -93,7 +93,7 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        self.0.change(|state| (state.spool, state.is_closing) = (None, true));
+        self.0.state.change(|state| (state.spool, state.is_closing) = (None, true));
     }
 }
 
@@ -107,8 +107,8 @@ impl Shared {
             let has_work = |state: &State| {
                 state.spool.as_ref().is_some_and(|it| !it.entries.is_empty() || owes(state, it))
             };
-            self.wait(Duration::MAX, |state| state.is_closing || has_work(state));
-            let was_closing = match &*self.lock() {
+            self.state.wait(Duration::MAX, |state| state.is_closing || has_work(state));
+            let was_closing = match &*self.state.lock() {
                 state if has_work(state) => state.is_closing,
                 _ => return,
             };
@@ -123,13 +123,13 @@ impl Shared {
                 failures = 0;
                 continue;
             };
-            if was_closing || self.lock().spool.is_none() {
+            if was_closing || self.state.lock().spool.is_none() {
                 return;
             }
             // Closing cuts our own pause short for one last try, but not the server's.
             let requested = requested.min(LONGEST_REQUESTED_PAUSE);
-            self.wait(requested, |state| state.spool.is_none());
-            self.wait(pause(failures), |state| state.is_closing);
+            self.state.wait(requested, |state| state.spool.is_none());
+            self.state.wait(pause(failures), |state| state.is_closing);
             failures += 1;
         }
     }
@@ -159,7 +159,7 @@ impl Shared {
 
     /// Says whether the destination takes them. If not, they wait until an entry has arrived.
     fn send_losses(&self, destination: &mut impl Destination) -> Result<bool, Duration> {
-        let has_begun = self.lock().has_begun;
+        let has_begun = self.state.lock().has_begun;
         let losses = self.spool(|spool| spool.losses()).filter(|it| has_begun && !it.is_empty());
         let Some(losses) = losses else { return Ok(true) };
         let arrived = self.judge(destination.send_losses(&losses))?;
@@ -180,27 +180,13 @@ impl Shared {
         outcome
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn spool<T>(&self, work: impl FnOnce(&mut Spool) -> T) -> Option<T> {
-        self.lock().spool.as_mut().map(work)
-    }
-
-    fn change<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        let result = work(&mut self.lock());
-        self.changed.notify_all();
-        result
-    }
-
-    fn wait(&self, limit: Duration, until: impl Fn(&State) -> bool) {
-        drop(self.changed.wait_timeout_while(self.lock(), limit, |state| !until(state)));
+        self.state.lock().spool.as_mut().map(work)
     }
 }
 
 /// Doubles with each failure. Half of it is random, so that a fleet does not come back in step.
-pub(super) fn pause(failures: u32) -> Duration {
+pub fn pause(failures: u32) -> Duration {
     let longest = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_PAUSE);
     let random = RandomState::new().hash_one(failures) as f64 / u64::MAX as f64;
     longest.mul_f64(0.5 + random / 2.0)

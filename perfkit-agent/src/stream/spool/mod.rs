@@ -7,7 +7,7 @@ mod files;
 #[cfg(test)]
 mod tests;
 
-pub use delivery::{Delivery, Destination, Failure};
+pub use delivery::{Delivery, Destination, Failure, pause};
 pub use files::Entry;
 
 use std::collections::{BTreeMap, VecDeque};

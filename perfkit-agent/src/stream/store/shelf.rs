@@ -11,19 +11,19 @@ use crate::formats::OutputFile;
 /// Names are `date=…/FILE`. Every call ends within a bounded time.
 pub trait Shelf: Send {
     /// The file appears whole or not at all, replaces one of the same name, and then lasts.
-    fn put(&self, name: &str, content: &[u8]) -> Result<()>;
+    fn put(&mut self, name: &str, content: &[u8]) -> Result<()>;
 
     /// The name and the size of each file, of any day, whose own name starts with `prefix`.
-    fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>>;
+    fn list(&mut self, prefix: &str) -> Result<Vec<(String, u64)>>;
 
-    fn remove(&self, name: &str) -> Result<()>;
+    fn remove(&mut self, name: &str) -> Result<()>;
 }
 
 /// A store in the file system.
 pub struct Folder(pub PathBuf);
 
 impl Shelf for Folder {
-    fn put(&self, name: &str, content: &[u8]) -> Result<()> {
+    fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
         let path = self.0.join(name);
         let day = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(day).with_context(|| format!("cannot create {}", day.display()))?;
@@ -37,7 +37,7 @@ impl Shelf for Folder {
         Ok(())
     }
 
-    fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>> {
+    fn list(&mut self, prefix: &str) -> Result<Vec<(String, u64)>> {
         let named = |entry: fs::DirEntry| Some((entry.file_name().into_string().ok()?, entry));
         let mut files = Vec::new();
         let days = fs::read_dir(&self.0)?.flatten().filter_map(named);
@@ -50,7 +50,7 @@ impl Shelf for Folder {
         Ok(files)
     }
 
-    fn remove(&self, name: &str) -> Result<()> {
+    fn remove(&mut self, name: &str) -> Result<()> {
         let path = self.0.join(name);
         fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))?;
         // This fails unless the day is now empty.

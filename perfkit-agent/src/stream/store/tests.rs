@@ -1,4 +1,5 @@
 use std::fs;
+use std::sync::mpsc;
 
 use tempfile::TempDir;
 
@@ -100,8 +101,12 @@ fn a_hosts_own_files_expire_by_age_and_by_size() {
 fn a_crash_after_any_step_counts_nothing_twice() {
     for steps in 0..5 {
         let site = Site::new();
-        let mut store = site.open(LIMITS);
-        [0, 10].into_iter().for_each(|start| store.accept(&interval("h", start)).unwrap());
+        let spool = site.0.path().join(".spool");
+        let mut store = Backlog::open(&spool, LIMITS, Arc::default()).unwrap();
+        for start in [0, 10] {
+            store.add(&interval("h", start)).unwrap();
+        }
+        store.end_file();
         if steps > 0 {
             store.seal().unwrap();
         }
@@ -112,7 +117,7 @@ fn a_crash_after_any_step_counts_nothing_twice() {
         if steps > 2 {
             let (_, seal, content) = store.claim_sealed().unwrap();
             if steps > 3 {
-                store.shelf.put(&seal.name, &content).unwrap();
+                site.shelf().put(&seal.name, &content).unwrap();
             }
         }
         drop(store);
@@ -131,4 +136,41 @@ fn a_store_that_takes_no_files_for_a_while_loses_only_what_it_counts() {
     site.run(LIMITS, "h", [200]);
     let (kept, lost) = site.totals();
     assert!(kept + lost == 21 * 11 && lost > 21, "{kept} and {lost}");
+}
+
+/// Hangs until its sender is dropped, and then stores each file but says every other time that it
+/// did not.
+struct Fickle(Folder, mpsc::Receiver<()>, bool);
+
+impl Shelf for Fickle {
+    fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        let _ = self.1.recv();
+        self.0.put(name, content)?;
+        self.2 = !self.2;
+        anyhow::ensure!(!self.2, "the answer was lost");
+        Ok(())
+    }
+
+    fn list(&mut self, prefix: &str) -> Result<Vec<(String, u64)>> {
+        self.0.list(prefix)
+    }
+
+    fn remove(&mut self, name: &str) -> Result<()> {
+        self.0.remove(name)
+    }
+}
+
+#[test]
+fn a_shelf_that_hangs_holds_up_no_interval_and_a_repeat_counts_once() {
+    let (site, (outage, hang), health) = (Site::new(), mpsc::channel(), Arc::default());
+    let (shelf, spool) = (Fickle(site.shelf(), hang, false), site.0.path().join(".spool"));
+    let mut store = Store::open(Box::new(shelf), &spool, LIMITS, Arc::clone(&health)).unwrap();
+    (0..180).step_by(10).for_each(|start| store.accept(&interval("h", start)).unwrap());
+    drop(outage);
+    let start = Instant::now();
+    while health.delivered.load(Relaxed) < 180 && start.elapsed().as_secs() < 300 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!((site.ends("h"), site.totals()), (vec![60, 120, 180], (180, 18)));
+    assert_eq!(health.errors.load(Relaxed), 3);
 }

@@ -1,5 +1,7 @@
 //! The HTTP client that all of perfkit uses.
 
+pub mod s3;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,9 +15,13 @@ pub fn http_client(timeout: Duration) -> Result<Client> {
 
 /// The same client, for callers that have more to set.
 pub fn http_builder(timeout: Duration) -> ClientBuilder {
+    choose_cryptography();
+    let builder = Client::builder().user_agent(concat!("perfkit/", env!("CARGO_PKG_VERSION")));
+    builder.timeout(timeout)
+}
+
+fn choose_cryptography() {
     // This fails only if it has been done before.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = Client::builder().user_agent(concat!("perfkit/", env!("CARGO_PKG_VERSION")));
-    builder.timeout(timeout)
 }
