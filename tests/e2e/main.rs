@@ -14,6 +14,7 @@ mod convert_corpus;
 mod debug_files;
 mod events;
 mod faults;
+mod fleet;
 mod go;
 mod hotspots;
 mod http;

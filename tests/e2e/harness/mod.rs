@@ -2,6 +2,7 @@
 //! perfkit's outputs that owe nothing to its own code.
 
 mod cgroup;
+mod cluster;
 mod collector;
 mod lab;
 mod machine;
@@ -12,6 +13,7 @@ mod stacks;
 mod whole;
 
 pub use cgroup::Cgroup;
+pub use cluster::Cluster;
 pub use collector::{Collector, Counts};
 pub use lab::{Lab, skip};
 pub use machine::{allowed_cpus, stolen_seconds};

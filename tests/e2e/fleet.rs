@@ -1,0 +1,135 @@
+//! Agents that share a bucket of SeaweedFS.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::harness::{Cluster, Lab, Process};
+
+const STORE: &str = "s3://perfkit/store";
+const HOSTS: [&str; 3] = ["web-1", "o'neil\\db", "東京 \"é\""];
+/// What `heavy` and `light` of `split` are called here.
+const NAMES: [&str; 2] = ["it's\\\"heavy\"", "légère_軽𝄞%"];
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "'\\''"))
+}
+
+/// The whole lines that an agent has printed.
+fn rows(lab: &Lab, index: usize) -> Vec<Value> {
+    let text = std::fs::read(lab.path(&format!("{index}.json"))).unwrap_or_default();
+    let lines = text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
+}
+
+/// One of an agent's metrics for the store.
+fn metric(lab: &Lab, index: usize, word: &str) -> f64 {
+    let text = lab.attempt(&format!("inside curl -s 127.0.0.1:900{index}/metrics")).stdout;
+    let line = text.lines().find(|line| line.contains(word) && line.contains("\"store\""));
+    line.map_or(0.0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
+}
+
+fn await_growth(lab: &Lab, agents: &[Process], word: &str) {
+    let before = Vec::from_iter((0..agents.len()).map(|index| metric(lab, index, word)));
+    for (index, agent) in agents.iter().enumerate() {
+        agent.wait_until(&format!("its {word} grew"), || {
+            std::thread::sleep(Duration::from_millis(100));
+            metric(lab, index, word) > before[index]
+        });
+    }
+}
+
+/// Runs an agent for each host, through an outage of S3, which is left running.
+fn fill(lab: &Lab, cluster: &Cluster) -> Process {
+    let [heavy, light] = NAMES.map(quoted);
+    lab.run(&format!(
+        "objcopy --redefine-sym heavy={heavy} --redefine-sym light={light} split \"s'é\\\\\""
+    ));
+    let s3 = cluster.s3();
+    // The pauses leave CPU time for the servers to start.
+    let busy = lab.start("sh -c \"while ./s\\'* 160; do sleep 0.2; done\"");
+    let agent = |index: usize| {
+        format!(
+            "inside perfkit agent -p {} --host {} --label {} --store {STORE} --spool spool{index}",
+            busy.pid(),
+            quoted(HOSTS[index]),
+            quoted(&format!("zone={}", NAMES[index % 2])),
+        )
+    };
+    let agents = [0, 1, 2].map(|index| {
+        let often = "-F 499 --interval 500ms --store-file-time 2s";
+        let watched = format!("--listen 127.0.0.1:900{index} --stdout >> {index}.json");
+        lab.start(&format!("{} {often} {watched}", agent(index)))
+    });
+    await_growth(lab, &agents, "delivered");
+    s3.signal(Signal::KILL);
+    s3.finish();
+    await_growth(lab, &agents, "errors");
+    let s3 = cluster.s3();
+    await_growth(lab, &agents, "delivered");
+    agents.iter().for_each(|agent| agent.signal(Signal::TERM));
+    for (index, running) in agents.into_iter().enumerate() {
+        let mut said = running.finish().expect_status(0).stderr;
+        assert!(said.contains("samples wait in the spool meanwhile"), "{said}");
+        // A slow machine may not finish within the time that an agent has to stop.
+        for _ in 0..20 {
+            if said.contains("for the next run") {
+                let again = format!("{} --duration 1s --stdout >> {index}.json", agent(index));
+                said = lab.run(&again).stderr;
+            }
+        }
+    }
+    assert_eq!(lab.run("find spool? -name '*.batch'").stdout, "");
+    s3
+}
+
+fn each_sample_is_stored_once(lab: &Lab) {
+    let curl = "inside curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 -u perfkit:not-a-secret";
+    let list = lab.run(&format!("{curl} '127.0.0.1:8333/perfkit?list-type=2'")).stdout;
+    let keys = list.split("<Key>store/").skip(1).map(|rest| rest.split('<').next().unwrap());
+    let files =
+        keys.map(|key| format!(" 127.0.0.1:8888/buckets/perfkit/store/{key} -o copy/{key}"));
+    lab.run(&format!("inside curl -fsS --create-dirs{}", String::from_iter(files)));
+    for (index, host) in HOSTS.into_iter().enumerate() {
+        let [mut printed, mut stored] = [(); 2].map(|()| BTreeMap::<String, u64>::new());
+        for row in rows(lab, index).iter().filter(|row| !row["tid"].is_null()) {
+            let leaf = row["stack"].as_array().unwrap().last().unwrap().as_str().unwrap();
+            *printed.entry(leaf.into()).or_default() += row["count"].as_u64().unwrap();
+        }
+        let convert = format!("convert copy --host {} --format folded -o -", quoted(host));
+        for line in lab.run(&format!("inside perfkit {convert}")).stdout.lines() {
+            let (stack, count) = line.rsplit_once(' ').unwrap();
+            let leaf = stack.rsplit(';').next().unwrap();
+            *stored.entry(leaf.into()).or_default() += count.parse::<u64>().unwrap();
+        }
+        assert_eq!(stored.values().sum::<u64>(), printed.values().sum::<u64>(), "{host}");
+        assert_eq!(NAMES.map(|name| stored[name]), NAMES.map(|name| printed[name]), "{host}");
+    }
+}
+
+fn mistakes_are_named(lab: &Lab) {
+    for (setting, store, words) in [
+        ("", "s3://absent/store", "there is no bucket absent"),
+        ("AWS_SECRET_ACCESS_KEY=wrong", STORE, "refuses the credentials"),
+        ("AWS_ACCESS_KEY_ID=wrong", STORE, "refuses the credentials"),
+        ("AWS_ENDPOINT_URL=http://127.0.0.1:1", STORE, "cannot reach http://127.0.0.1:1"),
+    ] {
+        let perfkit = format!("inside env {setting} perfkit");
+        let agent = format!("{perfkit} agent --store {store} --spool unsent -- ./split 100");
+        let said = lab.run(&agent).stderr;
+        assert!(said.contains(words) || said.contains("for the next run"), "{said}");
+    }
+}
+
+#[test]
+fn three_agents_share_a_bucket_through_an_outage() {
+    let Some(lab) = Lab::with("split", &[&Cluster::TOOLS[..], &["objcopy"]].concat()) else {
+        return;
+    };
+    let cluster = Cluster::new(&lab);
+    let _s3 = fill(&lab, &cluster);
+    each_sample_is_stored_once(&lab);
+    mistakes_are_named(&lab);
+}
