@@ -27,6 +27,8 @@ pub struct Filter {
     pub drop_idle: bool,
     pub focus: Option<Regex>,
     pub ignore: Option<Regex>,
+    /// Leave out the files of a store that cannot be read.
+    pub skip_damaged: bool,
 }
 
 fn allows<T>(list: &[T], test: impl Fn(&T) -> bool) -> bool {

@@ -15,9 +15,18 @@ pub struct Function<'a> {
     pub name: &'a str,
     pub module: &'a str,
     /// The samples of which it is the leaf.
-    pub own: u64,
+    pub own: Amount,
     /// The samples that hold it, each once even under recursion.
-    pub total: u64,
+    pub total: Amount,
+    /// The weight of all samples.
+    all: u64,
+}
+
+impl Function<'_> {
+    /// `own` or `total`, in percent of all samples.
+    pub fn share(&self, part: Amount) -> f64 {
+        percent(part.weight, self.all)
+    }
 }
 
 /// A function's share of each run's samples, in percent.
@@ -34,15 +43,16 @@ pub fn percent(part: u64, whole: u64) -> f64 {
 /// The hottest first. Without `by_module`, namesakes in different modules are one function.
 pub fn functions(sums: &Sums, by_module: bool) -> Vec<Function<'_>> {
     let profile = &sums.profile;
-    let mut counts = vec![0_u64; profile.stacks.len()];
-    for sum in &profile.samples {
-        let count = &mut counts[usize::from(sum.stack)];
-        *count = count.saturating_add(sum.count);
+    let (mut counts, mut all) = (vec![Amount::default(); profile.stacks.len()], Amount::default());
+    for (stack, amount) in sums.shares() {
+        counts[usize::from(stack)] += amount;
+        all += amount;
     }
     let (mut rows, mut places) = (Vec::new(), Map::default());
     let mut place = |name, module| {
         *places.entry((name, module)).or_insert_with(|| {
-            rows.push(Function { name, module, own: 0, total: 0 });
+            let (own, total) = Default::default();
+            rows.push(Function { name, module, own, total, all: all.weight });
             rows.len() - 1
         })
     };
@@ -59,14 +69,14 @@ pub fn functions(sums: &Sums, by_module: bool) -> Vec<Function<'_>> {
             frames.chain(unknown.into_iter().filter(|_| stack.is_empty())).enumerate()
         {
             if depth == 0 {
-                rows[row].own = rows[row].own.saturating_add(count);
+                rows[row].own += count;
             }
             if last_seen[row].replace(id) != Some(id) {
-                rows[row].total = rows[row].total.saturating_add(count);
+                rows[row].total += count;
             }
         }
     }
-    rows.retain(|row| row.total > 0);
+    rows.retain(|row| row.total.count > 0);
     rows.sort_unstable_by_key(|it| (Reverse((it.own, it.total)), it.name, it.module));
     rows
 }
@@ -106,11 +116,10 @@ fn hint(profile: &Profile, function: &str) -> String {
 pub fn changes<'a>(runs: [&'a Sums; 2], total: bool) -> Vec<Change<'a>> {
     let mut shares = Map::<_, [f64; 2]>::default();
     for (side, sums) in runs.into_iter().enumerate() {
-        let all = sums.count();
         for function in functions(sums, false) {
             let count = if total { function.total } else { function.own };
-            if count > 0 {
-                shares.entry(function.name).or_default()[side] = percent(count, all);
+            if count.count > 0 {
+                shares.entry(function.name).or_default()[side] = function.share(count);
             }
         }
     }

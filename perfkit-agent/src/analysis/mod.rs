@@ -7,6 +7,7 @@ mod filter;
 mod functions;
 pub mod hotspots;
 mod idle;
+mod rates;
 mod selection;
 mod sums;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
+use super::rates::Rates;
 use super::timeline::own_weights;
 use super::{Filter, Timeline, Window};
 use crate::profile::{Profile, State, TextId};
@@ -34,6 +35,8 @@ pub struct Outcome {
     /// The named hosts that have samples.
     pub hosts: BTreeSet<String>,
     pub states: BTreeSet<State>,
+    /// Of the samples that were kept.
+    pub rates: Rates,
     pub read: u64,
     pub kept: u64,
 }
@@ -59,13 +62,8 @@ impl Selection {
     }
 
     pub fn add(&mut self, batch: Profile, sink: Sink<'_>) -> Result<()> {
-        if !self.weigh {
-            let weights = vec![0; batch.samples.len()];
-            return self.pass(batch, weights, sink);
-        }
-        let weights = own_weights(&batch).collect::<Option<_>>();
-        match weights.filter(|_| self.held.is_none()) {
-            Some(weights) => self.pass(batch, weights, sink),
+        match self.weights(&batch).filter(|_| self.held.is_none()) {
+            Some(weights) => sink(self.pass(batch, weights)?),
             None => {
                 self.held.get_or_insert_default().add(&batch);
                 Ok(())
@@ -73,10 +71,41 @@ impl Selection {
         }
     }
 
+    fn weights(&self, batch: &Profile) -> Option<Vec<u64>> {
+        if self.weigh { own_weights(batch).collect() } else { Some(vec![0; batch.samples.len()]) }
+    }
+
+    /// The weights for [`Self::pass`], if the batch can be judged without any other.
+    pub fn weights_alone(&self, batch: &Profile) -> Option<Vec<u64>> {
+        self.weights(batch).filter(|_| self.first.is_some() || !self.filter.has_offsets())
+    }
+
+    /// Takes over what a twin of this selection has seen.
+    pub fn absorb(&mut self, Self { limits, outcome: other, .. }: Self) {
+        if limits != Window::ALL {
+            self.limits = limits;
+        }
+        let all = &mut self.outcome;
+        all.window = all.window.into_iter().chain(other.window).reduce(Window::union);
+        all.first = all.first.into_iter().chain(other.first).min();
+        all.has_cpus |= other.has_cpus;
+        for (sums, more) in [(&mut all.events, other.events), (&mut all.lost, other.lost)] {
+            for (name, count) in more {
+                let sum = sums.entry(name).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        }
+        all.hosts.extend(other.hosts);
+        all.states.extend(other.states);
+        all.rates.merge(other.rates);
+        all.read = all.read.saturating_add(other.read);
+        all.kept = all.kept.saturating_add(other.kept);
+    }
+
     pub fn finish(mut self, sink: Sink<'_>) -> Result<Outcome> {
         if let Some(held) = self.held.take() {
             let weights = held.weights();
-            self.pass(held.profile, weights, sink)?;
+            sink(self.pass(held.profile, weights)?)?;
         }
         let Self { filter, limits, mut outcome, .. } = self;
         if let Some(window) = &mut outcome.window {
@@ -85,7 +114,9 @@ impl Selection {
         }
         let names = Vec::from_iter(outcome.events.keys().map(String::as_str));
         ensure!(
-            filter.events.is_empty() || names.iter().any(|name| filter.keeps_event(name)),
+            filter.events.is_empty()
+                || outcome.read == 0
+                || names.iter().any(|name| filter.keeps_event(name)),
             "the input has no samples of {}; its events are: {}",
             filter.events.join(" or "),
             if names.is_empty() { "not named".into() } else { names.join(", ") }
@@ -97,7 +128,7 @@ impl Selection {
         Ok(outcome)
     }
 
-    fn pass(&mut self, mut batch: Profile, mut weights: Vec<u64>, sink: Sink<'_>) -> Result<()> {
+    pub fn pass(&mut self, mut batch: Profile, mut weights: Vec<u64>) -> Result<Selected> {
         self.place_window(&batch)?;
         let mut samples = std::mem::take(&mut batch.samples);
         let mut counts = vec![0_u64; batch.events.len()];
@@ -143,7 +174,8 @@ impl Selection {
         samples.truncate(kept);
         weights.truncate(kept);
         batch.samples = samples;
-        sink(Selected { batch, weights, limits: self.limits })
+        outcome.rates.add(&batch);
+        Ok(Selected { batch, weights, limits: self.limits })
     }
 
     fn place_window(&mut self, batch: &Profile) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::AddAssign;
 
+use super::rates::Rates;
 use super::{Selected, Window};
 use crate::profile::{
     Frame, Map, Module, Pid, Profile, Sample, StackId, State, TRUNCATED, TextId, Thread, ThreadId,
@@ -48,6 +49,9 @@ pub struct Sums {
     pub profile: Profile,
     /// How many of the samples have a stack that was cut short.
     pub truncated: u64,
+    rates: Rates,
+    /// For each sum, the nanoseconds that its samples stand for at their rates.
+    nominal: Vec<u64>,
     grouping: Grouping,
     rows: Map<(Option<u32>, ThreadId, State, StackId), usize>,
     /// For input that names only threads: each process's main thread, or else its first.
@@ -63,6 +67,9 @@ impl Sums {
         let mut threads = vec![None; batch.threads.len()];
         let mut stacks = vec![None; batch.stacks.len()];
         let mut frames = vec![None; batch.frames.len()];
+        self.rates.add(batch);
+        let each = batch.events.iter().map(|it| 1_000_000_000_u64.checked_div(it.1.frequency));
+        let each = Vec::from_iter(each.map(Option::unwrap_or_default));
         for (sample, &weight) in batch.samples.iter().zip(weights) {
             let thread = *threads[usize::from(sample.thread)]
                 .get_or_insert_with(|| self.process(batch, sample.thread));
@@ -98,6 +105,9 @@ impl Sums {
                 sums.push(Sample { cpu, thread, state, stack, ..Sample::default() });
                 sums.len() - 1
             });
+            self.nominal.resize(sums.len(), 0);
+            let nominal = each[usize::from(sample.event)].saturating_mul(sample.count);
+            self.nominal[row] = self.nominal[row].saturating_add(nominal);
             let inside = sample.time.and_then(|time| limits.clip(Window::of(time, weight)));
             sums[row].count = sums[row].count.saturating_add(sample.count);
             sums[row].period = sums[row].period.saturating_add(inside.map_or(0, Window::length));
@@ -152,6 +162,18 @@ impl Sums {
             .map(|id| sums.named(id))
             .map(|(host, pid, name)| (host, pid, name.into()))
             .collect()
+    }
+
+    /// Each sum's stack and count, with the weight that shares go by: time where rates are mixed,
+    /// and otherwise the count again.
+    pub fn shares(&self) -> impl Iterator<Item = (StackId, Amount)> {
+        let is_mixed = self.rates.mix().is_some();
+        self.profile.samples.iter().zip(&self.nominal).map(move |(sum, &time)| {
+            (
+                sum.stack,
+                Amount { weight: if is_mixed { time } else { sum.count }, count: sum.count },
+            )
+        })
     }
 
     pub fn count(&self) -> u64 {

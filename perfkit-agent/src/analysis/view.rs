@@ -43,6 +43,7 @@ impl View {
         let lacks_times = view != Self::Functions && input.window.is_none();
         let (missing, remedy) = match (lacks_cpus, lacks_times) {
             (false, false) => return Ok(view),
+            _ if asked.is_some() && input.read == 0 => return Ok(view),
             _ if asked.is_none() => return Ok(Self::Functions),
             (true, false) => ("CPU", "try --view process-stack, or record with -a or --sample-cpu"),
             (true, true) => ("CPU and time", "try --view functions"),

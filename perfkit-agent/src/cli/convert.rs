@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::filter::{FilterArgs, select};
+use super::filter::FilterArgs;
 use super::input::InputArgs;
 use super::output::FormatArgs;
-use crate::formats::Outputs;
+use super::select::select;
+use crate::formats::parquet::Needs;
+use crate::formats::{Format, Outputs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +32,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.format.options(args.input.title());
     let mut outputs = Outputs::create(&args.output, args.format.format, &options)?;
     let filter = args.filter.keeping_idle();
-    select(&args.input.paths(), &filter, false, &mut |selected| outputs.write(&selected.batch))?;
+    let is_by_name = |path: &PathBuf| {
+        matches!(args.format.format.or(Format::of(path)), Some(Format::Folded | Format::Svg))
+    };
+    let needs = if args.output.iter().all(is_by_name) { Needs::SUMS } else { Needs::ALL };
+    select(&args.input.paths(), &filter, false, needs, &mut |selected| {
+        outputs.write(&selected.batch)
+    })?;
     outputs.finish()?;
     Ok(ExitCode::SUCCESS)
 }

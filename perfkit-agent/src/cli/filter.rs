@@ -1,17 +1,12 @@
-//! The flags that choose samples, and reading through them.
+//! The flags that choose samples.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use log::LevelFilter;
 use regex::Regex;
 
 use super::time;
-use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
+use crate::analysis::{Bound, Filter};
 use crate::events::parse_cpu_list;
-use crate::formats;
 use crate::profile::State;
 
 #[derive(clap::Args)]
@@ -72,6 +67,10 @@ pub struct FilterArgs {
     /// No stacks with a frame whose name matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<Regex>,
+
+    /// In a store, skip and count the files that are damaged or foreign
+    #[arg(long)]
+    skip_damaged: bool,
 }
 
 /// Under this name, clap takes the list as one value.
@@ -112,62 +111,12 @@ impl FilterArgs {
             drop_idle: false,
             focus: self.focus,
             ignore: self.ignore,
+            skip_damaged: self.skip_damaged,
         }
     }
 }
 
-/// Hands over the samples of `paths` that pass, with their weights if `weigh` is set.
-pub fn select(
-    paths: &[&Path],
-    filter: &Filter,
-    weigh: bool,
-    sink: &mut dyn FnMut(Selected) -> Result<()>,
-) -> Result<Outcome> {
-    let stdins = paths.iter().filter(|&&path| path == "-").count();
-    ensure!(stdins < 2, "stdin can be read only once; give - once");
-    let mut selection = Selection::new(filter.clone(), weigh, first_time(paths, filter)?);
-    for path in paths {
-        formats::read(path, &mut |batch| selection.add(batch, sink))?;
-    }
-    let outcome = selection.finish(sink)?;
-    let list = |sums: &BTreeMap<String, u64>| {
-        Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
-    };
-    if filter.events.is_empty() && outcome.events.len() > 1 {
-        log::info!("these events count together, unless -e picks one: {}", list(&outcome.events));
-    }
-    if !outcome.lost.is_empty() {
-        log::warn!("the recording lost samples: {}", list(&outcome.lost));
-    }
-    if outcome.kept == 0 {
-        let idle = if filter.drop_idle { ", or add --idle" } else { "" };
-        log::warn!("none of the {} samples is selected; loosen the filters{idle}", outcome.read);
-    }
-    Ok(outcome)
-}
-
-/// Finds what offsets count from, where they are used and the inputs can be read twice.
-fn first_time(paths: &[&Path], filter: &Filter) -> Result<Option<u64>> {
-    let is_pipe = |&path: &&Path| {
-        path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
-    };
-    if !filter.has_offsets() || paths.iter().any(is_pipe) {
-        return Ok(None);
-    }
-    // The second reading repeats the warnings.
-    let (level, mut first) = (log::max_level(), None);
-    log::set_max_level(LevelFilter::Error);
-    let read = paths.iter().try_for_each(|path| {
-        formats::read(path, &mut |batch| {
-            first = batch.samples.iter().filter_map(|sample| sample.time).chain(first).min();
-            Ok(())
-        })
-    });
-    log::set_max_level(level);
-    read.map(|()| first)
-}
-
-fn bound(text: &str) -> Result<Bound> {
+pub fn bound(text: &str) -> Result<Bound> {
     if text.contains(':') || text.matches('-').count() > 1 {
         let date = text.parse::<jiff::Timestamp>().ok();
         let date = date.context("write a time with its zone, such as 2026-03-01T14:30:00Z")?;
@@ -176,7 +125,7 @@ fn bound(text: &str) -> Result<Bound> {
     time::seconds(text).map(|offset| Bound::Offset(offset.as_nanos() as u64))
 }
 
-fn label(text: &str) -> Result<(String, String)> {
+pub fn label(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("write a label as KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }

@@ -11,11 +11,13 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::destination::{DestinationArgs, Form};
-use super::filter::{FilterArgs, select};
+use super::filter::FilterArgs;
 use super::input::InputArgs;
+use super::select::{select_digests, warn_of_rates};
 use crate::analysis::hotspots::{GroupBy, Job, Phase, PhaseGroup, Tally, rank};
-use crate::analysis::{Filter, Outcome};
+use crate::analysis::{Filter, Outcome, Selected};
 use crate::formats::OutputFile;
+use crate::formats::parquet::Needs;
 use crate::render::report;
 
 #[derive(clap::Args)]
@@ -73,10 +75,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let mut tally = Tally::default();
-    let input = select(&paths, &filter, false, &mut |selected| {
-        tally.merge(&Tally::of(&selected.batch, &job));
+    let needs = Needs { threads: group_by.task || group_by.thread, ..Needs::LEAST };
+    let count = |selected: Selected| Tally::of(&selected.batch, &job);
+    let input = select_digests(&paths, &filter, false, needs, &count, &mut |part| {
+        tally.merge(&part);
         Ok(())
     })?;
+    warn_of_rates(&input, "choose hosts of one rate, or use report, which goes by weight");
     let groups = rank(tally, &job);
     warn_of_misses(&job, &filter, &input, &groups);
     for (file, style) in &mut outputs {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// perf.data, `perf script` text, folded stacks, pprof or Parquet, gzipped or not, or a folder
-    /// of Parquet files; - is stdin [default: perf.data]
+    /// perf.data, `perf script` text, folded stacks, pprof or Parquet, gzipped or not, or a store:
+    /// a folder or s3://BUCKET/PREFIX; - is stdin [default: perf.data]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 

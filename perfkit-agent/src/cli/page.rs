@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::filter::select;
+use super::select::select;
 use crate::analysis::{Bound, Filter, View, Window};
 use crate::formats::OutputFile;
+use crate::formats::parquet::Needs;
 use crate::render::{Opening, Viewer, Whole};
 
 /// The window, idle and the states only set the page's controls. Other filters leave samples out.
@@ -21,7 +22,7 @@ pub fn write(
     let wide =
         Filter { from: None, to: None, drop_idle: false, states: Vec::new(), ..filter.clone() };
     let (mut viewer, mut weights) = (Viewer { title, ..Viewer::default() }, Vec::new());
-    let input = select(inputs, &wide, true, &mut |selected| {
+    let input = select(inputs, &wide, true, Needs::ALL, &mut |selected| {
         viewer.timeline.add(&selected.batch);
         weights.extend(selected.weights);
         Ok(())

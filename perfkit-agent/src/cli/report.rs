@@ -6,9 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::destination::{DestinationArgs, Form};
-use super::filter::{FilterArgs, select};
+use super::filter::FilterArgs;
 use super::input::InputArgs;
+use super::select::{select, warn_of_rates};
 use crate::analysis::{self, Sums, Timeline, View, Window};
+use crate::formats::parquet::Needs;
 use crate::formats::{Format, OutputFile, Outputs, WriteOptions};
 use crate::profile::State;
 use crate::render::report::{self, Style};
@@ -69,7 +71,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut sums = Sums::new(asked.unwrap_or(View::CpuStack).grouping());
     let (mut listed, mut weights) = (Timeline::default(), Vec::new());
     let weigh = asked != Some(View::Functions) && !texts.is_empty();
-    let input = select(&paths, &filter, weigh, &mut |selected| {
+    let needs = if asked == Some(View::Samples) { Needs::ALL } else { Needs::SUMS };
+    let input = select(&paths, &filter, weigh, needs, &mut |selected| {
         sums.add(&selected);
         if asked == Some(View::Samples) {
             listed.add(&selected.batch);
@@ -78,6 +81,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         pictures.iter_mut().try_for_each(|picture| picture.write(&selected.batch))
     })?;
 
+    if args.callers.is_some() || !pictures.is_empty() {
+        warn_of_rates(&input, "the views go by weight");
+    }
     let (all, window) = (sums.count(), input.window.unwrap_or(Window::ALL));
     for (file, style) in &mut texts {
         let (view, style) = (View::settle(asked, &input)?, *style);
@@ -95,7 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         match (view, callers) {
             (_, Some((name, callers))) => report::callers(file, style, name, &callers, all)?,
             (View::Functions, _) => {
-                report::functions(file, style, &analysis::functions(&sums, true), all)?
+                report::functions(file, style, &analysis::functions(&sums, true))?
             }
             (View::Samples, _) => report::samples(file, style, &listed.profile, &weights, window)?,
             _ => report::groups(file, style, &groups, view.grouping(), window.length())?,

@@ -43,9 +43,6 @@ fn read_path(path: &Path, name: &str, each: Each<'_>) -> Result<()> {
         File::open(path)?
     };
     ensure!(!file.is_terminal(), "it is a terminal; pipe a profile in, or name a file");
-    if file.metadata()?.is_dir() {
-        return parquet::read_folder(path, each);
-    }
     let (mut head, mut stream) = peek(&file)?;
     if head.starts_with(parquet::MAGIC) && file.metadata()?.is_file() {
         return parquet::read(file.try_clone()?, each);

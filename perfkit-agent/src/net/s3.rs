@@ -1,5 +1,6 @@
 //! A blocking client for the files under one prefix of an S3 bucket.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -67,6 +68,19 @@ impl Bucket {
     pub fn list_starting(&self, start: &str) -> Result<Vec<(String, u64)>> {
         let files = self.pages(start, None)?.into_iter().flat_map(|page| page.objects);
         Ok(files.filter_map(|file| Some((self.relative(&file.location)?, file.size))).collect())
+    }
+
+    /// The same for a folder, at any depth, or with `""` for all.
+    pub fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        self.list_starting(format!("{}/", folder.trim_end_matches('/')).trim_start_matches('/'))
+    }
+
+    /// Nothing, if the file has gone.
+    pub fn get(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        match self.runtime.block_on(self.client.get_range(&self.path(name)?, range)) {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            outcome => outcome.map(Some).map_err(|error| self.explain("read", name, error)),
+        }
     }
 
     /// The file appears whole or not at all, and replaces one of the same name.

@@ -1,9 +1,9 @@
 //! The line that shows a recording's progress on a terminal.
 
-use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use crate::capture::Tally;
+use crate::cli::progress::draw;
 
 /// Dropping it erases the line.
 pub struct Progress;
@@ -24,13 +24,5 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         draw("");
-    }
-}
-
-/// The cursor goes back to the start, so that a launched command's output overwrites the line.
-fn draw(line: &str) {
-    let mut stderr = std::io::stderr();
-    if stderr.is_terminal() && log::log_enabled!(log::Level::Info) {
-        let _ = stderr.write_all(format!("\r\x1b[K{line}\r").as_bytes());
     }
 }

@@ -1,17 +1,22 @@
 //! A file's footer and column chunks. Each chunk is one byte range, fetched only when it is asked
 //! for and checked before it is decoded.
 
+use std::fmt;
 use std::io::Cursor;
+use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::file::statistics::Statistics;
 
+use super::MAGIC;
+use super::pages::Pages;
+use super::place::FOREIGN;
 use super::schema::{CHECKSUMS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY};
 
 pub const DAMAGED: &str = "it is Parquet that is cut off or damaged; fetch it again, or remove it";
@@ -22,15 +27,78 @@ pub fn checksum(bytes: &[u8]) -> String {
     format!("{:08x}", crc.sum())
 }
 
-pub struct Chunks<R> {
-    source: R,
+/// Anything that gives parts of a file. Ranges are not empty, and lie inside it.
+pub trait Ranges {
+    fn size(&self) -> Result<u64>;
+    fn get(&self, range: Range<u64>) -> Result<Bytes>;
+}
+
+impl Ranges for Bytes {
+    fn size(&self) -> Result<u64> {
+        Ok(self.len() as u64)
+    }
+
+    fn get(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.slice(range.start as usize..range.end as usize))
+    }
+}
+
+/// Why a file was not read to its end, when that is not damage.
+#[derive(Debug)]
+pub enum Interruption {
+    Expired,
+    /// The query has ended.
+    Unwanted,
+    Unreachable(String),
+    Newer(u32),
+}
+
+impl fmt::Display for Interruption {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Expired => write!(out, "it has been deleted"),
+            Self::Unwanted => write!(out, "the query has ended"),
+            Self::Unreachable(cause) => write!(out, "{cause}"),
+            Self::Newer(version) => write!(
+                out,
+                "its format version {version} is newer than this perfkit's {VERSION}; upgrade perfkit"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Interruption {}
+
+/// Most footers fit in this, and so take one request.
+const TAIL: u64 = 16 << 10;
+const LONGEST_FOOTER: u64 = 256 << 20;
+
+fn footer(source: &dyn Ranges, size: u64) -> Result<ParquetMetaData> {
+    ensure!(size >= MAGIC.len() as u64, FOREIGN);
+    let mut tail = source.get(size.saturating_sub(TAIL)..size)?;
+    let Some(end) = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok()) else {
+        bail!(if source.get(0..MAGIC.len() as u64)? == MAGIC { DAMAGED } else { FOREIGN });
+    };
+    let length = end.metadata_length() + 8;
+    ensure!(length as u64 <= size.min(LONGEST_FOOTER), DAMAGED);
+    if length > tail.len() {
+        tail = source.get(size - length as u64..size)?;
+    }
+    let start = tail.len().checked_sub(length).context(DAMAGED)?;
+    ParquetMetaDataReader::decode_metadata(&tail[start..tail.len() - 8]).context(DAMAGED)
+}
+
+pub struct Chunks<'a> {
+    source: &'a dyn Ranges,
+    size: u64,
     metadata: ParquetMetaData,
     checksums: Vec<String>,
 }
 
-impl<R: ChunkReader> Chunks<R> {
-    pub fn open(source: R) -> Result<Self> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&source).context(DAMAGED)?;
+impl<'a> Chunks<'a> {
+    pub fn open(source: &'a dyn Ranges) -> Result<Self> {
+        let size = source.size()?;
+        let metadata = footer(source, size)?;
         let note = |key: &str| {
             let notes = metadata.file_metadata().key_value_metadata()?;
             notes.iter().find(|note| note.key == key)?.value.as_deref()
@@ -38,15 +106,12 @@ impl<R: ChunkReader> Chunks<R> {
         let version = note(VERSION_KEY)
             .context("it is Parquet that perfkit did not write; name another, or remove it")?;
         let version: u32 = version.parse().context(DAMAGED)?;
-        ensure!(
-            version <= VERSION,
-            "its format version {version} is newer than this perfkit's {VERSION}; upgrade perfkit"
-        );
+        ensure!(version <= VERSION, Interruption::Newer(version));
         let checksums = note(CHECKSUMS_KEY).context(DAMAGED)?.split_terminator(',');
         let checksums = Vec::from_iter(checksums.map(String::from));
         let columns = metadata.row_groups().iter().map(|group| group.num_columns());
         ensure!(checksums.len() == columns.sum::<usize>(), DAMAGED);
-        Ok(Self { source, metadata, checksums })
+        Ok(Self { source, size, metadata, checksums })
     }
 
     pub fn groups(&self) -> usize {
@@ -59,12 +124,12 @@ impl<R: ChunkReader> Chunks<R> {
         Ok(rows)
     }
 
-    pub fn column<T: DataType>(
-        &self,
-        group: usize,
-        name: &str,
-        is_list: bool,
-    ) -> Result<ColumnReaderImpl<T>> {
+    pub fn statistics(&self, group: usize, name: &str) -> Option<&Statistics> {
+        let columns = self.metadata.row_group(group).columns();
+        columns.iter().find(|it| it.column_path().parts() == [name])?.statistics()
+    }
+
+    pub fn column<T: DataType>(&self, group: usize, name: &str, is_list: bool) -> Result<Pages> {
         let columns = self.metadata.row_group(group).columns();
         let index = columns.iter().position(|it| {
             let shape = it.column_descr();
@@ -76,14 +141,14 @@ impl<R: ChunkReader> Chunks<R> {
         let column = &columns[index];
         let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
         let (start, len) = (u64::try_from(start)?, u64::try_from(column.compressed_size())?);
-        ensure!(start + len <= self.source.len(), "the column {name} lies past the end");
+        ensure!(len > 0 && start + len <= self.size, "the column {name} lies past the end");
         ensure!(column.num_values() <= 2 * MOST_FRAMES as i64, "the column {name} is too long");
-        let bytes = self.source.get_bytes(start, len as usize)?;
+        let bytes = self.source.get(start..start + len)?;
         let expected = self.checksums.get(group * columns.len() + index);
         ensure!(expected == Some(&checksum(&bytes)), "the column {name} fails its checksum");
         let chunk = Chunk { start, bytes }.into();
         let pages = SerializedPageReader::new(chunk, column, self.rows(group)?, None)?;
-        Ok(ColumnReaderImpl::new(column.column_descr_ptr(), Box::new(pages)))
+        Ok(Pages { pages: pages.collect::<Result<_, _>>()?, is_list })
     }
 }
 

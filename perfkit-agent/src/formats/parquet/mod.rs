@@ -3,13 +3,18 @@
 mod chunks;
 mod columns;
 mod encode;
-mod folder;
+pub mod name;
+mod pages;
+mod place;
 mod read;
+mod scan;
 mod schema;
+mod scope;
 #[cfg(test)]
 mod tests;
 mod write;
 
-pub use folder::read_folder;
 pub use read::{MAGIC, read};
+pub use scan::{Scan, Step};
+pub use scope::{Needs, Scope};
 pub use write::{ParquetWriter, Purpose, Span};

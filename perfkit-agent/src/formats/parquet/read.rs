@@ -1,12 +1,11 @@
 //! Reads a file, one batch for each row group, from anything that gives byte ranges.
 
 use anyhow::{Context, Result, ensure};
-use parquet::data_type::Int64Type;
-use parquet::file::reader::ChunkReader;
 
-use super::chunks::{Chunks, DAMAGED};
-use super::columns::Columns;
+use super::chunks::{Chunks, DAMAGED, Ranges};
+use super::columns::{Cells, Columns, Lists};
 use super::schema::kind;
+use super::scope::{Needs, Scope};
 use crate::formats::batches::check_depth;
 use crate::formats::input::Each;
 use crate::profile::{
@@ -16,109 +15,156 @@ use crate::profile::{
 
 pub const MAGIC: &[u8] = b"PAR1";
 
-pub fn read(source: impl ChunkReader, each: Each<'_>) -> Result<()> {
-    let chunks = Chunks::open(source)?;
-    for group in 0..chunks.groups() {
-        let rows = chunks.rows(group).context(DAMAGED)?;
-        each(batch(&Columns { chunks: &chunks, group, rows }).context(DAMAGED)?)?;
-    }
-    Ok(())
+pub fn read(source: impl Ranges, each: Each<'_>) -> Result<()> {
+    let chunks = Chunks::open(&source)?;
+    (0..chunks.groups()).try_for_each(|index| each(group(&chunks, index, &Scope::ALL)?))
 }
 
-fn batch(columns: &Columns<'_, impl ChunkReader>) -> Result<Profile> {
-    let mut batch = Profile::default();
-    let (stacks, threads) = (stacks(columns, &mut batch)?, threads(columns, &mut batch)?);
+pub fn group(chunks: &Chunks<'_>, group: usize, scope: &Scope) -> Result<Profile> {
+    let rows = chunks.rows(group).context(DAMAGED)?;
+    batch(&Columns { chunks, group, rows }, scope).context(DAMAGED)
+}
+
+fn batch(columns: &Columns<'_>, scope: &Scope) -> Result<Profile> {
+    let (mut batch, needs) = (Profile::default(), scope.needs);
     let mut texts = |name| columns.texts(name, &mut batch);
     let (states, events, lost) = (texts("state")?, texts("event")?, texts("lost")?);
-    let numbers = |name| columns.numbers(name);
-    let (counts, periods, cpus) = (numbers("count")?, numbers("period")?, numbers("cpu")?);
-    let (times, frequencies) = (numbers("time_ns")?, numbers("frequency")?);
-    batch.unix_offset = numbers("clock_offset_ns")?.into_iter().flatten().next();
+    let stacks = stacks(columns, needs, &mut batch)?;
+    let threads = threads(columns, needs, &lost, &mut batch)?;
+    let (counts, frequencies) = (columns.numbers("count")?, columns.numbers("frequency")?);
+    let numbers = |name| if needs.times { columns.numbers(name) } else { Ok(Cells::default()) };
+    let (times, periods, cpus) = (numbers("time_ns")?, numbers("period")?, numbers("cpu")?);
+    let offsets = numbers("clock_offset_ns")?;
+    batch.unix_offset = (0..columns.rows).find_map(|row| offsets.get(row));
     let offset = batch.unix_offset.unwrap_or(0);
     let known = State::ALL.map(|state| (Some(batch.text(state.name())), state));
     let whole = |number: Option<i64>| u64::try_from(number.unwrap_or(0));
-    for row in 0..columns.rows {
-        let count = whole(counts[row])?;
-        if let Some(reason) = lost[row] {
-            batch.losses.push(Loss { reason, count });
+    let mut last = None;
+    batch.samples.reserve(columns.rows);
+    for (row, (stack, thread)) in stacks.into_iter().zip(threads).enumerate() {
+        let (count, period) = (whole(counts.get(row))?, whole(periods.get(row))?);
+        if let Some(reason) = lost.get(row) {
+            let time = times.get(row).filter(|_| offset == 0);
+            if scope.has_loss(&batch.texts[batch.threads[thread].host], time, period) {
+                batch.losses.push(Loss { reason, count });
+            }
             continue;
         }
-        let (name, frequency) = (events[row].unwrap_or_default(), whole(frequencies[row])?);
-        let state = known.iter().find(|it| it.0 == states[row]).context("a state is unknown")?.1;
+        let (name, frequency) = (events.get(row).unwrap_or_default(), whole(frequencies.get(row))?);
+        let state = known.iter().find(|it| it.0 == states.get(row));
+        let event = Event { name, frequency, code: None };
         batch.samples.push(Sample {
-            time: times[row].map(|time| time.wrapping_sub(offset) as u64),
-            cpu: cpus[row].map(|cpu| cpu as u32),
-            thread: threads[row],
-            event: batch.events.intern(Event { name, frequency, code: None }),
-            stack: stacks[row],
-            period: whole(periods[row])?,
-            state,
+            time: times.get(row).map(|time| time.wrapping_sub(offset) as u64),
+            cpu: cpus.get(row).map(|cpu| cpu as u32),
+            event: unless_repeated(&mut last, event, || batch.events.intern(event)),
+            state: state.context("a state is unknown")?.1,
+            thread,
+            stack,
+            period,
             count,
         });
     }
-    batch.samples.sort_by_key(|sample| sample.time);
+    if needs.details {
+        batch.samples.sort_by_key(|sample| sample.time);
+    }
     Ok(batch)
 }
 
-fn threads(columns: &Columns<'_, impl ChunkReader>, batch: &mut Profile) -> Result<Vec<ThreadId>> {
+/// Most rows repeat the one before, and comparing is cheaper than hashing.
+fn unless_repeated<K: PartialEq, V: Copy>(
+    last: &mut Option<(K, V)>,
+    key: K,
+    make: impl FnOnce() -> V,
+) -> V {
+    match last {
+        Some((known, value)) if *known == key => *value,
+        _ => last.insert((key, make())).1,
+    }
+}
+
+fn threads(
+    columns: &Columns<'_>,
+    needs: Needs,
+    lost: &Cells<TextId>,
+    batch: &mut Profile,
+) -> Result<Vec<ThreadId>> {
     let no_labels = batch.text("{}");
-    let mut texts = |name| columns.texts(name, batch);
-    let (hosts, cgroups, tasks) = (texts("host")?, texts("cgroup")?, texts("task")?);
+    let (hosts, pids) = (columns.texts("host", batch)?, columns.numbers("pid")?);
+    // Without a pid, the tid or the name tells whether a sample is idle.
+    let is_whole = needs.threads
+        || (0..columns.rows).any(|row| pids.get(row).is_none() && lost.get(row).is_none());
+    let mut texts = |name| if is_whole { columns.texts(name, batch) } else { Ok(Cells::default()) };
+    let (cgroups, tasks) = (texts("cgroup")?, texts("task")?);
     let (processes, names, labels) = (texts("process")?, texts("thread")?, texts("labels")?);
-    let (pids, tids) = (columns.numbers("pid")?, columns.numbers("tid")?);
-    let thread = |row: usize| Thread {
-        host: hosts[row].unwrap_or_default(),
-        cgroup: cgroups[row].unwrap_or_default(),
-        pid: pids[row].map(|pid| Pid(pid as u32)),
-        tid: tids[row].map(|tid| Tid(tid as u32)),
-        process: processes[row].unwrap_or_default(),
-        name: names[row].unwrap_or_default(),
-        task: tasks[row].unwrap_or_default(),
-        labels: labels[row].filter(|&labels| labels != no_labels).unwrap_or_default(),
-    };
-    Ok((0..columns.rows).map(|row| batch.threads.intern(thread(row))).collect())
+    let tids = if is_whole { columns.numbers("tid")? } else { Cells::default() };
+    let threads = (0..columns.rows).map(|row| Thread {
+        host: hosts.get(row).unwrap_or_default(),
+        cgroup: cgroups.get(row).unwrap_or_default(),
+        pid: pids.get(row).map(|pid| Pid(pid as u32)),
+        tid: tids.get(row).map(|tid| Tid(tid as u32)),
+        process: processes.get(row).unwrap_or_default(),
+        name: names.get(row).unwrap_or_default(),
+        task: tasks.get(row).unwrap_or_default(),
+        labels: labels.get(row).filter(|&labels| labels != no_labels).unwrap_or_default(),
+    });
+    let mut last = None;
+    Ok(threads.map(|it| unless_repeated(&mut last, it, || batch.threads.intern(it))).collect())
 }
 
 /// Each row's stack. Frames are read only where `stack_id` changes.
-fn stacks(columns: &Columns<'_, impl ChunkReader>, batch: &mut Profile) -> Result<Vec<StackId>> {
+fn stacks(columns: &Columns<'_>, needs: Needs, batch: &mut Profile) -> Result<Vec<StackId>> {
     let ids = columns.numbers("stack_id")?;
-    let firsts = Vec::from_iter((0..ids.len()).filter(|&row| row == 0 || ids[row] != ids[row - 1]));
+    let is_first = |&row: &usize| row == 0 || ids.get(row) != ids.get(row - 1);
+    let firsts = Vec::from_iter((0..columns.rows).filter(is_first));
     let kinds = columns.texts("kinds", batch)?;
-    let mut texts = |name| columns.text_lists(name, &firsts, batch);
-    let (names, paths, files) = (texts("stack")?, texts("modules")?, texts("files")?);
-    let numbers = |name| columns.lists::<Int64Type>(name, &firsts);
+    let mut texts = |name, is_needed| {
+        if is_needed { columns.text_lists(name, &firsts, batch) } else { Ok(Lists::default()) }
+    };
+    let (names, paths) = (texts("stack", true)?, texts("modules", needs.modules)?);
+    let files = texts("files", needs.details)?;
+    let numbers = |name| {
+        if needs.details { columns.number_lists(name, &firsts) } else { Ok(Lists::default()) }
+    };
     let (addresses, offsets, lines) =
         (numbers("addresses")?, numbers("offsets")?, numbers("lines")?);
     let (mut stacks, mut frames, mut known) = (Vec::new(), Vec::new(), Map::default());
+    let mut last_by_name = vec![None; batch.texts.len()];
     for (index, &row) in firsts.iter().enumerate() {
         let (names, paths) = (names.get(index), paths.get(index));
-        let kinds = kinds[row].unwrap_or_default();
+        let kinds = kinds.get(row).unwrap_or_default();
         check_depth(names.len())?;
         ensure!(
-            paths.len() == names.len() && batch.texts[kinds].len() == names.len(),
+            (paths.len() == names.len() || !needs.modules)
+                && batch.texts[kinds].len() == names.len(),
             "a stack's lists differ in length"
         );
         frames.clear();
-        for (at, (&function, &path)) in names.iter().zip(paths).enumerate() {
+        let (addresses, offsets) = (addresses.get(index), offsets.get(index));
+        let (files, lines) = (files.get(index), lines.get(index));
+        for (at, &function) in names.iter().enumerate() {
+            let path = paths.get(at).copied().unwrap_or_default();
             let number = |list: &[i64]| list.get(at).copied().unwrap_or(0);
             let (kind, inlined) =
                 kind(batch.texts[kinds].as_bytes()[at]).context("a frame's kind is unknown")?;
             let frame = Frame {
-                address: number(addresses.get(index)) as u64,
-                function_offset: number(offsets.get(index)) as u32,
-                file: files.get(index).get(at).copied().unwrap_or_default(),
-                line: number(lines.get(index)) as u32,
+                address: number(addresses) as u64,
+                function_offset: number(offsets) as u32,
+                file: files.get(at).copied().unwrap_or_default(),
+                line: number(lines) as u32,
                 function,
                 kind,
                 inlined,
                 ..Frame::default()
             };
-            frames.push(*known.entry((frame, path)).or_insert_with(|| {
-                let frame = placed(frame, path, batch);
-                batch.frames.intern(frame)
+            let last = &mut last_by_name[usize::from(function)];
+            frames.push(unless_repeated(last, (frame, path), || {
+                *known.entry((frame, path)).or_insert_with(|| {
+                    let frame = placed(frame, path, batch);
+                    batch.frames.intern(frame)
+                })
             }));
         }
-        stacks.resize(firsts.get(index + 1).copied().unwrap_or(ids.len()), batch.stack(&frames));
+        stacks.resize(firsts.get(index + 1).copied().unwrap_or(columns.rows), batch.stack(&frames));
     }
     Ok(stacks)
 }

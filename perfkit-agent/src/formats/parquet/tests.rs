@@ -1,5 +1,3 @@
-use std::fs;
-
 use anyhow::Result;
 use bytes::Bytes;
 use fastrand::Rng;
@@ -102,36 +100,4 @@ fn damage_is_refused_or_changes_nothing() {
         }
     }
     assert!(refused > 500, "{refused}");
-}
-
-#[test]
-fn a_folder_skips_hidden_files_and_names_a_bad_one() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name: &str| folder.path().join(name);
-    let whole = file(&[example(&[("a;main", 2)])]);
-    for name in ["date=1/a.parquet", "date=2/b.parquet", ".spool/c.parquet", "date=2/_d.parquet"] {
-        fs::create_dir_all(path(name).parent().unwrap()).unwrap();
-        fs::write(path(name), &whole).unwrap();
-    }
-    let count = || {
-        let mut count = 0;
-        let outcome = crate::formats::read(folder.path(), &mut |batch| {
-            count += batch.samples[0].count;
-            Ok(())
-        });
-        outcome.map(|()| count).map_err(|error| format!("{error:#}"))
-    };
-    assert_eq!(count(), Ok(4));
-    let key = memchr::memmem::find(&whole, b"perfkit.version").unwrap();
-    let changed = |at: usize, byte| [&whole[..at], &[byte], &whole[at + 1..]].concat();
-    for (bytes, message) in [
-        (changed(key + 17, b'2'), "version 2 is newer"),
-        (changed(key, b'x'), "perfkit did not write"),
-        (whole[..whole.len() - 9].to_vec(), "cut off or damaged"),
-        (b"notes".to_vec(), "not a Parquet file"),
-    ] {
-        fs::write(path("date=2/bad.parquet"), bytes).unwrap();
-        let error = count().unwrap_err();
-        assert!(error.contains("date=2/bad.parquet") && error.contains(message), "{error}");
-    }
 }

@@ -53,7 +53,8 @@ impl<W: Write> ParquetWriter<W> {
             .set_dictionary_page_size_limit(16 << 20)
             .set_column_dictionary_enabled("stack_id".into(), false)
             .set_column_encoding("stack_id".into(), Encoding::DELTA_BINARY_PACKED);
-        for name in ["start", "time_ns", "host", "state", "event", "lost", "pid", "tid"] {
+        let times = ["start", "time_ns", "period", "clock_offset_ns"];
+        for name in times.into_iter().chain(["host", "state", "event", "lost", "pid", "tid"]) {
             properties =
                 properties.set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk);
         }

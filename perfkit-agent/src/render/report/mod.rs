@@ -68,21 +68,16 @@ pub fn groups(
 }
 
 /// `all` is the number of samples.
-pub fn functions(
-    out: &mut dyn Write,
-    style: Style,
-    functions: &[Function],
-    all: u64,
-) -> Result<()> {
+pub fn functions(out: &mut dyn Write, style: Style, functions: &[Function]) -> Result<()> {
     let fields = ["function", "module", "self_count", "total_count", "self_pct", "total_pct"];
     let mut rows = Rows::new(out, style, &fields)?.on_terminal(&[4, 5, 2, 3, 1, 0]);
-    for &Function { name, module, own, total } in functions {
-        let [own_share, share] = [own, total].map(|count| Cell::Percent(percent(count, all)));
+    for function @ &Function { name, module, own, total, .. } in functions {
+        let [own_share, share] = [own, total].map(|part| Cell::Percent(function.share(part)));
         rows.push(&[
             Cell::text(name),
             Cell::text(module),
-            Cell::Count(own),
-            Cell::Count(total),
+            Cell::Count(own.count),
+            Cell::Count(total.count),
             own_share,
             share,
         ])?;

@@ -4,7 +4,6 @@
 //! never holds up spooling.
 
 mod backlog;
-mod name;
 mod parcel;
 mod s3;
 mod shelf;
@@ -26,7 +25,7 @@ use super::spool::pause;
 use super::watched::Watched;
 use super::{Interval, Sink, SinkHealth};
 use backlog::Backlog;
-use name::SECOND;
+use crate::formats::parquet::name::{self, SECOND};
 
 /// Dropping it frees the spool's folder at once.
 pub struct Store(Arc<Shared>);

@@ -170,8 +170,8 @@ fn rows(sums: &Sums, list: &List) -> Vec<Row> {
     match list {
         List::Functions => Vec::from_iter(functions(sums, true).into_iter().map(|it| Row {
             module: it.module.into(),
-            own: Some(it.own),
-            ..row(it.name, it.total)
+            own: Some(it.own.count),
+            ..row(it.name, it.total.count)
         })),
         List::Processes => (sums.groups(|_| true).into_iter())
             .map(|it| Row { pid: it.pid, ..row(it.process, it.amount.count) })

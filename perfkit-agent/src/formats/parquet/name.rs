@@ -26,9 +26,21 @@ pub fn prefix(host: &str) -> String {
 
 /// When the file's last interval ends, in Unix seconds, if the name is that of a store's file.
 pub fn end(name: &str) -> Option<u64> {
+    parts(name).map(|(_, _, last)| last)
+}
+
+/// The host as names spell it, and the Unix seconds between which the file's intervals lie.
+pub fn parts(name: &str) -> Option<(&str, u64, u64)> {
     let parts = Vec::from_iter(name.rsplit('/').next()?.strip_suffix(".parquet")?.split('_'));
-    let [_, _, last, _] = parts[..] else { return None };
-    last.parse().ok()
+    let [host, first, last, hash] = parts[..] else { return None };
+    hex::decode_to_slice(hash, &mut [0; 8]).ok()?;
+    Some((host, first.parse().ok()?, last.parse().ok()?))
+}
+
+/// When a folder's day starts, in Unix nanoseconds.
+pub fn midnight(folder: &str) -> Option<i128> {
+    let date = folder.trim_end_matches('/').strip_prefix("date=")?;
+    format!("{date}T00:00:00Z").parse().ok().map(jiff::Timestamp::as_nanosecond)
 }
 
 #[cfg(test)]

@@ -1,0 +1,153 @@
+//! Reads inputs through the filter. A store is read on every core, and only in part.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use log::LevelFilter;
+
+use super::progress::Bar;
+use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
+use crate::formats;
+use crate::formats::parquet::{Needs, Scan, Scope, Step};
+use crate::profile::Profile;
+
+/// Hands over the samples of `paths` that pass, with their weights if `weigh` is set.
+pub fn select(
+    paths: &[&Path],
+    filter: &Filter,
+    weigh: bool,
+    needs: Needs,
+    sink: &mut dyn FnMut(Selected) -> Result<()>,
+) -> Result<Outcome> {
+    select_digests(paths, filter, weigh, needs, &|selected| selected, sink)
+}
+
+/// A store's batch, as far as a reader's thread could take it.
+enum Part<T> {
+    Digested(T, Box<Selection>),
+    Untouched(Box<Profile>),
+}
+
+/// As [`select`], with a first step that may run on any thread.
+pub fn select_digests<T: Send>(
+    paths: &[&Path],
+    filter: &Filter,
+    weigh: bool,
+    needs: Needs,
+    digest: &(dyn Fn(Selected) -> T + Sync),
+    sink: &mut dyn FnMut(T) -> Result<()>,
+) -> Result<Outcome> {
+    let stdins = paths.iter().filter(|&&path| path == "-").count();
+    ensure!(stdins < 2, "stdin can be read only once; give - once");
+    let first = first_time(paths, filter)?;
+    let start = || Selection::new(filter.clone(), weigh, first);
+    let (mut selection, mut hosts, mut damaged) = (start(), Vec::new(), 0);
+    let take = |batch| {
+        let mut own = start();
+        let Some(weights) = own.weights_alone(&batch) else {
+            return Ok(Part::Untouched(Box::new(batch)));
+        };
+        Ok(Part::Digested(digest(own.pass(batch, weights)?), Box::new(own)))
+    };
+    for path in paths {
+        let Some(mut scan) = Scan::plan(path, scope(filter, weigh, needs, first))? else {
+            formats::read(path, &mut |batch| selection.add(batch, &mut |it| sink(digest(it))))?;
+            continue;
+        };
+        hosts.extend(std::mem::take(&mut scan.hosts));
+        let mut bar = Bar::default();
+        scan.run(&take, &mut |step| {
+            match step {
+                Step::Batch(Part::Untouched(it)) => {
+                    selection.add(*it, &mut |it| sink(digest(it)))?
+                }
+                Step::Batch(Part::Digested(made, own)) => {
+                    selection.absorb(*own);
+                    sink(made)?;
+                }
+                Step::Done(done, all) => bar.show(done, all),
+                Step::Damaged(error) => {
+                    log::warn!("skipping {error:#}");
+                    damaged += 1;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    if damaged > 0 {
+        log::warn!("damaged or foreign files skipped: {damaged}");
+    }
+    let mut outcome = selection.finish(&mut |it| sink(digest(it)))?;
+    outcome.hosts.extend(hosts);
+    tell(filter, &outcome);
+    Ok(outcome)
+}
+
+fn tell(filter: &Filter, outcome: &Outcome) {
+    let list = |sums: &BTreeMap<String, u64>| {
+        Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
+    };
+    if filter.events.is_empty() && outcome.events.len() > 1 {
+        log::info!("these events count together, unless -e picks one: {}", list(&outcome.events));
+    }
+    if !outcome.lost.is_empty() {
+        log::warn!("the recording lost samples: {}", list(&outcome.lost));
+    }
+    if outcome.read == 0 {
+        log::warn!("the store has no samples of these hosts and times; loosen the filters");
+    } else if outcome.kept == 0 {
+        let idle = if filter.drop_idle { ", or add --idle" } else { "" };
+        log::warn!("none of the {} samples is selected; loosen the filters{idle}", outcome.read);
+    }
+}
+
+/// For output that can only count samples.
+pub fn warn_of_rates(outcome: &Outcome, remedy: &str) {
+    if let Some(rates) = outcome.rates.mix() {
+        let rates = Vec::from_iter(rates.iter().map(u64::to_string)).join(", ");
+        log::warn!("samples taken at {rates} Hz count alike, which favours the faster; {remedy}");
+    }
+}
+
+fn scope(filter: &Filter, weigh: bool, mut needs: Needs, first: Option<u64>) -> Scope {
+    let Filter { from, to, cpus, tids, comms, cgroups, labels, .. } = filter;
+    needs.times |= weigh || from.or(*to).is_some() || !cpus.is_empty();
+    // Weights that come from gaps depend on the thread.
+    needs.threads |= needs.times || tids.len() + comms.len() + cgroups.len() + labels.len() > 0;
+    let place = |bound: Option<Bound>| match bound? {
+        Bound::Date(date) => Some(date),
+        offset => offset.resolve(first?, None).ok(),
+    };
+    let time = place(*from).unwrap_or(i128::MIN)..place(*to).unwrap_or(i128::MAX);
+    Scope { hosts: filter.hosts.clone(), time, needs, skip_damaged: filter.skip_damaged }
+}
+
+/// Finds what offsets count from, where they are used and the inputs can be read twice.
+fn first_time(paths: &[&Path], filter: &Filter) -> Result<Option<u64>> {
+    let is_pipe = |&path: &&Path| {
+        path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+    };
+    if !filter.has_offsets() || paths.iter().any(is_pipe) {
+        return Ok(None);
+    }
+    let earliest = |batch: Profile| Ok(batch.samples.iter().filter_map(|it| it.time).min());
+    // The second reading repeats the warnings.
+    let (level, mut first) = (log::max_level(), None);
+    log::set_max_level(LevelFilter::Error);
+    let mut note = |time: Option<u64>| {
+        first = time.into_iter().chain(first).min();
+        Ok(())
+    };
+    let read = paths.iter().try_for_each(|path| {
+        let needs = Needs { times: true, ..Needs::LEAST };
+        let scope = Scope { needs, skip_damaged: filter.skip_damaged, ..Scope::ALL };
+        let Some(mut scan) = Scan::plan(path, scope)? else {
+            return formats::read(path, &mut |batch| note(earliest(batch)?));
+        };
+        scan.keep_earliest();
+        scan.run(&earliest, &mut |step| if let Step::Batch(it) = step { note(it) } else { Ok(()) })
+    });
+    log::set_max_level(level);
+    read.map(|()| first)
+}
