@@ -26,6 +26,7 @@ mod outputs;
 mod package;
 mod peers;
 mod perf_data;
+mod queries;
 mod refusals;
 mod reports;
 mod schedule;

@@ -7,6 +7,7 @@ mod agent;
 mod cgroups;
 mod convert;
 mod cost;
+mod fleet;
 mod off_cpu;
 mod record;
 mod stacks;
@@ -30,6 +31,7 @@ const ALL: &[Benchmark] = &[
     convert::BENCHMARK,
     viewer::BENCHMARK,
     off_cpu::BENCHMARK,
+    fleet::BENCHMARK,
     agent::BENCHMARK,
 ];
 

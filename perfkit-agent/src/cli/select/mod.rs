@@ -1,13 +1,16 @@
 //! Reads inputs through the filter. A store is read on every core, and only in part.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use log::LevelFilter;
 
-use super::progress::Bar;
 use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
+use crate::cli::progress::Bar;
 use crate::formats;
 use crate::formats::parquet::{Needs, Scan, Scope, Step};
 use crate::profile::Profile;
