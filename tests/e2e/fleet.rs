@@ -98,8 +98,12 @@ fn each_sample_is_stored_once(lab: &Lab) {
             let leaf = row["stack"].as_array().unwrap().last().unwrap().as_str().unwrap();
             *printed.entry(leaf.into()).or_default() += row["count"].as_u64().unwrap();
         }
-        let convert = format!("convert copy --host {} --format folded -o -", quoted(host));
-        for line in lab.run(&format!("inside perfkit {convert}")).stdout.lines() {
+        let only = format!("--host {} --from 2020-01-01T00:00:00Z", quoted(host));
+        let [folded, from_copy] = [STORE, "copy"].map(|store| {
+            lab.run(&format!("inside perfkit convert {store} {only} --format folded -o -")).stdout
+        });
+        assert_eq!(folded, from_copy);
+        for line in folded.lines() {
             let (stack, count) = line.rsplit_once(' ').unwrap();
             let leaf = stack.rsplit(';').next().unwrap();
             *stored.entry(leaf.into()).or_default() += count.parse::<u64>().unwrap();
@@ -120,6 +124,7 @@ fn mistakes_are_named(lab: &Lab) {
         let agent = format!("{perfkit} agent --store {store} --spool unsent -- ./split 100");
         let said = lab.run(&agent).stderr;
         assert!(said.contains(words) || said.contains("for the next run"), "{said}");
+        lab.attempt(&format!("{perfkit} hotspots {store}")).expect_error(&[words]);
     }
 }
 

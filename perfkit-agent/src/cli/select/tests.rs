@@ -20,6 +20,7 @@ fn add(writer: &mut ParquetWriter<Vec<u8>>, host: &str, second: u64, hz: u64, fu
     let (host, name) = (batch.text(host), batch.text("cpu-clock"));
     let thread = Thread { host, pid: Some(Pid(7)), ..Thread::default() };
     batch.samples[0].thread = batch.threads.intern(thread);
+    batch.events = Default::default();
     batch.samples[0].event = batch.events.intern(Event { name, frequency: hz, code: None });
     (batch.samples[0].period, batch.unix_offset) = (10 * SECOND, Some(0));
     let span = Span { start: (MIDNIGHT + second) * SECOND, duration: 10 * SECOND };
@@ -62,7 +63,7 @@ fn other_hosts_times_and_days_are_not_read() {
     let hosts = vec!["é_1".to_owned()];
     let filter = Filter { from: at(DAY), to: at(DAY + 900), hosts, ..Filter::default() };
     let (_, outcome) = query(&store, &filter).unwrap();
-    assert_eq!((outcome.kept, outcome.lost["full"]), (200, 1));
+    assert_eq!((outcome.kept, outcome.lost["full"]), (200, 2));
     assert!(outcome.hosts.iter().eq(["b", "é_1"]));
     let nothing = Filter { hosts: vec!["c".into()], ..filter };
     assert_eq!(query(&store, &nothing).unwrap().1.kept, 0);

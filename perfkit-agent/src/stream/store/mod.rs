@@ -24,8 +24,8 @@ use anyhow::Result;
 use super::spool::pause;
 use super::watched::Watched;
 use super::{Interval, Sink, SinkHealth};
-use backlog::Backlog;
 use crate::formats::parquet::name::{self, SECOND};
+use backlog::Backlog;
 
 /// Dropping it frees the spool's folder at once.
 pub struct Store(Arc<Shared>);

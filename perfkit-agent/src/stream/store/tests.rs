@@ -4,6 +4,7 @@ use std::sync::mpsc;
 use tempfile::TempDir;
 
 use super::*;
+use crate::formats::parquet::{Scan, Scope, Step};
 use crate::profile::{Thread, example};
 
 /// Midnight, in Unix seconds.
@@ -51,9 +52,12 @@ impl Site {
     /// The samples, and the lost ones.
     fn totals(&self) -> (u64, u64) {
         let mut totals = (0, 0);
-        let read = crate::formats::read(self.0.path(), &mut |batch| {
-            totals.0 += batch.samples.iter().map(|it| it.count).sum::<u64>();
-            totals.1 += batch.losses.iter().map(|it| it.count).sum::<u64>();
+        let scan = Scan::plan(self.0.path(), Scope::ALL).unwrap().unwrap();
+        let read = scan.run(&Ok, &mut |step| {
+            if let Step::Batch(batch) = step {
+                totals.0 += batch.samples.iter().map(|it| it.count).sum::<u64>();
+                totals.1 += batch.losses.iter().map(|it| it.count).sum::<u64>();
+            }
             Ok(())
         });
         read.map(|()| totals).unwrap()
