@@ -13,7 +13,7 @@ use crate::tools;
 const MODEL: &str = "host-xxx";
 
 /// Ten minutes of two busy CPUs at 99 Hz in intervals of 10 s, a hundred times faster.
-const AGENT: &str = "agent -q -C 0-1 -F 9900 --interval 100ms -D 2s --duration 6s";
+const AGENT: &str = "agent -q -F 9900 --interval 100ms -D 2s --duration 6s";
 
 pub const SERVER: &str = "redis-server --port 0 --unixsocket redis.sock --save '' >/dev/null &
     while :; do redis-benchmark -s redis.sock -q -n 4000 -P 4 -r 10000; done";
