@@ -38,5 +38,6 @@ mod store;
 mod subcommands;
 mod targets;
 mod top;
+mod trino;
 mod unwinding;
 mod viewer;

@@ -3,7 +3,7 @@
 use crate::profile::{Profile, Sample, StackId};
 
 /// The functions in which kernels halt or poll.
-const LEAVES: [&str; 21] = [
+pub const LEAVES: [&str; 21] = [
     "native_safe_halt",
     "pv_native_safe_halt",
     "native_halt",
@@ -28,7 +28,7 @@ const LEAVES: [&str; 21] = [
 ];
 
 /// How the names of the ways into an interrupt or a softirq begin.
-const INTERRUPTS: [&str; 19] = [
+pub const INTERRUPTS: [&str; 19] = [
     "asm_sysvec_",
     "sysvec_",
     "__sysvec_",

@@ -9,6 +9,7 @@ pub mod hotspots;
 mod idle;
 mod rates;
 mod selection;
+pub mod sql;
 mod sums;
 #[cfg(test)]
 mod tests;

@@ -13,8 +13,12 @@ impl Rates {
         let mut used = vec![false; batch.events.len()];
         batch.samples.iter().for_each(|sample| used[usize::from(sample.event)] = true);
         for (_, event) in batch.events.iter().filter(|it| used[usize::from(it.0)]) {
-            self.0.entry(batch.texts[event.name].to_string()).or_default().insert(event.frequency);
+            self.note(&batch.texts[event.name], event.frequency);
         }
+    }
+
+    pub fn note(&mut self, event: &str, frequency: u64) {
+        self.0.entry(event.into()).or_default().insert(frequency);
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -41,6 +41,27 @@ pub struct Outcome {
     pub kept: u64,
 }
 
+impl Outcome {
+    /// Fits the window to `limits`, and refuses a filter that this input cannot answer.
+    pub(super) fn settled(mut self, filter: &Filter, limits: Window) -> Result<Self> {
+        if let Some(window) = &mut self.window {
+            window.start = filter.from.map_or(window.start, |_| limits.start);
+            window.end = filter.to.map_or(window.end, |_| limits.end);
+        }
+        let names = Vec::from_iter(self.events.keys().map(String::as_str));
+        ensure!(
+            filter.events.is_empty()
+                || self.read == 0
+                || names.iter().any(|name| filter.keeps_event(name)),
+            "the input has no samples of {}; its events are: {}",
+            filter.events.join(" or "),
+            if names.is_empty() { "not named".into() } else { names.join(", ") }
+        );
+        ensure!(filter.cpus.is_empty() || self.has_cpus, "-C needs CPUs, which this input lacks");
+        Ok(self)
+    }
+}
+
 type Sink<'a> = &'a mut dyn FnMut(Selected) -> Result<()>;
 
 pub struct Selection {
@@ -107,25 +128,7 @@ impl Selection {
             let weights = held.weights();
             sink(self.pass(held.profile, weights)?)?;
         }
-        let Self { filter, limits, mut outcome, .. } = self;
-        if let Some(window) = &mut outcome.window {
-            window.start = filter.from.map_or(window.start, |_| limits.start);
-            window.end = filter.to.map_or(window.end, |_| limits.end);
-        }
-        let names = Vec::from_iter(outcome.events.keys().map(String::as_str));
-        ensure!(
-            filter.events.is_empty()
-                || outcome.read == 0
-                || names.iter().any(|name| filter.keeps_event(name)),
-            "the input has no samples of {}; its events are: {}",
-            filter.events.join(" or "),
-            if names.is_empty() { "not named".into() } else { names.join(", ") }
-        );
-        ensure!(
-            filter.cpus.is_empty() || outcome.has_cpus,
-            "-C needs CPUs, which this input lacks"
-        );
-        Ok(outcome)
+        self.outcome.settled(&self.filter, self.limits)
     }
 
     pub fn pass(&mut self, mut batch: Profile, mut weights: Vec<u64>) -> Result<Selected> {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::filter::FilterArgs;
 use super::input::InputArgs;
 use super::output::FormatArgs;
-use super::select::select;
-use crate::formats::parquet::Needs;
+use super::trino::EngineArgs;
+use crate::analysis::sql::Grain;
 use crate::formats::{Format, Outputs};
 
 #[derive(clap::Args)]
@@ -26,19 +26,23 @@ pub struct Args {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let options = args.format.options(args.input.title());
-    let mut outputs = Outputs::create(&args.output, args.format.format, &options)?;
-    let filter = args.filter.keeping_idle();
+    let (paths, filter) = (args.input.paths(), args.filter.keeping_idle());
     let is_by_name = |path: &PathBuf| {
         matches!(args.format.format.or(Format::of(path)), Some(Format::Folded | Format::Svg))
     };
-    let needs = if args.output.iter().all(is_by_name) { Needs::SUMS } else { Needs::ALL };
-    select(&args.input.paths(), &filter, false, needs, &mut |selected| {
-        outputs.write(&selected.batch)
-    })?;
+    let grain = if args.output.iter().all(is_by_name) { Grain::Thread } else { Grain::Time };
+    if args.engine.print_sql {
+        return args.engine.print(&paths, |table| grain.sql(table, &filter));
+    }
+    let options = args.format.options(args.input.title());
+    let mut outputs = Outputs::create(&args.output, args.format.format, &options)?;
+    args.engine.select(&paths, &filter, false, grain, &mut |it| outputs.write(&it.batch))?;
     outputs.finish()?;
     Ok(ExitCode::SUCCESS)
 }

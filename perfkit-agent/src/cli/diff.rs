@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::{FilterArgs, bound, label};
-use super::select::{select, warn_of_rates};
+use super::select::warn_of_rates;
+use super::trino::EngineArgs;
+use crate::analysis::sql::Grain;
 use crate::analysis::{self, Bound, Filter, Outcome, Sums, View};
 use crate::formats::OutputFile;
-use crate::formats::parquet::Needs;
 use crate::render::DiffGraph;
 use crate::render::report::{self, Style};
 
@@ -41,6 +42,9 @@ pub struct Args {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 /// What narrows one side, as it was typed and as it was understood.
@@ -80,11 +84,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         paths.iter().any(|&it| it != Path::new("-")),
         "only one of the two inputs can be stdin"
     );
-    let open = |(path, form): (&PathBuf, _)| Ok((OutputFile::create(path)?, form));
-    let mut files = args.destination.forms().map(open).collect::<Result<Vec<_>>>()?;
     let filter = args.filter.for_report();
     let sides = [side(paths[0], &args.earlier, &filter), side(paths[1], &args.later, &filter)];
-    let (before, after) = (read(paths[0], &sides[0])?, read(paths[1], &sides[1])?);
+    let engine = &args.engine;
+    if engine.print_sql {
+        let print = |at: usize| engine.print(&[paths[at]], |it| Grain::Stack.sql(it, &sides[at].1));
+        return print(0).and_then(|_| print(1));
+    }
+    let open = |(path, form): (&PathBuf, _)| Ok((OutputFile::create(path)?, form));
+    let mut files = args.destination.forms().map(open).collect::<Result<Vec<_>>>()?;
+    let (before, after) = (read(engine, paths[0], &sides[0])?, read(engine, paths[1], &sides[1])?);
     let runs = [("before: ", &before), ("after: ", &after)];
     let gaps = runs
         .map(|(label, run)| report::gaps(&run.0, &run.1).map(move |gap| format!("{label}{gap}")));
@@ -121,9 +130,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read(path: &Path, (name, filter): &(String, Filter)) -> Result<(Sums, Outcome)> {
+fn read(
+    engine: &EngineArgs,
+    path: &Path,
+    (name, filter): &(String, Filter),
+) -> Result<(Sums, Outcome)> {
     let mut sums = Sums::new(View::Functions.grouping());
-    let input = select(&[path], filter, false, Needs::SUMS, &mut |selected| {
+    let input = engine.select(&[path], filter, false, Grain::Stack, &mut |selected| {
         sums.add(&selected);
         Ok(())
     });

@@ -14,6 +14,7 @@ use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
 use super::select::{select_digests, warn_of_rates};
+use super::trino::EngineArgs;
 use crate::analysis::hotspots::{GroupBy, Job, Phase, PhaseGroup, Tally, rank};
 use crate::analysis::{Filter, Outcome, Selected};
 use crate::formats::OutputFile;
@@ -51,6 +52,9 @@ pub struct Args {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -65,6 +69,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let Args { group_by, stacks, kernel, limit, .. } = args;
     let job = Job { phases, group_by, stacks, kernel, limit: limit.get() };
+    if args.engine.print_sql {
+        return args.engine.print(&paths, |table| job.sql(table, &filter));
+    }
     let mut outputs = Vec::new();
     for (path, form) in args.destination.forms() {
         let file = OutputFile::create(path)?;
@@ -74,21 +81,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
         outputs.push((file, style));
     }
 
-    let mut tally = Tally::default();
-    let needs = Needs { threads: group_by.task || group_by.thread, ..Needs::LEAST };
-    let count = |selected: Selected| Tally::of(&selected.batch, &job);
-    let input = select_digests(&paths, &filter, false, needs, &count, &mut |part| {
-        tally.merge(&part);
-        Ok(())
-    })?;
+    let (groups, input) = if args.engine.is_trino() {
+        args.engine.hotspots(&paths, &filter, &job)?
+    } else {
+        embedded(&paths, &filter, &job)?
+    };
     warn_of_rates(&input, "choose hosts of one rate, or use report, which goes by weight");
-    let groups = rank(tally, &job);
     warn_of_misses(&job, &filter, &input, &groups);
     for (file, style) in &mut outputs {
         report::hotspots(file, *style, &groups)?;
     }
     outputs.into_iter().try_for_each(|(file, _)| file.commit().map(drop))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn embedded(paths: &[&Path], filter: &Filter, job: &Job) -> Result<(Vec<PhaseGroup>, Outcome)> {
+    let mut tally = Tally::default();
+    let needs = Needs { threads: job.group_by.task || job.group_by.thread, ..Needs::LEAST };
+    let count = |selected: Selected| Tally::of(&selected.batch, job);
+    let input = select_digests(paths, filter, false, needs, &count, &mut |part| {
+        tally.merge(&part);
+        Ok(())
+    })?;
+    Ok((rank(tally, job), input))
 }
 
 fn read_phases(path: &Path) -> Result<Vec<Phase>> {

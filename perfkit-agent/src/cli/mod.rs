@@ -26,6 +26,7 @@ mod stat;
 mod target;
 mod time;
 mod top;
+mod trino;
 
 use std::io;
 use std::process::ExitCode;

@@ -4,14 +4,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::select::select;
+use super::trino::EngineArgs;
+use crate::analysis::sql::Grain;
 use crate::analysis::{Bound, Filter, View, Window};
 use crate::formats::OutputFile;
-use crate::formats::parquet::Needs;
 use crate::render::{Opening, Viewer, Whole};
 
 /// The window, idle and the states only set the page's controls. Other filters leave samples out.
+pub fn widened(filter: &Filter) -> Filter {
+    Filter { from: None, to: None, drop_idle: false, states: Vec::new(), ..filter.clone() }
+}
+
 pub fn write(
+    engine: &EngineArgs,
     inputs: &[&Path],
     outputs: &[&PathBuf],
     filter: &Filter,
@@ -19,10 +24,8 @@ pub fn write(
     title: String,
 ) -> Result<()> {
     let files = outputs.iter().map(|path| OutputFile::create(path)).collect::<Result<Vec<_>>>()?;
-    let wide =
-        Filter { from: None, to: None, drop_idle: false, states: Vec::new(), ..filter.clone() };
     let (mut viewer, mut weights) = (Viewer { title, ..Viewer::default() }, Vec::new());
-    let input = select(inputs, &wide, true, Needs::ALL, &mut |selected| {
+    let input = engine.select(inputs, &widened(filter), true, Grain::Time, &mut |selected| {
         viewer.timeline.add(&selected.batch);
         weights.extend(selected.weights);
         Ok(())

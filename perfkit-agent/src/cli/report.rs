@@ -8,9 +8,10 @@ use anyhow::{Result, ensure};
 use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
-use super::select::{select, warn_of_rates};
+use super::select::warn_of_rates;
+use super::trino::EngineArgs;
+use crate::analysis::sql::Grain;
 use crate::analysis::{self, Sums, Timeline, View, Window};
-use crate::formats::parquet::Needs;
 use crate::formats::{Format, OutputFile, Outputs, WriteOptions};
 use crate::profile::State;
 use crate::render::report::{self, Style};
@@ -37,11 +38,26 @@ pub struct Args {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (paths, filter) = (args.input.paths(), args.filter.for_report());
     let asked = args.callers.as_ref().map(|_| View::Functions).or(args.view);
+    let draws = |wanted| args.destination.forms().any(|(_, form)| form == wanted);
+    let grain = match asked {
+        Some(View::Samples) => Grain::Time,
+        Some(View::Functions) if !draws(Form::Svg) => Grain::Stack,
+        _ => Grain::Thread,
+    };
+    if args.engine.print_sql {
+        return args.engine.print(&paths, |table| match draws(Form::Html) {
+            true => Grain::Time.sql(table, &super::page::widened(&filter)),
+            false => grain.sql(table, &filter),
+        });
+    }
     let options = WriteOptions { title: args.input.title(), ..WriteOptions::default() };
     let (mut texts, mut pictures, mut pages) = (Vec::new(), Vec::new(), Vec::new());
     for (path, form) in args.destination.forms() {
@@ -62,7 +78,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             is_all || !paths.iter().any(|&path| path == "-"),
             "HTML beside another output reads the input twice; give a file, not a pipe"
         );
-        super::page::write(&paths, &pages, &filter, asked, args.input.title())?;
+        super::page::write(&args.engine, &paths, &pages, &filter, asked, args.input.title())?;
         if is_all {
             return Ok(ExitCode::SUCCESS);
         }
@@ -71,8 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut sums = Sums::new(asked.unwrap_or(View::CpuStack).grouping());
     let (mut listed, mut weights) = (Timeline::default(), Vec::new());
     let weigh = asked != Some(View::Functions) && !texts.is_empty();
-    let needs = if asked == Some(View::Samples) { Needs::ALL } else { Needs::SUMS };
-    let input = select(&paths, &filter, weigh, needs, &mut |selected| {
+    let input = args.engine.select(&paths, &filter, weigh, grain, &mut |selected| {
         sums.add(&selected);
         if asked == Some(View::Samples) {
             listed.add(&selected.batch);

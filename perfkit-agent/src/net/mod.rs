@@ -1,6 +1,7 @@
 //! The HTTP client that all of perfkit uses.
 
 pub mod s3;
+pub mod trino;
 
 use std::time::Duration;
 

@@ -6,6 +6,7 @@
 
 mod phases;
 mod rank;
+mod sql;
 mod tally;
 #[cfg(test)]
 mod tests;

@@ -87,7 +87,7 @@ pub fn select_digests<T: Send>(
     Ok(outcome)
 }
 
-fn tell(filter: &Filter, outcome: &Outcome) {
+pub fn tell(filter: &Filter, outcome: &Outcome) {
     let list = |sums: &BTreeMap<String, u64>| {
         Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
     };

@@ -14,7 +14,7 @@ mod scope;
 mod tests;
 mod write;
 
-pub use read::{MAGIC, read};
+pub use read::{MAGIC, read, stored_frame};
 pub use scan::{Scan, Step};
 pub use scope::{Needs, Scope};
 pub use write::{ParquetWriter, Purpose, Span};

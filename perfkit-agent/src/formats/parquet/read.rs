@@ -169,6 +169,12 @@ fn stacks(columns: &Columns<'_>, needs: Needs, batch: &mut Profile) -> Result<Ve
     Ok(stacks)
 }
 
+/// A frame from its name, its module's path and its letter in `kinds`.
+pub fn stored_frame(batch: &mut Profile, name: &str, path: &str, letter: u8) -> Option<Frame> {
+    let ((kind, inlined), function) = (kind(letter)?, batch.text(name));
+    Some(placed(Frame { function, kind, inlined, ..Frame::default() }, batch.text(path), batch))
+}
+
 /// Gives a frame its module, and takes away the name that stood in for a missing symbol.
 fn placed(frame: Frame, path: TextId, batch: &mut Profile) -> Frame {
     let module = batch.modules.intern(Module { path, ..Module::default() });

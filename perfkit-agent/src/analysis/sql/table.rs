@@ -1,0 +1,52 @@
+//! A store as an external table of Trino's Hive connector.
+
+use sha2::{Digest, Sha256};
+
+use super::{name, text};
+
+/// Hive wants the partition's column last.
+const COLUMNS: &str = "start double, duration double, host varchar, task varchar, cgroup varchar,
+  pid bigint, process varchar, tid bigint, thread varchar, state varchar, labels varchar,
+  event varchar, count bigint, period bigint, weight_ms double, lost varchar, frequency bigint,
+  time_ns bigint, clock_offset_ns bigint, cpu bigint, stack_id bigint, kinds varchar,
+  stack array(varchar), modules array(varchar), addresses array(bigint), offsets array(bigint),
+  files array(varchar), lines array(bigint), date varchar";
+
+pub struct Table {
+    catalog: String,
+    schema: String,
+    name: String,
+    location: String,
+}
+
+impl Table {
+    /// The name follows from the location, so that a table never stands for another store.
+    pub fn new(catalog: &str, schema: &str, location: &str) -> Self {
+        let location = format!("{}/", location.trim_end_matches('/'));
+        let name = format!("perfkit_{}", hex::encode(&Sha256::digest(&location)[..8]));
+        Self { catalog: catalog.into(), schema: schema.to_lowercase(), name, location }
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}.{}.{}", name(&self.catalog), name(&self.schema), self.name)
+    }
+
+    pub fn create_schema(&self) -> String {
+        format!("CREATE SCHEMA IF NOT EXISTS {}.{}", name(&self.catalog), name(&self.schema))
+    }
+
+    pub fn create(&self) -> String {
+        format!(
+            "CREATE TABLE IF NOT EXISTS {} (\n  {COLUMNS})\n\
+             WITH (format = 'PARQUET', partitioned_by = ARRAY['date'], external_location = {})",
+            self.path(),
+            text(&self.location)
+        )
+    }
+
+    /// Tells Trino of the days that have been added or have expired.
+    pub fn refresh(&self) -> String {
+        let (catalog, schema, table) = (name(&self.catalog), text(&self.schema), text(&self.name));
+        format!("CALL {catalog}.system.sync_partition_metadata({schema}, {table}, 'FULL')")
+    }
+}
