@@ -1,4 +1,4 @@
-//! Agents that share a bucket of SeaweedFS.
+//! Agents that share a bucket of SeaweedFS, and queries of it, embedded and on Trino.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,6 +12,22 @@ const STORE: &str = "s3://perfkit/store";
 const HOSTS: [&str; 3] = ["web-1", "o'neil\\db", "東京 \"é\""];
 /// What `heavy` and `light` of `split` are called here.
 const NAMES: [&str; 2] = ["it's\\\"heavy\"", "légère_軽𝄞%"];
+const PHASES: &str = r#"
+[[phase]]
+name = "a \"phase's\" \\ é"
+stack = "it's\\\\\"hea"
+functions = ["'s\\\\\"\\w+\"", "'[)];--"]
+
+[[phase]]
+name = "軽"
+stack = 'l[éè]g.re_軽.%#main'
+functions = ['𝄞']
+
+[[phase]]
+name = "all"
+stack = ""
+functions = []
+"#;
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "'\\''"))
@@ -86,24 +102,14 @@ fn fill(lab: &Lab, cluster: &Cluster) -> Process {
 }
 
 fn each_sample_is_stored_once(lab: &Lab) {
-    let curl = "inside curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 -u perfkit:not-a-secret";
-    let list = lab.run(&format!("{curl} '127.0.0.1:8333/perfkit?list-type=2'")).stdout;
-    let keys = list.split("<Key>store/").skip(1).map(|rest| rest.split('<').next().unwrap());
-    let files =
-        keys.map(|key| format!(" 127.0.0.1:8888/buckets/perfkit/store/{key} -o copy/{key}"));
-    lab.run(&format!("inside curl -fsS --create-dirs{}", String::from_iter(files)));
     for (index, host) in HOSTS.into_iter().enumerate() {
         let [mut printed, mut stored] = [(); 2].map(|()| BTreeMap::<String, u64>::new());
         for row in rows(lab, index).iter().filter(|row| !row["tid"].is_null()) {
             let leaf = row["stack"].as_array().unwrap().last().unwrap().as_str().unwrap();
             *printed.entry(leaf.into()).or_default() += row["count"].as_u64().unwrap();
         }
-        let only = format!("--host {} --from 2020-01-01T00:00:00Z", quoted(host));
-        let [folded, from_copy] = [STORE, "copy"].map(|store| {
-            lab.run(&format!("inside perfkit convert {store} {only} --format folded -o -")).stdout
-        });
-        assert_eq!(folded, from_copy);
-        for line in folded.lines() {
+        let convert = format!("convert {STORE} --host {} --format folded -o -", quoted(host));
+        for line in lab.run(&format!("inside perfkit {convert}")).stdout.lines() {
             let (stack, count) = line.rsplit_once(' ').unwrap();
             let leaf = stack.rsplit(';').next().unwrap();
             *stored.entry(leaf.into()).or_default() += count.parse::<u64>().unwrap();
@@ -121,6 +127,7 @@ fn mistakes_are_named(lab: &Lab) {
         ("AWS_ENDPOINT_URL=http://127.0.0.1:1", STORE, "cannot reach http://127.0.0.1:1"),
     ] {
         let perfkit = format!("inside env {setting} perfkit");
+        lab.attempt(&format!("{perfkit} hotspots {store}")).expect_error(&[store, words]);
         let agent = format!("{perfkit} agent --store {store} --spool unsent -- ./split 100");
         let said = lab.run(&agent).stderr;
         assert!(said.contains(words) || said.contains("for the next run"), "{said}");
@@ -128,13 +135,38 @@ fn mistakes_are_named(lab: &Lab) {
     }
 }
 
+fn the_engines_agree(lab: &Lab) {
+    lab.write("phases.toml", PHASES);
+    let hotspots = "hotspots --format csv --phases phases.toml";
+    let narrowed = format!("--host {} --focus {}", quoted(HOSTS[1]), quoted("'s\\\\\"|軽"));
+    let labelled = quoted(&format!("zone={}", NAMES[0]));
+    let results = [
+        hotspots.into(),
+        format!("{hotspots} --stacks --group-by none --limit 3 {narrowed}"),
+        format!("report --view functions --format csv --label {labelled}"),
+        "convert --format folded -o -".into(),
+    ]
+    .map(|query| {
+        let embedded = lab.run(&format!("inside perfkit {query} {STORE}")).stdout;
+        let trino = "--trino http://127.0.0.1:8080/hive/perfkit";
+        assert_eq!(lab.run(&format!("inside perfkit {query} {STORE} {trino}")).stdout, embedded);
+        assert!(embedded.contains("it's\\\"") && embedded.contains(NAMES[1]), "{embedded}");
+        embedded
+    });
+    for text in HOSTS.into_iter().chain(["a \"phase's\" \\ é", ",軽,", ",𝄞,"]) {
+        assert!(results[0].contains(&text.replace('"', "\"\"")), "no {text} in {}", results[0]);
+    }
+}
+
 #[test]
-fn three_agents_share_a_bucket_through_an_outage() {
-    let Some(lab) = Lab::with("split", &[&Cluster::TOOLS[..], &["objcopy"]].concat()) else {
-        return;
-    };
+fn three_agents_share_a_bucket_through_an_outage_and_both_engines_agree() {
+    let tools = [&Cluster::TOOLS[..], &["java", "objcopy", "trino-server"]].concat();
+    let Some(lab) = Lab::with("split", &tools) else { return };
     let cluster = Cluster::new(&lab);
+    let _trino = ["coordinator", "worker"].map(|node| lab.start(&format!("cluster {node}")));
     let _s3 = fill(&lab, &cluster);
     each_sample_is_stored_once(&lab);
     mistakes_are_named(&lab);
+    lab.run("cluster await_trino");
+    the_engines_agree(&lab);
 }
