@@ -23,7 +23,9 @@ fn chain(sample: &Sample) -> Vec<&str> {
     let frames = frames.filter(|(_, module)| module != "inlined");
     Vec::from_iter(frames.map(|(name, module)| {
         let is_own = module.ends_with("/sort") || module.ends_with("/modes");
-        let is_named = is_own && !name.ends_with("@plt") && !name.starts_with('[');
+        // perf stretches `_init`, which has no size, over the PLT that follows it.
+        let is_stub = name.ends_with("@plt") || name == "_init";
+        let is_named = is_own && !is_stub && !name.starts_with('[');
         if is_named || name == "vfs_read" { name.as_str() } else { module.as_str() }
     }))
 }
