@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #define WALL read_clock(CLOCK_MONOTONIC)
 #define TIMED(name, work) \
@@ -42,8 +43,10 @@ int main(int argc, char **argv) {
         while (WALL - start < length) first += work(30 * MS), second += nap(70 * MS);
         report("work", first), report("nap", second);
     } else if (!strcmp(argv[1], "mixed")) {
+        // With slack, the sampling timer would wake the thread, and not sample its running fairly.
+        prctl(PR_SET_TIMERSLACK, 1);
         while (WALL - start < length) {
-            for (int i = 0; i < 1000; i++) first += blink(MS / 10);
+            for (int i = 0; i < 500; i++) first += blink(MS * 3 / 10);
             second += nap(150 * MS);
         }
         report("blink", first), report("nap", second);
