@@ -63,7 +63,11 @@ impl Programs {
             .btf(None)
             // Aya has no type for storage that belongs to a task, but creates it well enough.
             .allow_unsupported_maps()
-            .verifier_log_level(VerifierLogLevel::STATS)
+            .verifier_log_level(if verbose {
+                VerifierLogLevel::default()
+            } else {
+                VerifierLogLevel::STATS
+            })
             .override_global(config.0, config.1, true)
             .override_global("LAYOUT", bytes_of(&layout), true)
             .override_global(aya_log::LEVEL, &level, false)
@@ -155,7 +159,9 @@ pub fn require_privileges() -> Result<()> {
 
 fn refused(error: ProgramError) -> anyhow::Error {
     let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
-    log::debug!("the verifier says: {verifier_log}");
+    let said = verifier_log.to_string();
+    let lines = Vec::from_iter(said.lines());
+    log::debug!("the verifier ends with: {}", lines[lines.len().saturating_sub(100)..].join("\n"));
     anyhow!(
         "the kernel refused perfkit's eBPF program: {io_error}; -v shows its reasons, and \
          `perfkit doctor` checks for lockdown and missing capabilities"
