@@ -13,6 +13,7 @@ mod net;
 mod profile;
 mod programs;
 mod render;
+mod runtimes;
 mod stream;
 mod symbols;
 mod sys;

@@ -8,7 +8,20 @@ use bytemuck::{Pod, Zeroable};
 pub struct FileId(pub u32);
 
 impl FileId {
+    /// Tells the kernel that a file only backs the memory of a JIT compiler.
+    pub const JIT_MEMORY: Self = Self(0);
     pub const MAX: u32 = (1 << (62 - OFFSET_BITS)) - 1;
+}
+
+/// Code that a runtime made or interprets: part of a hash of the object that describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeId(u64);
+
+impl CodeId {
+    #[inline(always)]
+    pub const fn of(hash: u64) -> Self {
+        Self(hash >> (2 + CODE_OFFSET_BITS))
+    }
 }
 
 /// A place in code. Its top two bits say which [`Place`] it is.
@@ -25,15 +38,24 @@ pub enum Place {
         file: FileId,
         offset: u64,
     },
+    /// What the offset counts is up to the runtime.
+    Runtime {
+        code: CodeId,
+        offset: u32,
+    },
     Kernel(u64),
 }
 
 const OFFSET_BITS: u32 = 34;
+const CODE_OFFSET_BITS: u32 = 20;
 const IN_FILE: u64 = 1 << 62;
+const IN_RUNTIME: u64 = 2 << 62;
 
 impl Frame {
     /// Code further into its file than this is known by its address.
     pub const MAX_OFFSET: u64 = (1 << OFFSET_BITS) - 1;
+    /// Stands for any offset in a runtime's code that is out of range.
+    pub const MAX_CODE_OFFSET: u64 = (1 << CODE_OFFSET_BITS) - 1;
 
     #[inline(always)]
     pub const fn address(address: u64) -> Self {
@@ -43,6 +65,16 @@ impl Frame {
     #[inline(always)]
     pub const fn file(file: FileId, offset: u64) -> Self {
         Self(IN_FILE | (file.0 as u64) << OFFSET_BITS | offset & Self::MAX_OFFSET)
+    }
+
+    #[inline(always)]
+    pub fn code(code: CodeId, offset: u64) -> Self {
+        Self(IN_RUNTIME | code.0 << CODE_OFFSET_BITS | offset.min(Self::MAX_CODE_OFFSET))
+    }
+
+    #[inline(always)]
+    pub const fn in_runtime(self) -> bool {
+        self.0 >> 62 == 2
     }
 
     #[inline(always)]
@@ -56,6 +88,10 @@ impl Frame {
             1 => Place::File {
                 file: FileId((self.0 >> OFFSET_BITS) as u32 & FileId::MAX),
                 offset: self.0 & Self::MAX_OFFSET,
+            },
+            2 => Place::Runtime {
+                code: CodeId((self.0 ^ IN_RUNTIME) >> CODE_OFFSET_BITS),
+                offset: (self.0 & Self::MAX_CODE_OFFSET) as u32,
             },
             _ => Place::Kernel(self.0),
         }

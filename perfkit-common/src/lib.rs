@@ -13,5 +13,6 @@ pub mod frame;
 pub mod maps;
 pub mod message;
 pub mod reason;
+pub mod runtimes;
 pub mod unwind;
 pub mod wait;

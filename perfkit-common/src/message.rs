@@ -1,14 +1,15 @@
 //! The messages of the ring buffer. Each starts with a [`Header`].
 //!
 //! A finished sample is a [`Sample`], after the [`Stack`] of its chain if that is new. One that the
-//! agent has to finish is some [`Page`]s, a [`Stack`] of the frames so far, and an [`Unfinished`],
-//! all with the same CPU and time.
+//! agent has to finish is some [`Page`]s, its runtime's guests if it has any, a [`Stack`] of the
+//! frames so far, and an [`Unfinished`], all with the same CPU and time. Either may follow [`News`].
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::frame::Frame;
 use crate::maps::{Mapping, SampleKey};
 use crate::reason::End;
+use crate::runtimes::CodeRef;
 use crate::unwind::Walk;
 use crate::wait::{Waited, state};
 
@@ -24,6 +25,9 @@ pub mod kind {
     pub const PAGE: u32 = 3;
     pub const PARTIAL_STACK: u32 = 4;
     pub const UNFINISHED: u32 = 5;
+    pub const GUESTS: u32 = 6;
+    pub const NEW_PROCESS: u32 = 7;
+    pub const NEW_CODE: u32 = 8;
 }
 
 #[repr(C)]
@@ -55,6 +59,17 @@ impl Sample {
             self.waited.blocked + self.waited.runnable
         }
     }
+}
+
+/// Something that a sample has met for the first time, and that the agent must look at while it lasts.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct News {
+    pub header: Header,
+    pub pid: u32,
+    pub tid: u32,
+    /// Of a new process, only the hash is set.
+    pub code: CodeRef,
 }
 
 #[repr(C)]

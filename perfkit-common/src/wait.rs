@@ -88,6 +88,7 @@ pub struct Parked {
 pub struct ParkedHead {
     /// Its walk starts at the address 0 if the thread has no 64-bit user part.
     pub state: Unfinished,
+    pub thread_pointer: u64,
     pub len: u32,
     pub is_32_bit: u32,
 }

@@ -6,7 +6,7 @@ use perfkit_common::frame::mix;
 use perfkit_common::message::{Header, PAGE_BYTES, Page, Unfinished, kind};
 use perfkit_common::unwind::register::{BP, SP};
 
-use crate::kernel::{self, config, field, read, read_user, repeat};
+use crate::kernel::{self, config, field, is_crowded, read, read_user, repeat};
 use crate::mapping::AddressSpace;
 
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -41,7 +41,7 @@ pub struct Copier {
 
 impl Copier {
     /// Sends the pages that the rest of the walk may need, unless that is over the limit.
-    #[inline(always)]
+    #[inline(never)]
     pub fn send(&mut self, state: &mut Unfinished, space: &mut AddressSpace) {
         let header = &state.sample.header;
         self.paid_until = self.paid_until.max(header.time);
@@ -146,10 +146,4 @@ impl Copier {
             self.pages_left -= 1;
         }
     }
-}
-
-/// The last eighth of the buffer is kept for finished samples.
-#[inline(always)]
-fn is_crowded() -> bool {
-    kernel::unread_bytes() > config!(ring_bytes) / 8 * 7
 }

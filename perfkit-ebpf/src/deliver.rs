@@ -5,6 +5,7 @@ use perfkit_common::frame::mix;
 use perfkit_common::maps::{Count, KNOWN_CHAINS, SampleKey};
 use perfkit_common::message::{Header, Sample, Stack, StackHead, Unfinished, kind};
 use perfkit_common::reason::Loss;
+use perfkit_common::runtimes::Guests;
 use perfkit_common::wait::{LONG_WAIT, Window, state};
 
 use crate::kernel::{self, Lookup, config};
@@ -22,7 +23,7 @@ fn send_stack(stack: &mut Stack, header: Header, wake: bool) -> bool {
     kernel::send(stack, size_of::<StackHead>() + stack.head.len as usize * 8, wake)
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
     let hash = mix(stack.head.hash, stack.head.end.0.into()).max(SampleKey::NO_CHAIN + 1);
     stack.head.hash = hash;
@@ -81,12 +82,17 @@ fn add(sample: &Sample, samples: u64) -> bool {
 
 /// Sends what the agent needs to finish a sample, once its pages are sent.
 #[inline(always)]
-pub fn unfinished(state: &mut Unfinished, stack: &mut Stack) -> Result<(), Loss> {
+pub fn unfinished(
+    state: &mut Unfinished,
+    guests: &mut Guests,
+    stack: &mut Stack,
+) -> Result<(), Loss> {
     state.sample.header.kind = kind::UNFINISHED;
+    guests.header = Header { kind: kind::GUESTS, ..state.sample.header };
     // The sooner the agent supplies the table, the fewer stacks are copied.
     let wake = config!(always_copy) == 0 || filling();
-    let sent =
-        send_stack(stack, Header { kind: kind::PARTIAL_STACK, ..state.sample.header }, false)
-            && kernel::send(state, size_of::<Unfinished>(), wake);
+    let sent = (!guests.matter() || kernel::send(guests, size_of::<Guests>(), false))
+        && send_stack(stack, Header { kind: kind::PARTIAL_STACK, ..state.sample.header }, false)
+        && kernel::send(state, size_of::<Unfinished>(), wake);
     if sent { Ok(()) } else { Err(Loss::BufferFull) }
 }

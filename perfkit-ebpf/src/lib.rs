@@ -15,6 +15,7 @@ mod follow;
 mod kernel;
 mod mapping;
 mod maps;
+mod news;
 mod parked;
 mod registers_x86_64;
 mod rules;

@@ -4,7 +4,7 @@
 //! `bpf_find_vma` cannot serve: in an interrupt it works only once for each run of a program. The
 //! walk takes no lock, so its result counts only if it is a mapping of this process at this address.
 
-use perfkit_common::frame::{Frame, mix};
+use perfkit_common::frame::{FileId, Frame, mix};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
@@ -98,7 +98,9 @@ impl AddressSpace {
         let mut first = Frame::address(found.start);
         if found.file.inode != 0 && (found.offset | len) <= Frame::MAX_OFFSET / 2 {
             let Some(file) = FILES.find(&found.file) else { return End::DEFERRED };
-            first = Frame::file(*file, found.offset);
+            if *file != FileId::JIT_MEMORY {
+                first = Frame::file(*file, found.offset);
+            }
         }
         self.next = self.next.wrapping_add(1);
         self.recent[self.next as usize % RECENT] = Recent { start: found.start, len, first };

@@ -5,10 +5,11 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::FileId;
 use perfkit_common::maps::{
-    Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, MAX_CGROUPS, MAX_CHUNKS, MAX_COUNTS,
-    MAX_FILES, SampleKey, TABLE_WORDS,
+    Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, KNOWN_NEWS, MAX_CGROUPS, MAX_CHUNKS,
+    MAX_COUNTS, MAX_FILES, MAX_HOSTS, SampleKey, TABLE_WORDS,
 };
 use perfkit_common::message::Header;
+use perfkit_common::runtimes::{Layouts, Workspace};
 
 use crate::rules::RuleCache;
 use crate::take::Scratch;
@@ -25,6 +26,14 @@ pub static RING: RingBuf<Header, 4096> = RingBuf::new();
 /// The hashes of chains that the agent has, each in the slot that its low bits name.
 #[btf_map]
 pub static KNOWN: Array<u64, KNOWN_CHAINS, SHARED> = Array::new();
+
+/// Likewise for the hashes of news.
+#[btf_map]
+pub static TOLD: Array<u64, KNOWN_NEWS, SHARED> = Array::new();
+
+/// The runtimes of a process, by its pid.
+#[btf_map]
+pub static HOSTS: HashMap<u32, Layouts, MAX_HOSTS, GROWING> = HashMap::new();
 
 /// Holds the one of the agent's two maps of counts whose turn it is.
 #[btf_map]
@@ -59,6 +68,9 @@ pub static COUNTERS: Array<CpuCounters, 1, SHARED> = Array::new();
 
 #[btf_map]
 pub static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
+
+#[btf_map]
+pub static WORKSPACE: PerCpuArray<Workspace, 1> = PerCpuArray::new();
 
 #[btf_map]
 pub static RULES: PerCpuArray<RuleCache, 1> = PerCpuArray::new();

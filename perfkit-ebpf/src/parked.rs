@@ -42,7 +42,7 @@ pub fn visit(visit: Visit) -> Option<()> {
         return None;
     }
     let ids = task::ids_of(task).filter(|&ids| follow::is_target(task, Some(ids)))?;
-    let ParkedHead { state, len, is_32_bit } = &mut parked.head;
+    let ParkedHead { state, thread_pointer, len, is_32_bit } = &mut parked.head;
     let sample = &mut state.sample;
     sample.waited = copy.settle(now, window, config!(clock_period));
     if (sample.waited.blocked | sample.waited.runnable) == 0 {
@@ -55,6 +55,7 @@ pub fn visit(visit: Visit) -> Option<()> {
     let cgroup: u64 = read(field!(read::<u64>(field!(task, task_cgroups)), css_set_unified));
     sample.key.cgroup = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));
 
+    *thread_pointer = read(field!(task, task_thread_pointer));
     let is_64_bit = registers::start_at(&mut state.walk, registers, visit.entry_registers());
     let has_user_part = take::has_user_part(task, read(field!(task, task_mm)), state.walk.ip);
     *is_32_bit = (has_user_part && !is_64_bit).into();

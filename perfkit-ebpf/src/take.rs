@@ -89,20 +89,18 @@ fn take(
         is_64_bit
     };
 
-    unwinder.space.enter(mm, &state.sample);
+    unwinder.task.space.enter(mm, &state.sample);
     if !is_64_bit {
         stack.head.end = End::truncated(Truncation::Compat);
-    } else if config!(always_copy) != 0 {
-        stack.head.end = End::DEFERRED;
     } else if let Some(rules) = RULES.find(&0) {
         unwinder.run(state, rules, stack);
     }
     if stack.head.end == End::DEFERRED {
-        copier.send(state, &mut unwinder.space);
+        copier.send(state, &mut unwinder.task.space);
         // The agent needs this mapping, and the walk may have looked up another one since.
-        unwinder.space.forget();
-        let _ = unwinder.space.frame(state.walk.address(), &mut state.mapping);
-        return deliver::unfinished(state, stack);
+        unwinder.task.space.forget();
+        let _ = unwinder.task.space.frame(state.walk.address(), &mut state.mapping);
+        return deliver::unfinished(state, &mut unwinder.guests, stack);
     }
     if stack.head.len == 0 || !is_64_bit {
         unwind::push(stack, Frame::address(state.walk.ip));

@@ -2,44 +2,56 @@
 
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Stack, Unfinished};
+use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, News, Stack, Unfinished};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::unwind::{Machine, Rule, Step};
+use perfkit_common::runtimes::{self, CodeRef, Guests, Layouts, Memory, Thread};
+use perfkit_common::unwind::{Machine, Rule};
 
-use crate::kernel::{fresh, read_user, repeat};
+use crate::kernel::{self, Lookup, config, field, fresh, read, read_user, repeat};
 use crate::mapping::AddressSpace;
+use crate::maps::{HOSTS, WORKSPACE};
+use crate::news;
 use crate::rules::{RuleCache, Search};
 
 /// One read of the stack serves several frames. A block never crosses a page.
 const BLOCK_BYTES: u64 = 512;
 
 pub struct Unwinder {
+    pub task: TaskState,
+    pub guests: Guests,
+}
+
+pub struct TaskState {
     pub space: AddressSpace,
     search: Search,
+    news: News,
+    /// For user frames.
+    room: u64,
     block_address: u64,
     block: [u64; BLOCK_BYTES as usize / 8],
 }
 
 struct CurrentTask<'a> {
-    unwinder: &'a mut Unwinder,
+    state: &'a mut TaskState,
     rules: &'a mut RuleCache,
     mapping: &'a mut Mapping,
+    stack: &'a mut Stack,
 }
 
 impl Machine for CurrentTask<'_> {
     #[inline(always)]
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
-        let frame = self.unwinder.space.frame(address, self.mapping)?;
+        let frame = self.state.space.frame(address, self.mapping)?;
         if !frame.in_file() {
             return Ok((frame, Rule::GUESS));
         }
-        let rule = self.rules.get(frame, &mut self.unwinder.search);
+        let rule = self.rules.get(frame, &mut self.state.search);
         Ok((frame, rule.ok_or(End::DEFERRED)?))
     }
 
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        let Unwinder { block_address, block, .. } = self.unwinder;
+        let TaskState { block_address, block, .. } = self.state;
         let start = address & !(BLOCK_BYTES - 8);
         if start != *block_address {
             if !start.is_multiple_of(8) || !read_user(block, start) {
@@ -58,6 +70,42 @@ impl Machine for CurrentTask<'_> {
     }
 }
 
+impl Memory for CurrentTask<'_> {
+    #[inline(always)]
+    fn peek(&mut self, address: u64) -> u64 {
+        kernel::peek(address)
+    }
+}
+
+impl Thread for CurrentTask<'_> {
+    #[inline(always)]
+    fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
+        repeat(limit, body);
+    }
+
+    /// Without the block, there is much less for the verifier to follow.
+    #[inline(always)]
+    fn slot(&mut self, address: u64) -> u64 {
+        kernel::peek(address)
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, code: CodeRef) {
+        self.state.news.code = code;
+        news::tell(&self.state.news);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, frame: Frame) -> bool {
+        if self.state.room == 0 {
+            return false;
+        }
+        self.state.room -= 1;
+        push(self.stack, frame);
+        true
+    }
+}
+
 /// Adds a frame to a stack and, unless it is the leaf, to its hash.
 #[inline(always)]
 pub fn push(stack: &mut Stack, frame: Frame) {
@@ -71,26 +119,41 @@ pub fn push(stack: &mut Stack, frame: Frame) {
     }
 }
 
+/// A function of its own, since the frames of a program's deepest call must fit in 512 bytes.
+#[inline(never)]
+fn list_guests(layouts: &Layouts, guests: &mut Guests, task: &mut CurrentTask) {
+    if let Some(workspace) = WORKSPACE.find(&0) {
+        let thread_pointer = read(field!(kernel::current_task(), task_thread_pointer));
+        runtimes::list_guests(layouts, workspace, thread_pointer, guests, task);
+    }
+}
+
 impl Unwinder {
     /// Adds the user frames to `stack`, and sets how it ends.
     #[inline(always)]
     pub fn run(&mut self, state: &mut Unfinished, rules: &mut RuleCache, stack: &mut Stack) {
-        self.block_address = u64::MAX;
-        stack.head.end = End::truncated(Truncation::TooDeep);
+        let Self { task, guests } = self;
+        let Unfinished { sample, walk, mapping, .. } = state;
+        (task.block_address, task.room) = (u64::MAX, MAX_USER_FRAMES as u64);
+        guests.clear();
+        news::begin(&mut task.news, sample);
+        let mut task = CurrentTask { state: task, rules, mapping, stack };
+        let layouts = HOSTS.find(&sample.key.pid).map(|layouts| &*layouts);
+        if let Some(layouts) = layouts {
+            list_guests(layouts, guests, &mut task);
+        }
+        if config!(always_copy) != 0 {
+            task.stack.head.end = End::DEFERRED;
+            return;
+        }
+        task.stack.head.end = End::truncated(Truncation::TooDeep);
         repeat(MAX_USER_FRAMES as u32, |_| {
-            let mut task = CurrentTask { unwinder: self, rules, mapping: &mut state.mapping };
-            match state.walk.step(&mut task) {
-                Step::Frame(frame) => {
-                    push(stack, frame);
-                    return true;
-                }
-                Step::Last(frame, end) => {
-                    push(stack, frame);
-                    stack.head.end = end;
-                }
-                Step::Stop(end) => stack.head.end = end,
-            }
+            let Some(end) = runtimes::advance(walk, layouts, guests, &mut task) else {
+                return true;
+            };
+            task.stack.head.end = end;
             false
         });
+        task.stack.head.end = runtimes::conclude(fresh(&task.stack.head.end), guests, &mut task);
     }
 }

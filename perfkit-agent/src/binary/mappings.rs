@@ -33,6 +33,11 @@ impl MappedFile {
     }
 }
 
+/// Whether a mapping's path is one that the kernel makes up for memory.
+pub fn is_shared_memory(path: &[u8]) -> bool {
+    path.starts_with(b"/memfd:")
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     pub start: u64,

@@ -9,6 +9,7 @@ mod elf;
 pub mod go;
 pub mod mappings;
 mod root;
+mod variables;
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -83,6 +84,13 @@ impl Binary {
 
     pub fn is_missing(&self) -> bool {
         matches!(self.source, Source::Missing)
+    }
+
+    /// Whether it is shared memory into which a JIT compiler writes, as .NET's does, and no program.
+    pub fn is_jit_memory(&self) -> bool {
+        mappings::is_shared_memory(self.path.as_bytes())
+            && !self.is_missing()
+            && self.elf().code().next().is_none()
     }
 
     /// Whether it is there, and as it was when it was opened.

@@ -19,11 +19,15 @@ impl Root {
         open(path, NAME_ONLY, Mode::empty()).ok().map(Self)
     }
 
-    /// A regular file. Symbolic links lead where they would for the process, so never outside.
-    pub fn open(&self, path: &Path) -> Option<Binary> {
+    /// Symbolic links lead where they would for the process, so never outside.
+    pub fn handle(&self, path: &Path) -> Option<OwnedFd> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        let handle = openat2(&self.0, path, NAME_ONLY, Mode::empty(), confined).ok()?;
-        let (file, metadata) = regular(handle, |found| found.len() > 0)?;
+        openat2(&self.0, path, NAME_ONLY, Mode::empty(), confined).ok()
+    }
+
+    /// A regular file.
+    pub fn open(&self, path: &Path) -> Option<Binary> {
+        let (file, metadata) = regular(self.handle(path)?, |found| found.len() > 0)?;
         Some(Binary::open(path.display().to_string(), file, &metadata))
     }
 }

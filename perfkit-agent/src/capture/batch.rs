@@ -2,17 +2,19 @@
 //!
 //! Naming reads files and may be slow, so a batch is handed to another thread for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::frame::{CodeId, FileId, Frame, Place};
 use perfkit_common::reason::{Loss, Truncation};
 
 use super::chains::Chain;
 use super::side_band::KernelSymbol;
 use crate::binary::Binary;
 use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, StackId, State, TRUNCATED};
-use crate::symbols::Symbolizer;
+use crate::runtimes::Code;
+use crate::runtimes::jit::Jit;
+use crate::symbols::{self, Symbolizer};
 
 /// What became of the samples that were due.
 #[derive(Clone, Debug, Default)]
@@ -33,13 +35,20 @@ impl Tally {
     }
 }
 
+/// A leaf, its callers, and the names that its process has published.
+pub(super) struct RawStack {
+    pub leaf: Frame,
+    pub chain: Arc<Chain>,
+    pub jit: Option<Arc<Jit>>,
+}
+
 #[derive(Default)]
 pub struct Batch {
     /// Whole but for its stacks. A sample's stack is an index into `stacks`, and the module of a
     /// mapping is a `FileId`.
     pub(super) profile: Profile,
-    /// Leaves and their callers.
-    pub(super) stacks: Vec<(Frame, Arc<Chain>)>,
+    pub(super) stacks: Vec<RawStack>,
+    pub(super) codes: Map<CodeId, Arc<Code>>,
     pub(super) binaries: Map<FileId, Arc<Binary>>,
     pub(super) kernel_symbols: Vec<KernelSymbol>,
     /// How many entries the kernel's map of counts had.
@@ -48,7 +57,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn name(self, symbolizer: &mut Symbolizer) -> Profile {
-        let Self { mut profile, stacks, binaries, kernel_symbols, .. } = self;
+        let Self { mut profile, stacks, codes, binaries, kernel_symbols, .. } = self;
         for symbol in kernel_symbols {
             symbolizer.kernel_symbol_added(symbol.address, symbol.len, &symbol.name);
         }
@@ -63,16 +72,39 @@ impl Batch {
         let mut named: Map<Frame, Vec<FrameId>> = Map::default();
         let mut frames = Vec::new();
         let mut ids = Vec::with_capacity(stacks.len());
-        let mut of_waits = vec![false; stacks.len()];
-        for sample in profile.samples.iter().filter(|sample| sample.state != State::Running) {
-            of_waits[usize::from(sample.stack)] = true;
+        // For each stack, its samples, and whether they are waits.
+        let mut uses = vec![(0, false); stacks.len()];
+        for sample in &profile.samples {
+            let (count, is_wait) = &mut uses[usize::from(sample.stack)];
+            *count += sample.count;
+            *is_wait |= sample.state != State::Running;
         }
-        for ((leaf, chain), is_wait) in stacks.iter().zip(of_waits) {
+        let mut refreshed = HashSet::new();
+        for (RawStack { leaf, chain, jit }, (count, is_wait)) in stacks.iter().zip(uses) {
             frames.clear();
             frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
+            let mut unnamed = None;
             for &frame in chain.frames.iter().rev().chain([leaf]) {
-                let name = || name_frame(frame, &binaries, symbolizer, &mut profile);
-                frames.extend_from_slice(named.entry(frame).or_insert_with(name));
+                if let (Place::Address(address), Some(jit)) = (frame.place(), jit) {
+                    if refreshed.insert(Arc::as_ptr(jit)) {
+                        jit.refresh();
+                    }
+                    if let Some(frame) = symbols::published_frame(jit, address, &mut profile) {
+                        frames.push(frame);
+                        continue;
+                    }
+                    unnamed = Some(jit.advice);
+                }
+                let name = || name_frame(frame, &binaries, &codes, symbolizer, &mut profile);
+                let new = named.entry(frame).or_insert_with(name);
+                if frame.in_runtime() {
+                    add_from_runtime(&mut frames, new, &profile);
+                } else {
+                    frames.extend_from_slice(new);
+                }
+            }
+            if let Some(advice) = unnamed {
+                *symbolizer.unnamed_jit.entry(advice).or_default() += count;
             }
             if is_wait {
                 drop_interrupt(&mut frames, &profile);
@@ -85,6 +117,15 @@ impl Batch {
         }
         profile
     }
+}
+
+/// What is inlined into an interpreter's own function works for the last frame that it interprets.
+fn add_from_runtime(frames: &mut Vec<FrameId>, new: &[FrameId], profile: &Profile) {
+    let is_guest = new.iter().all(|&frame| profile.frames[frame].is_interpreted());
+    let helpers = frames.iter().rev().map(|&frame| &profile.frames[frame]);
+    let helpers = helpers.take_while(|it| is_guest && it.inlined && it.kind == FrameKind::Native);
+    let place = frames.len() - helpers.count();
+    frames.splice(place..place, new.iter().copied());
 }
 
 /// A wait's stack is taken in an interrupt at the end of the switch, and neither is part of the wait.
@@ -101,6 +142,7 @@ fn drop_interrupt(frames: &mut Vec<FrameId>, profile: &Profile) {
 fn name_frame(
     frame: Frame,
     binaries: &Map<FileId, Arc<Binary>>,
+    codes: &Map<CodeId, Arc<Code>>,
     symbolizer: &mut Symbolizer,
     profile: &mut Profile,
 ) -> Vec<FrameId> {
@@ -113,6 +155,9 @@ fn name_frame(
                 return frames;
             }
             offset
+        }
+        Place::Runtime { code, offset } => {
+            return symbols::runtime_frames(codes.get(&code).map(|code| &**code), offset, profile);
         }
         Place::Address(address) => address,
     };

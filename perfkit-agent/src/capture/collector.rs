@@ -9,17 +9,17 @@ use perfkit_common::message;
 use perfkit_common::reason::Loss;
 use perfkit_common::wait::state;
 
-use super::batch::{Batch, Tally};
+use super::batch::{Batch, RawStack, Tally};
 use super::cgroups::CgroupPaths;
 use super::chains::{Chain, Chains, files_of};
-use super::files::Files;
-use super::finish::finish;
+use super::codes::codes_of;
+use super::finish::{Stores, finish};
+use super::hosts::Hosts;
 use super::losses::Losses;
 use super::processes::Processes;
 use super::ring::Message;
 use super::rules::CgroupRules;
 use super::side_band::{Record, text};
-use super::tables::Tables;
 use super::targets::Targets;
 use super::waits::SeenWaits;
 use crate::events::Rate;
@@ -32,8 +32,8 @@ use crate::sys::unix_offset;
 pub struct Collector {
     pub targets: Arc<Targets>,
     pub chains: Chains,
-    pub files: Files,
-    pub tables: Tables,
+    pub stores: Stores,
+    pub hosts: Hosts,
     pub losses: Losses,
     pub cgroup_rules: Option<CgroupRules>,
     /// Whether samples keep their time and CPU.
@@ -51,8 +51,8 @@ pub struct State {
     batch: Batch,
     /// The batch's threads, by keys without a stack.
     threads: Map<SampleKey, ThreadId>,
-    /// The batch's stacks, by chain and leaf.
-    stacks: Map<(u64, Frame), StackId>,
+    /// The batch's stacks, by chain, leaf, and the process if it has addresses of its own to name.
+    stacks: Map<(u64, Frame, Option<u32>), StackId>,
 }
 
 impl State {
@@ -71,7 +71,7 @@ impl State {
 
 impl Collector {
     pub fn record(&mut self, time: u64, record: Record) {
-        self.files.now = time;
+        self.stores.files.now = time;
         let State { processes, cgroups, batch, threads, .. } = &mut self.state;
         let pattern = self.task_pattern.as_ref();
         let wanted = |pid| self.targets.may_include(pid);
@@ -81,6 +81,9 @@ impl Collector {
                 if pid == tid {
                     processes.get(parent).task.read(pattern, parent_thread);
                     processes.fork(pid, parent, parent_thread, time);
+                    if processes.get(parent).host.is_some() {
+                        self.hosts.inspect(pid, tid, processes.get(pid), &mut self.stores.files);
+                    }
                 }
                 (pid, tid, Change::Fork { parent: Pid(parent), parent_thread: Tid(parent_thread) })
             }
@@ -99,9 +102,11 @@ impl Collector {
                 (pid, tid, Change::Exit { parent: Pid(parent) })
             }
             Record::Map { pid, tid, region } if wanted(pid) => {
-                self.files.hold(tid, &region);
-                processes.get(pid).task.read(pattern, tid);
-                return processes.get(pid).map(region);
+                self.stores.files.hold(tid, &region);
+                let process = processes.get(pid);
+                process.task.read(pattern, tid);
+                self.hosts.inspect_region(pid, tid, &region, process, &mut self.stores.files);
+                return process.map(region);
             }
             Record::KernelSymbol(symbol) => return batch.kernel_symbols.push(symbol),
             Record::Cgroup { id, path } => {
@@ -111,6 +116,7 @@ impl Collector {
             Record::Throttle { cpu, on } => return self.losses.throttle(cpu, on, time),
             Record::Gap => {
                 log::debug!("the kernel dropped side-band records; mappings will be read again");
+                self.stores.codes.ask_again();
                 return processes.forget_all();
             }
             _ => return,
@@ -121,18 +127,33 @@ impl Collector {
     }
 
     pub fn message(&mut self, time: u64, message: Message) {
-        self.files.now = time;
+        self.stores.files.now = time;
         let (sample, stack) = match message {
             Message::Sample(sample) => (sample, self.stack_of(&sample.key)),
+            Message::NewProcess(news) => return self.inspect(news.pid, news.tid, time),
+            Message::NewCode(news) => {
+                let host = &mut self.state.processes.get(news.pid).host;
+                return host.iter_mut().for_each(|host| self.stores.codes.meet(news.code, host));
+            }
             Message::Unfinished(mut parts) => {
                 let (unfinished, copy) = &mut *parts;
-                let process = self.state.processes.get(unfinished.sample.key.pid);
-                let (leaf, chain) =
-                    finish(unfinished, copy, process, &mut self.files, &mut self.tables);
-                (unfinished.sample, self.add_stack(leaf, Arc::new(chain)))
+                let pid = unfinished.sample.key.pid;
+                let process = self.state.processes.get(pid);
+                let (leaf, chain) = finish(unfinished, copy, None, process, &mut self.stores);
+                (unfinished.sample, self.add_stack(pid, leaf, Arc::new(chain)))
             }
         };
         self.add_sample(&sample, stack);
+    }
+
+    /// Looks for runtimes in a process, unless all its mappings were looked at as they came.
+    pub fn inspect(&mut self, pid: u32, tid: u32, time: u64) {
+        let process = self.state.processes.get(pid);
+        if !process.is_inspected {
+            process.complete(tid, time);
+            process.is_inspected = process.is_complete();
+            self.hosts.inspect(pid, tid, process, &mut self.stores.files);
+        }
     }
 
     pub fn add_sample(&mut self, sample: &message::Sample, stack: StackId) {
@@ -156,24 +177,35 @@ impl Collector {
     }
 
     fn stack_of(&mut self, key: &SampleKey) -> StackId {
-        if let Some(&stack) = self.state.stacks.get(&(key.chain, key.leaf)) {
+        let has_jit = self.state.processes.find(key.pid).is_some_and(|it| it.jit.is_some());
+        let id = (key.chain, key.leaf, has_jit.then_some(key.pid));
+        if let Some(&stack) = self.state.stacks.get(&id) {
             return stack;
         }
-        let stack = self.add_stack(key.leaf, self.chains.get(key.chain));
-        self.state.stacks.insert((key.chain, key.leaf), stack);
+        let stack = self.add_stack(key.pid, key.leaf, self.chains.get(key.chain));
+        self.state.stacks.insert(id, stack);
         stack
     }
 
-    pub fn add_stack(&mut self, leaf: Frame, chain: Arc<Chain>) -> StackId {
+    pub fn add_stack(&mut self, pid: u32, leaf: Frame, chain: Arc<Chain>) -> StackId {
         let batch = &mut self.state.batch;
-        for file in files_of(chain.frames.iter().copied().chain([leaf])) {
+        let frames = || chain.frames.iter().copied().chain([leaf]);
+        for file in files_of(frames()) {
             if let Entry::Vacant(place) = batch.binaries.entry(file)
-                && let Some(binary) = self.files.binary(file)
+                && let Some(binary) = self.stores.files.binary(file)
             {
                 place.insert(binary.clone());
             }
         }
-        batch.stacks.push((leaf, chain));
+        for id in codes_of(frames()) {
+            if let Entry::Vacant(place) = batch.codes.entry(id)
+                && let Some(Some(code)) = self.stores.codes.get(id)
+            {
+                place.insert(code.clone());
+            }
+        }
+        let jit = self.state.processes.find(pid).and_then(|process| process.jit.clone());
+        batch.stacks.push(RawStack { leaf, chain, jit });
         StackId::from(batch.stacks.len() - 1)
     }
 
@@ -184,7 +216,7 @@ impl Collector {
         }
         let State { tally, batch, .. } = &mut self.state;
         tally.samples += count.samples;
-        if let Some(reason) = batch.stacks[usize::from(stack)].1.end.truncation() {
+        if let Some(reason) = batch.stacks[usize::from(stack)].chain.end.truncation() {
             *tally.truncated.entry(reason).or_default() += count.samples;
         }
         batch.profile.samples.push(Sample {
@@ -229,7 +261,7 @@ impl Collector {
     /// Notes where the process has the files of a stack, so that perf.data gets real addresses.
     fn announce_mappings(&mut self, key: &SampleKey, stack: StackId, time: u64) {
         let Batch { profile, stacks, binaries, .. } = &mut self.state.batch;
-        let (leaf, chain) = &stacks[usize::from(stack)];
+        let RawStack { leaf, chain, .. } = &stacks[usize::from(stack)];
         let mut used = files_of(chain.frames.iter().copied().chain([*leaf])).peekable();
         if used.peek().is_none() {
             return;
@@ -245,7 +277,7 @@ impl Collector {
             let regions = process.mappings.iter().filter(|region| {
                 let named =
                     region.file.as_ref().is_some_and(|f| *f.path == *binary.path.as_bytes());
-                self.files.known(region).map_or(named, |known| known == file)
+                self.stores.files.known(region).map_or(named, |known| known == file)
             });
             profile.changes.extend(regions.map(|region| {
                 let FileId(module) = file;
@@ -277,8 +309,9 @@ impl Collector {
         self.state.processes.sweep();
         self.cgroup_rules.iter_mut().for_each(CgroupRules::refresh);
         self.chains.sweep();
-        self.files.now = now;
-        self.files.sweep();
+        self.stores.codes.sweep();
+        self.stores.files.now = now;
+        self.stores.files.sweep();
         batch
     }
 }

@@ -13,7 +13,7 @@ use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
 use super::open;
-use crate::binary::mappings::{MappedFile, Region, vdso};
+use crate::binary::mappings::{MappedFile, Region, is_shared_memory, vdso};
 use crate::binary::{Binary, Version};
 use crate::profile::Map;
 
@@ -89,6 +89,17 @@ impl Files {
         self.known(region).or_else(|| self.open(tid, region))
     }
 
+    /// Whether a region is of code that is in no program or library.
+    pub fn is_jit_memory(&mut self, tid: u32, region: &Region) -> bool {
+        // The kernel lends every process a page of its own, as `[vsyscall]`.
+        let Some(file) = &region.file else { return region.start as i64 > 0 };
+        is_shared_memory(&file.path)
+            && self
+                .of(tid, region)
+                .and_then(|id| self.binary(id))
+                .is_some_and(|it| it.is_jit_memory())
+    }
+
     /// Holds on to a file that has just been mapped, and that may have been rewritten.
     pub fn hold(&mut self, tid: u32, region: &Region) {
         let binary = self.known(region).and_then(|id| self.binary(id));
@@ -113,7 +124,10 @@ impl Files {
                 // The top bit is a flag of the kernel's.
                 nanoseconds: (key.nanoseconds & !(1 << 31)).into(),
             };
-            let fits = |files: &Self, id: &FileId| files.entries[id].binary.version == version;
+            let fits = |files: &Self, id: &FileId| {
+                let binary = &files.entries[id].binary;
+                binary.version == version || binary.is_jit_memory()
+            };
             let known = self.known(region).filter(|id| fits(self, id));
             match known.or_else(|| self.open(tid, region).filter(|id| fits(self, id))) {
                 Some(id) => id,
@@ -121,7 +135,12 @@ impl Files {
             }
         };
         // If the kernel's map is full, the agent goes on finishing these stacks.
-        if self.kernel.insert(bytemuck::cast::<_, [u8; size_of::<FileKey>()]>(key), id.0, 0).is_ok()
+        let known_as =
+            if self.entries[&id].binary.is_jit_memory() { FileId::JIT_MEMORY } else { id };
+        if self
+            .kernel
+            .insert(bytemuck::cast::<_, [u8; size_of::<FileKey>()]>(key), known_as.0, 0)
+            .is_ok()
         {
             self.entries.get_mut(&id)?.keys.push(key);
             self.by_key.insert(key, id);

@@ -1,38 +1,58 @@
 //! Finishes, from a copy of the stack, an unwind that the kernel had to leave.
 
+use std::rc::Rc;
+
+use bytemuck::Zeroable;
 use perfkit_common::frame::{FileId, Frame, Place};
 use perfkit_common::maps::Mapping;
 use perfkit_common::message::{MAX_USER_FRAMES, Unfinished};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::unwind::{Machine, Rule, Step};
+use perfkit_common::runtimes::{self, CodeRef, Guests, Memory, Thread, Workspace};
+use perfkit_common::unwind::{Machine, Rule};
 
 use super::chains::Chain;
+use super::codes::Codes;
 use super::files::Files;
 use super::processes::Process;
 use super::ring::StackCopy;
 use super::tables::Tables;
-use crate::binary::mappings::Region;
+use crate::binary::mappings::{Mappings, Region};
+
+/// What all processes share, and a stack may add to.
+pub struct Stores {
+    pub files: Files,
+    pub tables: Tables,
+    pub codes: Codes,
+    pub workspace: Box<Workspace>,
+}
 
 /// The process as it was at the sample.
 struct Saved<'a> {
     tid: u32,
     /// The mapping that the kernel stopped in, and its file.
     first: Option<(Mapping, FileId)>,
-    /// `None` if its mappings contradict the kernel's.
-    process: Option<&'a Process>,
+    /// `None` if they contradict the kernel's.
+    mappings: Option<Rc<Mappings>>,
+    process: &'a mut Process,
     copy: &'a mut StackCopy,
+    /// The most frames that `copy` may have.
+    limit: usize,
     files: &'a mut Files,
     tables: &'a mut Tables,
+    codes: &'a mut Codes,
 }
 
 /// Returns the leaf and its callers. The kernel gets the files and tables that it lacked.
+///
+/// `thread_pointer` is given for a thread that is not running, whose guests are yet to be listed.
 pub fn finish(
     state: &Unfinished,
     copy: &mut StackCopy,
+    thread_pointer: Option<u64>,
     process: &mut Process,
-    files: &mut Files,
-    tables: &mut Tables,
+    stores: &mut Stores,
 ) -> (Frame, Chain) {
+    let Stores { files, tables, codes, workspace } = stores;
     let Unfinished { sample, mut walk, mapping, over_limit } = *state;
     let (tid, time, address) = (sample.key.tid, sample.header.time, walk.address());
     let in_file = (mapping.start..mapping.end).contains(&address) && mapping.file.inode != 0;
@@ -45,36 +65,33 @@ pub fn finish(
     }
     let region = process.mappings.find(address).filter(agrees);
     let first = in_file.then(|| files.identify(mapping.file, tid, region)).flatten();
+    let layouts = process.host.as_ref().map(|host| host.layouts);
+    let mut guests = copy.guests.take().unwrap_or_else(|| Box::new(Guests::zeroed()));
+    let in_kernel = copy.frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_)));
     let mut saved = Saved {
         tid,
         first: first.map(|file| (mapping, file)),
-        process: (!in_file || region.is_some()).then_some(process),
+        mappings: (!in_file || region.is_some()).then(|| process.mappings.clone()),
+        process,
+        limit: in_kernel.count() + MAX_USER_FRAMES,
         copy,
         files,
         tables,
+        codes,
     };
-
-    let mut frames = std::mem::take(&mut saved.copy.frames);
-    let in_kernel = frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_))).count();
-    let mut end = End::truncated(Truncation::TooDeep);
-    while frames.len() < in_kernel + MAX_USER_FRAMES {
-        match walk.step(&mut saved) {
-            Step::Frame(frame) => {
-                frames.push(frame);
-                continue;
-            }
-            Step::Last(frame, how) => {
-                frames.push(frame);
-                end = how;
-            }
-            Step::Stop(how) => end = how,
-        }
-        break;
+    if let Some((layouts, thread_pointer)) = layouts.as_ref().zip(thread_pointer) {
+        runtimes::list_guests(layouts, workspace, thread_pointer, &mut guests, &mut saved);
     }
+    let mut end = loop {
+        if let Some(end) = runtimes::advance(&mut walk, layouts.as_ref(), &mut guests, &mut saved) {
+            break runtimes::conclude(end, &mut guests, &mut saved);
+        }
+    };
     if over_limit != 0 && end != End::COMPLETE {
         end = End::truncated(Truncation::CopyLimit);
     }
-    let mut frames = frames.into_iter();
+    process.host.iter_mut().for_each(|host| host.memory.refresh());
+    let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
     (leaf, Chain { frames: frames.collect(), end })
 }
@@ -87,9 +104,10 @@ impl Saved<'_> {
                 Some((file, first.offset.wrapping_add(address - first.start)))
             }
             _ => {
-                let process = self.process.ok_or(End::truncated(Truncation::UnknownMapping))?;
-                let region = process.mappings.find(address).ok_or(End::truncated(
-                    if process.is_complete() {
+                let mappings =
+                    self.mappings.as_ref().ok_or(End::truncated(Truncation::UnknownMapping))?;
+                let region = mappings.find(address).ok_or(End::truncated(
+                    if self.process.is_complete() {
                         Truncation::BadReturnAddress
                     } else {
                         Truncation::UnknownMapping
@@ -105,7 +123,7 @@ impl Saved<'_> {
 impl Machine for Saved<'_> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         if let Some((file, offset)) = self.locate(address)?
-            && let Some(binary) = self.files.binary(file)
+            && let Some(binary) = self.files.binary(file).filter(|binary| !binary.is_jit_memory())
         {
             return Ok((Frame::file(file, offset), self.tables.rule(file, binary, offset)));
         }
@@ -119,5 +137,28 @@ impl Machine for Saved<'_> {
     fn code_before(&mut self, address: u64) -> Option<u64> {
         let (file, offset) = self.locate(address.checked_sub(8)?).ok()??;
         Some(u64::from_le_bytes(*self.files.binary(file)?.read(offset, 8)?.first_chunk()?))
+    }
+}
+
+/// A runtime's own structures outlast the sample, so they are read from the process itself.
+impl Memory for Saved<'_> {
+    fn peek(&mut self, address: u64) -> u64 {
+        self.process.host.as_mut().map_or(0, |host| host.memory.peek(address))
+    }
+}
+
+impl Thread for Saved<'_> {
+    fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
+        (0..limit).all(body);
+    }
+
+    fn announce(&mut self, code: CodeRef) {
+        self.process.host.iter_mut().for_each(|host| self.codes.meet(code, host));
+    }
+
+    fn push(&mut self, frame: Frame) -> bool {
+        let has_room = self.copy.frames.len() < self.limit;
+        self.copy.frames.extend(has_room.then_some(frame));
+        has_room
     }
 }

@@ -6,10 +6,12 @@
 mod batch;
 mod cgroups;
 mod chains;
+mod codes;
 mod collector;
 mod counts;
 mod files;
 mod finish;
+mod hosts;
 mod losses;
 mod open;
 pub mod owner;
@@ -30,7 +32,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use perfkit_common::config::Config;
-use perfkit_common::maps::{KNOWN_CHAINS, TABLE_WORDS};
+use perfkit_common::maps::{KNOWN_CHAINS, KNOWN_NEWS, TABLE_WORDS};
 use rustix::event::epoll;
 use tokio::io::unix::AsyncFd;
 
@@ -171,8 +173,13 @@ impl Capture {
         let collector = Collector {
             targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),
             chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
-            files: files::Files::new(programs.map("FILES")?),
-            tables: tables::Tables::new(tables, chunks, compiler),
+            stores: finish::Stores {
+                files: files::Files::new(programs.map("FILES")?),
+                tables: tables::Tables::new(tables, chunks, compiler),
+                codes: codes::Codes::new(programs.words("TOLD", KNOWN_NEWS)?),
+                workspace: Box::new(bytemuck::Zeroable::zeroed()),
+            },
+            hosts: hosts::Hosts::new(programs.map("HOSTS")?),
             losses: losses::Losses::new(counters),
             cgroup_rules: options.rules.install(&mut programs)?,
             timeline: !options.counting,
@@ -277,6 +284,7 @@ impl Capture {
         } else {
             handle()
         }
+        self.collector.hosts.poll(&mut self.collector.state.processes);
         self.programs.show_messages();
     }
 }

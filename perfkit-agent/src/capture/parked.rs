@@ -8,6 +8,7 @@ use perfkit_common::reason::{End, Truncation};
 use perfkit_common::wait::{ParkedHead, Waited};
 
 use super::chains::{Chain, files_of};
+use super::codes::codes_of;
 use super::collector::Collector;
 use super::finish::finish;
 use super::ring::StackCopy;
@@ -39,19 +40,20 @@ impl Collector {
             if let Some(seen) = self.state.waits.of(&state.sample) {
                 seen.is_listed = true;
                 let (leaf, chain) = (seen.leaf, seen.chain.clone());
-                let stack = self.add_stack(leaf, chain);
+                let stack = self.add_stack(state.sample.key.pid, leaf, chain);
                 self.add_sample(&state.sample, stack);
             }
         }
         Ok(())
     }
 
-    /// Not so for a new wait, or for one whose files have been closed.
+    /// Not so for a new wait, or for one whose files or code have been let go.
     fn has_stack_of(&mut self, head: &ParkedHead) -> bool {
-        self.files.now = head.state.sample.header.time;
+        self.stores.files.now = head.state.sample.header.time;
         self.state.waits.of(&head.state.sample).is_some_and(|seen| {
-            let frames = seen.chain.frames.iter().copied().chain([seen.leaf]);
-            files_of(frames).all(|file| self.files.binary(file).is_some())
+            let frames = || seen.chain.frames.iter().copied().chain([seen.leaf]);
+            files_of(frames()).all(|file| self.stores.files.binary(file).is_some())
+                && codes_of(frames()).all(|code| self.stores.codes.get(code).is_some())
         })
     }
 
@@ -67,7 +69,8 @@ impl Collector {
             return (frames.next().unwrap_or_default(), Chain { frames: frames.collect(), end });
         }
         let mut stack = StackCopy::of_waiting_thread(key.tid, kernel_frames);
+        self.inspect(key.pid, key.tid, head.state.sample.header.time);
         let process = self.state.processes.get(key.pid);
-        finish(&head.state, &mut stack, process, &mut self.files, &mut self.tables)
+        finish(&head.state, &mut stack, Some(head.thread_pointer), process, &mut self.stores)
     }
 }

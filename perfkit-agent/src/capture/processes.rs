@@ -5,14 +5,17 @@
 //! something needs it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+use super::hosts::Host;
 use super::task::Task;
 use crate::binary::mappings::{Mappings, Region};
 use crate::profile::Map;
+use crate::runtimes::jit::Jit;
 
 /// `/proc` is read at most this often for one process, in nanoseconds: it takes the process's lock.
 const READ_GAP: u64 = 100_000_000;
@@ -24,6 +27,11 @@ pub struct Process {
     /// The files whose regions the output has been told of.
     pub announced: Vec<FileId>,
     pub task: Task,
+    /// Whether all of `mappings` has been searched for runtimes.
+    pub is_inspected: bool,
+    pub host: Option<Box<Host>>,
+    /// Present once it has code that is in no file.
+    pub jit: Option<Arc<Jit>>,
     /// Whether `mappings` has all that the process has.
     complete: bool,
     next_read: u64,
@@ -78,6 +86,10 @@ impl Processes {
         self.0.entry(pid).or_default()
     }
 
+    pub fn find(&mut self, pid: u32) -> Option<&mut Process> {
+        self.0.get_mut(&pid)
+    }
+
     /// The child may be gone before its first sample is read, so the parent is read in its place.
     pub fn fork(&mut self, pid: u32, parent: u32, parent_thread: u32, time: u64) {
         let parent = self.get(parent);
@@ -88,7 +100,15 @@ impl Processes {
     }
 
     pub fn exec(&mut self, pid: u32) {
-        self.0.insert(pid, Process { complete: true, life: Life::Running, ..Process::default() });
+        self.0.insert(
+            pid,
+            Process {
+                complete: true,
+                is_inspected: true,
+                life: Life::Running,
+                ..Process::default()
+            },
+        );
     }
 
     /// Other threads may outlive the main one.

@@ -1,8 +1,5 @@
 //! Reads the messages of the kernel programs, and puts together those that belong to one sample.
 
-use std::collections::hash_map::Entry;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -10,10 +7,14 @@ use aya::maps::{MapData, RingBuf};
 use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
 use perfkit_common::frame::Frame;
-use perfkit_common::message::{Header, PAGE_BYTES, Page, Sample, StackHead, Unfinished, kind};
+use perfkit_common::message::{
+    Header, News, PAGE_BYTES, Page, Sample, StackHead, Unfinished, kind,
+};
+use perfkit_common::runtimes::Guests;
 
 use super::chains::{Chain, Chains};
 use crate::profile::Map;
+use crate::runtimes::LiveMemory;
 use crate::sys::monotonic_now;
 
 const READ_AHEAD_EVERY: Duration = Duration::from_millis(2);
@@ -25,34 +26,32 @@ pub struct StackCopy {
     time: u64,
     /// Those that it did find, leaf first.
     pub frames: Vec<Frame>,
+    pub guests: Option<Box<Guests>>,
     /// By address.
     pages: Map<u64, Bytes>,
-    /// The memory of a thread that is not running, from which pages are read as they are needed.
-    memory: Option<File>,
+    /// Stands in for the pages of a thread that is not running.
+    memory: Option<LiveMemory>,
 }
 
 impl StackCopy {
-    /// Unlike `process_vm_readv`, reading this file never waits for a process's `userfaultfd`.
     pub fn of_waiting_thread(tid: u32, frames: Vec<Frame>) -> Self {
-        Self { frames, memory: File::open(format!("/proc/{tid}/mem")).ok(), ..Self::default() }
+        Self { frames, memory: LiveMemory::of(tid).ok(), ..Self::default() }
     }
 
     pub fn word(&mut self, address: u64) -> Option<u64> {
+        if let Some(memory) = &mut self.memory {
+            return memory.word(address);
+        }
         let within = address as usize % PAGE_BYTES;
-        let page = match self.pages.entry(address - within as u64) {
-            Entry::Occupied(page) => page.into_mut(),
-            Entry::Vacant(place) => {
-                let (memory, mut page) = (self.memory.as_ref()?, vec![0; PAGE_BYTES]);
-                memory.read_exact_at(&mut page, *place.key()).ok()?;
-                place.insert(page.into())
-            }
-        };
+        let page = self.pages.get(&(address - within as u64))?;
         Some(u64::from_ne_bytes(*page[within..].first_chunk()?))
     }
 }
 
 pub enum Message {
     Sample(Sample),
+    NewProcess(News),
+    NewCode(News),
     Unfinished(Box<(Unfinished, StackCopy)>),
 }
 
@@ -128,13 +127,17 @@ impl Ring {
 /// Stores a message, or returns the sample that it completes.
 fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Option<(u64, Message)> {
     let (header, body) = split::<Header>(bytes);
-    if header.kind == kind::SAMPLE {
-        return Some((header.time, Message::Sample(split(bytes).0)));
-    }
-    if header.kind == kind::CHAIN {
-        let (head, rest) = split::<StackHead>(bytes);
-        chains.insert(head.hash, Chain { frames: frames(rest).skip(1).collect(), end: head.end });
-        return None;
+    match header.kind {
+        kind::SAMPLE => return Some((header.time, Message::Sample(split(bytes).0))),
+        kind::NEW_PROCESS => return Some((header.time, Message::NewProcess(split(bytes).0))),
+        kind::NEW_CODE => return Some((header.time, Message::NewCode(split(bytes).0))),
+        kind::CHAIN => {
+            let (head, rest) = split::<StackHead>(bytes);
+            chains
+                .insert(head.hash, Chain { frames: frames(rest).skip(1).collect(), end: head.end });
+            return None;
+        }
+        _ => {}
     }
     let Cpu { copy, pages, last_time } = cpus.entry(header.cpu).or_default();
     *last_time = header.time;
@@ -150,6 +153,7 @@ fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Opti
             }
             copy.pages.insert(address, pages.get(&Page::slot(address))?.clone());
         }
+        kind::GUESTS => copy.guests = Some(Box::new(split(bytes).0)),
         kind::PARTIAL_STACK => copy.frames = frames(split::<StackHead>(bytes).1).collect(),
         _ => {
             let parts = (split(bytes).0, std::mem::take(copy));

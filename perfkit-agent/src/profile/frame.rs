@@ -44,6 +44,13 @@ pub struct Frame {
     pub file: TextId,
     pub line: u32,
     pub kind: FrameKind,
-    /// The compiler inlined this function into the frame before it, which has the same address.
+    /// The compiler inlined this function into the last machine code before it, at the same address.
     pub inlined: bool,
+}
+
+impl Frame {
+    /// Whether a runtime interprets it, so that it has no address.
+    pub fn is_interpreted(&self) -> bool {
+        self.kind == FrameKind::Jit && self.address == 0
+    }
 }

@@ -11,21 +11,27 @@ mod file;
 mod go;
 mod kernel;
 mod patience;
+mod runtime;
 mod source;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::binary::Binary;
 use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
+use crate::runtimes::jit::Advice;
 use cache::Cache;
 use debug::{Debuginfod, Search};
 use demangle::Demangler;
 use file::FileNames;
 use kernel::Kernel;
+pub use runtime::{published_frame, runtime_frames};
 
 /// For the symbols and names of all files together.
 const BUDGET: usize = 64 << 20;
+
+pub type UnnamedJit = BTreeMap<&'static Advice, u64>;
 
 /// The function that holds an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +48,8 @@ pub fn serve_if_worker() -> bool {
 
 /// Makes named frames. It reads nothing until a frame needs it.
 pub struct Symbolizer {
+    /// The samples so far that have compiled code without a name, by what would name it.
+    pub unnamed_jit: UnnamedJit,
     files: Cache,
     kernel: Kernel,
     demangler: Demangler,
@@ -62,6 +70,7 @@ impl Symbolizer {
 
     fn with(search: Search) -> Self {
         Self {
+            unnamed_jit: UnnamedJit::new(),
             search,
             reader: source::Reader::default(),
             files: Cache::new(BUDGET),

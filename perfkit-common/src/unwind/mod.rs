@@ -8,6 +8,7 @@ mod step_x86_64;
 pub mod table;
 
 pub use rule_x86_64::{Kind, Rule, Saved, register};
+pub(crate) use step_x86_64::ends_in_call;
 pub use step_x86_64::{Step, Walk};
 
 use crate::frame::Frame;

@@ -93,6 +93,22 @@ impl Walk {
         if self.calls == 0 { self.ip } else { self.ip.wrapping_sub(1) }
     }
 
+    /// Whether the current frame was stopped at any instruction, rather than at a call.
+    #[inline(always)]
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.calls == 0
+    }
+
+    /// Moves to a caller that a runtime has found. `bp` is where its frame pointer is, unless it is 0.
+    #[inline(always)]
+    pub(crate) fn return_to(&mut self, ip: u64, sp: u64, bp: u64) {
+        if bp != 0 {
+            self.bp = Lazy { word: bp, holds: Lazy::ADDRESS };
+        }
+        self.bx.holds = Lazy::NOTHING;
+        self.arrive(ip, sp, Kind::Guess);
+    }
+
     /// Names the current frame and moves to its caller.
     #[inline(always)]
     pub fn step(&mut self, machine: &mut impl Machine) -> Step {
@@ -232,6 +248,15 @@ impl Walk {
 
     #[inline(always)]
     fn register(&self, number: u8, machine: &mut impl Machine) -> Result<u64, End> {
+        self.read_register(number, |address| machine.word(address))
+    }
+
+    #[inline(always)]
+    pub(crate) fn read_register(
+        &self,
+        number: u8,
+        word: impl FnOnce(u64) -> Option<u64>,
+    ) -> Result<u64, End> {
         let lazy = match number {
             SP => return Ok(self.sp),
             BP => self.bp,
@@ -244,7 +269,7 @@ impl Walk {
         };
         match lazy.holds {
             Lazy::VALUE => Ok(lazy.word),
-            Lazy::ADDRESS => machine.word(lazy.word).ok_or(UNREADABLE),
+            Lazy::ADDRESS => word(lazy.word).ok_or(UNREADABLE),
             _ => Err(UNSUPPORTED),
         }
     }
@@ -258,7 +283,7 @@ fn in_context(context: u64, register: u8) -> u64 {
 
 /// Whether these eight bytes can end in a call: `E8 rel32`, or `FF /2` in 2, 3, 4, 6 or 7 bytes.
 #[inline(always)]
-fn ends_in_call(code: u64) -> bool {
+pub fn ends_in_call(code: u64) -> bool {
     let indirect = |length: u32| code >> (64 - 8 * length) & 0x38ff == 0x10ff;
     code >> 24 & 0xff == 0xe8
         || indirect(2)

@@ -104,6 +104,17 @@ pub fn read_user<T: Copy>(into: &mut T, address: u64) -> bool {
     }
 }
 
+/// A word of the current task's memory, or 0 if that faults.
+#[inline(always)]
+pub fn peek(address: u64) -> u64 {
+    let mut word = MaybeUninit::<u64>::uninit();
+    // SAFETY: the helper checks the source, and always fills `word`.
+    unsafe {
+        helper::bpf_probe_read_user(word.as_mut_ptr().cast(), 8, address as _);
+        word.assume_init()
+    }
+}
+
 macro_rules! getters {
     ($($name:ident: $type:ty = $helper:ident;)*) => {$(
         #[inline(always)]
@@ -194,6 +205,12 @@ fn ring() -> *mut c_void {
 pub fn unread_bytes() -> u64 {
     // SAFETY: it is a ring buffer.
     unsafe { helper::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA.into()) }
+}
+
+/// The last eighth of the buffer is kept for finished samples.
+#[inline(always)]
+pub fn is_crowded() -> bool {
+    unread_bytes() > config!(ring_bytes) / 8 * 7
 }
 
 /// Sends the first `len` bytes of a message.

@@ -17,7 +17,7 @@ use super::target::TargetArgs;
 use crate::capture::{Batch, Capture};
 use crate::events::{Ending, Run};
 use crate::formats::Outputs;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Symbolizer, UnnamedJit};
 use progress::Progress;
 use summary::Summary;
 
@@ -72,9 +72,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let run = Run::start(args.schedule.into(), command, uses_stdout, capture.switch())?;
         let every = if args.aggregate { COUNTING_BATCH } else { TIMELINE_BATCH };
         let ending = collect(&mut capture, run.until_gone(&target.scope), every, batches).await?;
-        let outputs = writer.await.context("the thread that writes the output failed")??;
+        let (outputs, unnamed_jit) =
+            writer.await.context("the thread that writes the output failed")??;
         ending.explain_if_never_enabled()?;
-        summary.finish(capture.tally(), outputs)?;
+        summary.finish(capture.tally(), &unnamed_jit, outputs)?;
         Ok(ending.finish())
     })
 }
@@ -99,10 +100,14 @@ async fn collect(
     }
 }
 
-fn write(mut queue: mpsc::Receiver<Batch>, mut outputs: Outputs, inline: bool) -> Result<Outputs> {
+fn write(
+    mut queue: mpsc::Receiver<Batch>,
+    mut outputs: Outputs,
+    inline: bool,
+) -> Result<(Outputs, UnnamedJit)> {
     let mut symbolizer = Symbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
         outputs.write(&batch.name(&mut symbolizer))?;
     }
-    Ok(outputs)
+    Ok((outputs, symbolizer.unnamed_jit))
 }

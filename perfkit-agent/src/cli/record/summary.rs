@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::capture::Tally;
 use crate::formats::{OutputFile, Outputs};
+use crate::symbols::UnnamedJit;
 
 /// A smaller share of lost or truncated samples is a notice, and a larger one a warning.
 const WARN_ABOVE_PERCENT: f64 = 1.0;
@@ -26,16 +27,18 @@ impl Summary {
     }
 
     /// Completes the outputs, and tells the user what is in them.
-    pub fn finish(self, tally: &Tally, outputs: Outputs) -> Result<()> {
+    pub fn finish(self, tally: &Tally, unnamed_jit: &UnnamedJit, outputs: Outputs) -> Result<()> {
         let files = outputs.finish()?;
         if let Some(mut file) = self.0 {
             let truncated = tally.truncated.iter().map(|(reason, count)| (reason.name(), count));
             let lost = tally.lost.iter().map(|(reason, count)| (reason.name(), count));
+            let unnamed = unnamed_jit.iter().map(|(advice, count)| (advice.runtime, count));
             let json = serde_json::json!({
                 "samples": tally.samples,
                 "complete": tally.complete(),
                 "truncated": BTreeMap::from_iter(truncated),
                 "lost": BTreeMap::from_iter(lost),
+                "unnamed_jit": BTreeMap::from_iter(unnamed),
             });
             writeln!(file, "{json}")?;
             file.commit()?;
@@ -52,6 +55,11 @@ impl Summary {
         }
         for (reason, &count) in &tally.lost {
             explain(count, samples + lost, "lost", reason.name(), reason.meaning());
+        }
+        for (advice, &count) in unnamed_jit {
+            if count as f64 > samples as f64 * WARN_ABOVE_PERCENT / 100.0 {
+                explain(count, samples, "in unnamed JIT code", advice.runtime, advice.remedy);
+            }
         }
         if samples == 0 {
             log::warn!(

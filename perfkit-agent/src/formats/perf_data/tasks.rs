@@ -113,7 +113,7 @@ impl Tasks {
         chain.clear();
         let space = &mut self.processes.entry(at.pid).or_default().space;
         let mut context = 0;
-        for frame in frames.filter(|frame| !frame.inlined && frame.kind != FrameKind::Marker) {
+        for frame in frames.filter(has_machine_code) {
             let in_kernel = frame.kind == FrameKind::Kernel;
             let own = if in_kernel { abi::PERF_CONTEXT_KERNEL } else { abi::PERF_CONTEXT_USER };
             if std::mem::replace(&mut context, own) != own {
@@ -175,6 +175,11 @@ impl Tasks {
         }
         records
     }
+}
+
+/// Whether perf could have met a frame on the stack.
+fn has_machine_code(frame: &Frame) -> bool {
+    !frame.inlined && frame.kind != FrameKind::Marker && !frame.is_interpreted()
 }
 
 /// The address of a user frame, and its mapping if perf has yet to be told of it.

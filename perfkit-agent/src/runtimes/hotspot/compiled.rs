@@ -1,0 +1,155 @@
+//! The methods and lines at each instruction of an `nmethod`, inlined ones too.
+//!
+//! The compilers describe only calls and safepoints. Any other instruction is given to the next one.
+
+use perfkit_common::runtimes::{Layouts, Memory};
+
+use super::method::Methods;
+use super::stream::Encoding;
+use super::{MODULE, Structs};
+use crate::profile::Map;
+use crate::runtimes::code::Scope;
+use crate::runtimes::{Code, LiveMemory};
+
+/// For each of the two tables.
+const MAX_TABLE: u64 = 2 << 20;
+const MAX_SCOPES: usize = 1 << 15;
+const MAX_INLINING: usize = 128;
+const MAX_METHODS: u32 = 1 << 12;
+
+/// The fields that tell where an `nmethod`'s tables are.
+enum Tables {
+    /// After its code, at distances from its start.
+    Inside { scopes: u32, places: u32, places_end: u32, metadata: u32 },
+    /// Since 25, in two allocations of their own.
+    Outside {
+        fixed: u32,
+        fixed_size: u32,
+        places: u32,
+        scopes: u32,
+        mutable: u32,
+        relocations: u32,
+    },
+}
+
+pub struct Compiled {
+    encoding: Encoding,
+    tables: Tables,
+    method: u32,
+    /// A `PcDesc`: its size, and its fields.
+    place_size: u32,
+    place_offset: u32,
+    place_scope: u32,
+}
+
+impl Compiled {
+    pub fn new(structs: &Structs, encoding: Encoding) -> Option<Self> {
+        let places = structs.get("nmethod::_scopes_pcs_offset")?;
+        let tables = match structs.get("nmethod::_immutable_data") {
+            Some(fixed) => Tables::Outside {
+                fixed,
+                fixed_size: structs.get("nmethod::_immutable_data_size")?,
+                places,
+                scopes: structs.get("nmethod::_scopes_data_offset")?,
+                mutable: structs.get("CodeBlob::_mutable_data")?,
+                relocations: structs.get("CodeBlob::_relocation_size")?,
+            },
+            None => Tables::Inside {
+                scopes: structs.get("CompiledMethod::_scopes_data_begin")?,
+                places,
+                places_end: structs.get("nmethod::_dependencies_offset")?,
+                metadata: structs.get("nmethod::_metadata_offset")?,
+            },
+        };
+        Some(Self {
+            encoding,
+            tables,
+            method: structs.get("nmethod::_method").or(structs.get("CompiledMethod::_method"))?,
+            place_size: structs.get("PcDesc").filter(|&size| size >= 8)?,
+            place_offset: structs.get("PcDesc::_pc_offset")?,
+            place_scope: structs.get("PcDesc::_scope_decode_offset")?,
+        })
+    }
+
+    /// Its offsets count from the start of the blob.
+    pub fn read(
+        &self,
+        memory: &mut LiveMemory,
+        layouts: &Layouts,
+        methods: &mut Methods,
+        blob: u64,
+    ) -> Option<Code> {
+        let method = memory.field(blob, self.method);
+        let function = methods.get(memory, layouts, method)?.function.clone();
+        let scopes = vec![Scope { function, line: 0, caller: None }];
+        let mut code = Code { module: MODULE, start: blob, scopes, ranges: Vec::new() };
+        let (places, stream, metadata) = self.tables(memory, blob)?;
+        let first = layouts.hotspot.code_offset(blob, memory) as u32;
+
+        // By their offsets in the stream, where 0 is none; and by their contents.
+        let mut decoded = Map::from_iter([(0, None)]);
+        let mut distinct = Map::default();
+        let mut inlined = Map::default();
+        for place in places.chunks_exact(self.place_size as usize) {
+            let number =
+                |at: u32| Some(u32::from_le_bytes(*place.get(at as usize..)?.first_chunk()?));
+            // The first and the last place are sentinels.
+            let (offset, mut at @ 1..) = (number(self.place_offset)?, number(self.place_scope)?)
+            else {
+                continue;
+            };
+            let mut new = Vec::new();
+            while !decoded.contains_key(&at) {
+                let mut rest = stream.get(at as usize..).filter(|_| new.len() < MAX_INLINING)?;
+                let [caller, method, bytecode] =
+                    [(); 3].map(|()| self.encoding.unsigned(&mut rest));
+                // Both count from 1, and the bytecode 0 is the method's entry.
+                new.push((
+                    at,
+                    method?.checked_sub(1).filter(|&it| it < MAX_METHODS)?,
+                    bytecode?.saturating_sub(1),
+                ));
+                at = caller?;
+            }
+            let mut caller = decoded[&at];
+            for (at, index, bytecode) in new.into_iter().rev() {
+                let method = inlined.entry(index).or_insert_with(|| {
+                    let method = memory.field(metadata, index * 8);
+                    methods.get(memory, layouts, method)
+                });
+                let method = method.as_ref().filter(|_| code.scopes.len() < MAX_SCOPES)?;
+                let line = method.line(bytecode);
+                caller = Some(*distinct.entry((index, line, caller)).or_insert_with(|| {
+                    code.scopes.push(Scope { function: method.function.clone(), line, caller });
+                    code.scopes.len() as u32 - 1
+                }));
+                decoded.insert(at, caller);
+            }
+            let scope = caller?;
+            code.ranges.pop_if(|last| last.1 == scope);
+            code.ranges.push((first.wrapping_add(offset), scope));
+        }
+        Some(code)
+    }
+
+    /// Its places, its stream of scopes, and the address of the methods that they refer to.
+    fn tables(&self, memory: &mut LiveMemory, blob: u64) -> Option<(Vec<u8>, Vec<u8>, u64)> {
+        let mut word = |field| memory.field(blob, field);
+        let from = |base: u64, distance: u64| base.wrapping_add(distance & 0xffff_ffff);
+        let (places, scopes, metadata) = match self.tables {
+            Tables::Inside { scopes, places, places_end, metadata } => {
+                let places = from(blob, word(places))..from(blob, word(places_end));
+                (places.clone(), word(scopes)..places.start, from(blob, word(metadata)))
+            }
+            Tables::Outside { fixed, fixed_size, places, scopes, mutable, relocations } => {
+                let [places, scopes, end] =
+                    [places, scopes, fixed_size].map(|it| from(word(fixed), word(it)));
+                (places..scopes, scopes..end, from(word(mutable), word(relocations)))
+            }
+        };
+        let [places, scopes] = [places, scopes].map(|table| {
+            memory.bytes(table.start, table.end.saturating_sub(table.start).min(MAX_TABLE) as usize)
+        });
+        Some((places?, scopes?, metadata))
+    }
+}

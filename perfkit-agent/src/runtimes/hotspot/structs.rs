@@ -1,0 +1,76 @@
+//! The tables in which libjvm describes its own structures, for debuggers.
+
+use perfkit_common::runtimes::Memory;
+
+use crate::binary::Binary;
+use crate::profile::Map;
+use crate::runtimes::LiveMemory;
+
+/// Real tables have fewer than a thousand.
+const MAX_ENTRIES: u64 = 1 << 12;
+
+const EXPORTS: [&str; 11] = [
+    "gHotSpotVMStructs",
+    "gHotSpotVMStructEntryArrayStride",
+    "gHotSpotVMStructEntryTypeNameOffset",
+    "gHotSpotVMStructEntryFieldNameOffset",
+    "gHotSpotVMStructEntryIsStaticOffset",
+    "gHotSpotVMStructEntryOffsetOffset",
+    "gHotSpotVMStructEntryAddressOffset",
+    "gHotSpotVMTypes",
+    "gHotSpotVMTypeEntryArrayStride",
+    "gHotSpotVMTypeEntryTypeNameOffset",
+    "gHotSpotVMTypeEntrySizeOffset",
+];
+
+/// Where the variables that lead to the tables are in a file.
+pub struct Exports([u64; EXPORTS.len()]);
+
+impl Exports {
+    pub fn of(binary: &Binary) -> Option<Self> {
+        let found: Option<Vec<_>> = binary.addresses(EXPORTS).into_iter().collect();
+        found?.try_into().ok().map(Self)
+    }
+}
+
+/// The offset of each `Class::field`, the address of each static one, and the size of each `Class`.
+pub struct Structs(Map<String, u64>);
+
+impl Structs {
+    /// They are incomplete until libjvm's constructors have run.
+    pub fn read(memory: &mut LiveMemory, exports: &Exports, bias: u64) -> Self {
+        let values = exports.0.map(|address| memory.peek(bias.wrapping_add(address)));
+        let [fields, stride, class, name, is_static, offset, address, ..] = values;
+        let [.., types, type_stride, type_name, size] = values;
+        let mut all = Map::default();
+        for index in 0..MAX_ENTRIES {
+            let entry = fields.wrapping_add(stride.wrapping_mul(index));
+            let [class, name, is_static, offset, address] =
+                [class, name, is_static, offset, address]
+                    .map(|at| memory.peek(entry.wrapping_add(at)));
+            if class == 0 {
+                break;
+            }
+            let key = format!("{}::{}", memory.c_string(class), memory.c_string(name));
+            all.insert(key, if is_static as u32 == 0 { offset } else { address });
+        }
+        for index in 0..MAX_ENTRIES {
+            let entry = types.wrapping_add(type_stride.wrapping_mul(index));
+            let [name, size] = [type_name, size].map(|at| memory.peek(entry.wrapping_add(at)));
+            if name == 0 {
+                break;
+            }
+            all.insert(memory.c_string(name), size);
+        }
+        Self(all)
+    }
+
+    pub fn address(&self, name: &str) -> Option<u64> {
+        self.0.get(name).copied().filter(|&address| address != 0)
+    }
+
+    /// An offset or a size.
+    pub fn get(&self, name: &str) -> Option<u32> {
+        u32::try_from(*self.0.get(name)?).ok()
+    }
+}

@@ -1,0 +1,61 @@
+//! Language runtimes: finding them in a process, and reading the names of their code.
+//!
+//! Each has a folder here, and one in `perfkit-common` for what runs at a sample. Nothing is loaded
+//! into a process, and its memory is only read. That memory is hostile: every length and every loop
+//! is bounded, and a name counts only if its object was the sampled one before and after the read.
+
+mod code;
+mod hotspot;
+pub mod jit;
+mod memory;
+mod python;
+
+pub use code::Code;
+pub use memory::LiveMemory;
+use perfkit_common::runtimes::{CodeRef, Layouts};
+
+use crate::binary::Binary;
+
+/// One runtime in one process.
+pub trait Runtime {
+    /// Fills in its part of `layouts`. Its file is loaded `bias` bytes above its own addresses.
+    fn attach(
+        &mut self,
+        memory: &mut LiveMemory,
+        bias: u64,
+        layouts: &mut Layouts,
+    ) -> Result<(), Refusal>;
+
+    /// What is at the address of `code` now, if it is of this runtime's kinds.
+    fn identify(
+        &self,
+        memory: &mut LiveMemory,
+        layouts: &Layouts,
+        code: CodeRef,
+    ) -> Option<CodeRef>;
+
+    fn read(&mut self, memory: &mut LiveMemory, layouts: &Layouts, code: CodeRef) -> Option<Code>;
+}
+
+pub enum Refusal {
+    /// It has not set itself up yet.
+    Starting,
+    /// With what to tell the user.
+    Unsupported(String),
+}
+
+type Recognise = fn(&Binary) -> Option<Box<dyn Runtime>>;
+
+/// Each runtime, and a word that is in the name of any shared library that holds it.
+const ALL: [(Recognise, &str); 2] = [(python::recognise, "python"), (hotspot::recognise, "libjvm")];
+
+/// Whether a file is worth opening: most of a process's libraries are not.
+pub fn may_be_in(path: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
+    !name.contains(".so") || ALL.iter().any(|(_, word)| name.contains(word))
+}
+
+/// The runtime that a file holds.
+pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
+    ALL.iter().find_map(|(recognise, _)| recognise(binary))
+}

@@ -1,0 +1,175 @@
+//! Lists the frames of a CPython thread.
+//!
+//! The thread's state is found in the interpreter's own list, by its `pthread_self`. Unlike the
+//! thread-local variables, that is the same in every version and C library, and holds without the GIL.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{CodeRef, Guests, Layouts, Memory, Thread, kind};
+use crate::frame::{Frame, mix};
+
+const MAX_THREADS: u32 = 8192;
+/// More than fit in a stack, since only the outermost frame of a run tells where the run belongs.
+const MAX_FRAMES: u32 = 2048;
+const MAX_NAME: u64 = 1 << 16;
+const REMEMBERED: usize = 512;
+/// Since 3.14, a frame's reference to its code has a tag in these bits.
+const TAG: u64 = 3;
+
+/// Byte offsets in CPython's structures.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Layout {
+    /// The address of `_PyRuntime.interpreters.head`.
+    pub interpreters: u64,
+    pub interpreter_next: u32,
+    pub interpreter_threads: u32,
+    pub thread_previous: u32,
+    pub thread_next: u32,
+    pub thread_id: u32,
+    /// The current frame or, before 3.13, the `_PyCFrame` that points to it.
+    pub thread_frame: u32,
+    pub has_cframes: u32,
+    pub cframe_frame: u32,
+    /// Set only for 3.11, where the `_PyCFrame` is all that a run has on the native stack. Later
+    /// versions end each run with a frame there that stands for no code.
+    pub cframe_previous: u32,
+    pub frame_previous: u32,
+    pub frame_code: u32,
+    pub frame_instruction: u32,
+    /// A byte that is at least `entry_from` in the last frame of a run.
+    pub frame_entry: u32,
+    pub entry_from: u32,
+    pub code_file: u32,
+    pub code_name: u32,
+    pub code_lines: u32,
+    pub code_first_line: u32,
+    pub code_instructions: u32,
+    /// A string's hash follows its length.
+    pub text_length: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Cursor {
+    interpreter: u64,
+    thread: u64,
+    cframe: u64,
+    frame: u64,
+    /// Where threads' states were last seen.
+    threads: [u64; REMEMBERED],
+}
+
+/// The code object at an address, unless that cannot be one.
+#[inline(always)]
+pub fn identify(layouts: &Layouts, code: u64, memory: &mut impl Memory) -> Option<CodeRef> {
+    let at = &layouts.python;
+    let name = memory.field(code, at.code_name);
+    let length = memory.field(name, at.text_length);
+    if length.wrapping_sub(1) >= MAX_NAME {
+        return None;
+    }
+    // Generated functions follow each other at the very same addresses, so the name itself counts.
+    let mut stamp = mix(mix(name, length), memory.field(name, at.text_length.wrapping_add(8)));
+    stamp = mix(stamp, memory.field(code, at.code_file));
+    stamp = mix(stamp, memory.field(code, at.code_lines));
+    stamp = mix(stamp, memory.field(code, at.code_first_line) & 0xffff_ffff);
+    Some(CodeRef::new(layouts, kind::PYTHON, code, stamp))
+}
+
+#[inline(always)]
+pub(super) fn list<T: Thread>(
+    layouts: &Layouts,
+    cursor: &mut Cursor,
+    thread_pointer: u64,
+    guests: &mut Guests,
+    thread: &mut T,
+) {
+    if layouts.python.interpreters == 0 || thread_pointer == 0 {
+        return;
+    }
+    cursor.find(layouts, thread_pointer, thread);
+    T::repeat(MAX_FRAMES, |_| cursor.frame != 0 && cursor.step(layouts, guests, thread));
+    guests.close(cursor.frame == 0);
+}
+
+impl Cursor {
+    /// Moves to the current frame of a thread, which is 0 if it runs no Python code.
+    #[inline(always)]
+    fn find<T: Thread>(&mut self, layouts: &Layouts, id: u64, memory: &mut T) {
+        let at = &layouts.python;
+        // Only the top bits, since Linux 6.1 loses track of the range of an exclusive or.
+        let slot = |id| (mix(layouts.salt, id) >> (64 - REMEMBERED.ilog2())) as usize;
+        self.frame = 0;
+        self.interpreter = memory.peek(at.interpreters);
+        self.thread = self.threads[slot(id)];
+        // With several interpreters a thread has several states, and the newest one counts.
+        if memory.field(self.interpreter, at.interpreter_next) == 0
+            && memory.field(self.thread, at.thread_id) == id
+            && self.is_listed(at, memory)
+            && self.enter(at, memory)
+        {
+            return;
+        }
+        self.thread = memory.field(self.interpreter, at.interpreter_threads);
+        T::repeat(MAX_THREADS, |_| {
+            if self.thread == 0 {
+                self.interpreter = memory.field(self.interpreter, at.interpreter_next);
+                self.thread = memory.field(self.interpreter, at.interpreter_threads);
+                return self.interpreter != 0;
+            }
+            let found = memory.field(self.thread, at.thread_id);
+            self.threads[slot(found)] = self.thread;
+            if found == id && self.enter(at, memory) {
+                return false;
+            }
+            self.thread = memory.field(self.thread, at.thread_next);
+            true
+        });
+    }
+
+    /// Not so for a state that has been freed.
+    #[inline(always)]
+    fn is_listed(&self, at: &Layout, memory: &mut impl Memory) -> bool {
+        self.thread
+            == match memory.field(self.thread, at.thread_previous) {
+                0 => memory.field(self.interpreter, at.interpreter_threads),
+                previous => memory.field(previous, at.thread_next),
+            }
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, at: &Layout, memory: &mut impl Memory) -> bool {
+        self.frame = memory.field(self.thread, at.thread_frame);
+        if at.has_cframes != 0 {
+            self.cframe = self.frame;
+            self.frame = memory.field(self.cframe, at.cframe_frame);
+        }
+        self.frame != 0
+    }
+
+    /// Lists a frame and moves to its caller. Returns false if there is no use in going on.
+    #[inline(always)]
+    fn step(&mut self, layouts: &Layouts, guests: &mut Guests, thread: &mut impl Thread) -> bool {
+        let (at, frame) = (&layouts.python, self.frame);
+        let is_entry = thread.field(frame, at.frame_entry) & 0xff >= at.entry_from.into();
+        if (!is_entry || at.cframe_previous != 0) && !guests.is_full() {
+            let address = thread.field(frame, at.frame_code) & !TAG;
+            let Some(code) = identify(layouts, address, thread) else { return false };
+            let first = address.wrapping_add(at.code_instructions.into());
+            let offset = thread.field(frame, at.frame_instruction).saturating_sub(first) / 2;
+            guests.add(Frame::code(code.id(), offset));
+            thread.announce(code);
+        }
+        self.frame = thread.field(frame, at.frame_previous);
+        if !is_entry {
+            return true;
+        }
+        let mut anchor = frame;
+        if at.cframe_previous != 0 {
+            anchor = self.cframe;
+            self.cframe = thread.field(anchor, at.cframe_previous);
+        }
+        guests.anchor(anchor) && !guests.is_full()
+    }
+}

@@ -1,0 +1,105 @@
+//! Guests among native frames, and runtimes in memory that holds nonsense.
+
+use super::*;
+use crate::unwind::register::SP;
+use crate::unwind::{Kind, Rule};
+
+const STACK: u64 = 0x7000_0000;
+
+/// Native frames of 16 bytes, at the addresses 1 to 4, in memory that a function makes up.
+struct Fake<F> {
+    memory: F,
+    reads: u64,
+    frames: Vec<Frame>,
+}
+
+impl<F> Machine for Fake<F> {
+    fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
+        let rule = if address >= 4 { Rule::OUTERMOST } else { Rule::new(Kind::Offset, SP, 16, 0) };
+        Ok((Frame::address(address), rule))
+    }
+
+    fn word(&mut self, address: u64) -> Option<u64> {
+        address.checked_sub(STACK).map(|depth| depth / 16 + 3)
+    }
+
+    fn code_before(&mut self, _: u64) -> Option<u64> {
+        None
+    }
+}
+
+impl<F: FnMut(u64) -> u64> Memory for Fake<F> {
+    fn peek(&mut self, address: u64) -> u64 {
+        self.reads += 1;
+        (self.memory)(address)
+    }
+}
+
+impl<F: FnMut(u64) -> u64> Thread for Fake<F> {
+    fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
+        (0..limit).all(body);
+    }
+
+    fn announce(&mut self, _: CodeRef) {}
+
+    fn push(&mut self, frame: Frame) -> bool {
+        self.frames.push(frame);
+        self.frames.len() < MAX_USER_FRAMES
+    }
+}
+
+fn unwind<F: FnMut(u64) -> u64>(
+    layouts: &Layouts,
+    guests: &mut Guests,
+    memory: F,
+) -> (Fake<F>, End) {
+    let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
+    let mut walk = Walk::zeroed();
+    walk.registers[SP as usize] = STACK;
+    walk.start(1);
+    list_guests(layouts, &mut Workspace::zeroed(), 64, guests, &mut fake);
+    loop {
+        if let Some(end) = advance(&mut walk, Some(layouts), guests, &mut fake) {
+            let end = conclude(end, guests, &mut fake);
+            return (fake, end);
+        }
+    }
+}
+
+#[test]
+fn guests_come_before_the_native_frame_that_holds_their_anchor() {
+    let guest = |offset| Frame::code(CodeId::of(!0), offset);
+    let mut guests = Guests::zeroed();
+    guests.clear();
+    [guest(1), guest(2)].into_iter().for_each(|frame| guests.add(frame));
+    guests.anchor(STACK + 16);
+    guests.add(guest(3));
+    guests.anchor(STACK + 40);
+    let (fake, end) = unwind(&Layouts::zeroed(), &mut guests, |_| 0);
+    let [a, b, c, d] = [1, 2, 3, 4].map(Frame::address);
+    assert_eq!(
+        (fake.frames, end),
+        ([a, guest(1), guest(2), b, guest(3), c, d].into(), End::COMPLETE)
+    );
+}
+
+#[test]
+fn memory_full_of_loops_and_wild_pointers_costs_a_bounded_number_of_reads() {
+    for seed in 0..200 {
+        let mut layouts = Layouts::zeroed();
+        for (index, word) in
+            (0..).zip(bytemuck::cast_slice_mut::<_, u32>(core::slice::from_mut(&mut layouts)))
+        {
+            *word = (mix(seed, index) >> 56) as u32;
+        }
+        layouts.hotspot.start = 0;
+        layouts.hotspot.heaps[0].start = 0;
+        let mut guests = Guests::zeroed();
+        guests.clear();
+        let memory = |address| {
+            [64, address, mix(seed, address), mix(seed, address) >> 58][seed as usize % 4]
+        };
+        let (fake, _) = unwind(&layouts, &mut guests, memory);
+        assert!(fake.reads < 1 << 20, "{seed}: {} reads", fake.reads);
+    }
+}
