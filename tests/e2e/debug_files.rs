@@ -53,10 +53,8 @@ fn pprof_shows_source_lines() {
     let Some(lab) = Lab::new(&["gcc", "go"]) else { return };
     lab.build("split.c", "-g");
     lab.record("-o out.pb.gz -- ./split 150");
-    let top = lab.run("go tool pprof -top -lines out.pb.gz").stdout;
     let line = lab.run("grep -n 'long heavy' \"$PROGRAMS/split.c\" | cut -d: -f1").stdout;
-    let place = format!("programs/split.c:{}", line.trim());
-    assert!(top.lines().any(|row| row.contains(" heavy ") && row.ends_with(&place)), "{top}");
+    lab.expect_lines("out.pb.gz", &[("heavy", &format!("programs/split.c:{}", line.trim()))]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{privileges, tools};
 pub const TOOLS: &[Tool] = &[
     debian("curl", "curl"),
     debian("ip", "iproute2"),
-    conda("java", "openjdk=17"),
+    conda_alone("java", "openjdk=17"),
     conda_alone("trino-server", "trino-server=434"),
     conda("weed", "seaweedfs"),
 ];

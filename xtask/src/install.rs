@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::{privileges, tools};
 
+pub const JDKS: [&str; 3] = ["openjdk=17", "openjdk=21", "openjdk=25"];
+
 /// A program, and where to get it.
 pub struct Tool {
     pub program: &'static str,
@@ -101,15 +103,26 @@ fn from_debian(packages: &[&str]) -> Result<()> {
 
 /// Returns the folder that holds `program`.
 fn from_conda(root: &Path, program: &str, package: &str, flags: &[&str]) -> Result<PathBuf> {
+    let prefix = conda_prefix(root, &format!("bin/{program}"), package, flags);
+    Ok(prefix.context("put it on PATH, or install micromamba")?.join("bin"))
+}
+
+/// Installs a runtime under `target/tools`, whatever PATH has, and returns the path of its `part`.
+pub fn runtime(root: &Path, part: &str, package: &str) -> Result<PathBuf> {
+    let prefix = conda_prefix(root, part, package, &["--no-deps"]);
+    Ok(prefix.with_context(|| format!("cannot install {package}"))?.join(part))
+}
+
+/// Installs a package, unless its `part` is there.
+fn conda_prefix(root: &Path, part: &str, package: &str, flags: &[&str]) -> Result<PathBuf> {
     let prefix = tools::folder(root).join(package.replace('=', "-"));
-    let folder = prefix.join("bin");
-    if !folder.join(program).exists() {
+    if !prefix.join(part).exists() {
         eprintln!("xtask: installing {package} into {}", prefix.display());
         let mut micromamba = Command::new("micromamba");
         micromamba.args(["create", "-qy", "-c", "conda-forge", "-p"]).arg(&prefix).arg(package);
-        tools::run(micromamba.args(flags)).context("put it on PATH, or install micromamba")?;
+        tools::run(micromamba.args(flags))?;
     }
-    Ok(folder)
+    Ok(prefix)
 }
 
 /// Returns the folder that holds `program`.

@@ -38,6 +38,16 @@ const TOOLS: &[Tool] = &[
     conda("npm", "nodejs"),
 ];
 
+/// Those that perfkit knows, and a Python that it does not.
+const RUNTIMES: [(&str, &[&str]); 3] = [
+    (
+        "bin/python3",
+        &["python=3.10", "python=3.11", "python=3.12", "python=3.13", "python=3.14", "python=3.15"],
+    ),
+    ("lib/libpython3.14.so.1.0", &["libpython=3.14"]),
+    ("lib/jvm/bin", &install::JDKS),
+];
+
 /// These share the compiled dependencies of the binary.
 const PRODUCT: [&str; 3] =
     ["--profile=quick", "--package=perfkit-agent", "--package=perfkit-common"];
@@ -55,6 +65,12 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     let ((path, python), perfkit) = std::thread::scope(|scope| {
         let installed = scope.spawn(|| {
             let path = install::provide(root, TOOLS.iter().chain(cluster::TOOLS))?;
+            for (part, packages) in RUNTIMES {
+                for error in packages.iter().filter_map(|it| install::runtime(root, part, it).err())
+                {
+                    eprintln!("xtask: warning: {error:#}");
+                }
+            }
             install::node_modules(root, &path)?;
             let python = install::python_packages(root)?;
             ebpf::build(root, &fresh).map(|()| (path, python))
@@ -116,12 +132,12 @@ fn lint_scripts(root: &Path, path: &OsStr) -> Result<()> {
 /// Runs ruff and mypy, which are in `programs`, on the tests' Python.
 fn lint_python(root: &Path, programs: &Path) -> Result<()> {
     let checks = [
-        ("ruff", &["check", "--no-cache"][..]),
-        ("ruff", &["format", "--check", "--no-cache"]),
-        ("mypy", &["--strict", "--cache-dir=target/mypy"]),
+        ("ruff", &["check", "--no-cache", "tests"][..]),
+        ("ruff", &["format", "--check", "--no-cache", "tests"]),
+        ("mypy", &["--strict", "--cache-dir=target/mypy", "tests/python"]),
     ];
     checks.into_iter().try_for_each(|(program, flags)| {
         let mut check = Command::new(programs.join(program));
-        tools::run(check.args(flags).arg("tests/python").current_dir(root))
+        tools::run(check.args(flags).current_dir(root))
     })
 }

@@ -70,6 +70,15 @@ impl Lab {
         self.run(&format!("{compiler} \"$PROGRAMS/{source}\" -o {name} {flags}"));
     }
 
+    /// The path of something that `cargo xtask test` installs, since several versions are needed.
+    pub fn installed(&self, name: &str) -> Option<String> {
+        let path = Path::new(TESTS).join("../target/tools").join(name);
+        match path.canonicalize() {
+            Ok(_) => Some(path.display().to_string()),
+            Err(_) => skip(&format!("{name}, which `cargo xtask test` installs")),
+        }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -20,7 +20,7 @@ pub fn parse_script(text: &str) -> Vec<Sample> {
 }
 
 fn sample(block: &str) -> Option<Sample> {
-    let mut lines = block.lines();
+    let mut lines = block.lines().skip_while(|line| line.starts_with("# "));
     let words = Vec::from_iter(lines.next()?.split_whitespace());
     let [comm @ .., ids, cpu, time, period, event] = &words[..] else { return None };
     let (pid, tid) = ids.split_once('/')?;

@@ -39,6 +39,19 @@ impl Recording {
 }
 
 impl Lab {
+    /// Requires that pprof finds samples of each function at its `file:line`.
+    #[track_caller]
+    pub fn expect_lines(&self, file: &str, places: &[(&str, &str)]) {
+        let top = self.run(&format!("go tool pprof -top -lines {file}")).stdout;
+        for (function, place) in places {
+            let is_it = |row: &str| {
+                row.contains(&format!(" {function} "))
+                    && row.trim_end_matches(" (inline)").ends_with(place)
+            };
+            assert!(top.lines().any(is_it), "no {function} at {place}: {top}");
+        }
+    }
+
     /// From now on, perfkit runs as the last arguments of this line.
     pub fn run_perfkit_under(&self, line: &str) {
         self.run("mkdir real && mv bin/perfkit real/");

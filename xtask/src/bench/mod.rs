@@ -10,6 +10,7 @@ mod cost;
 mod fleet;
 mod off_cpu;
 mod record;
+mod runtimes;
 mod stacks;
 mod stat;
 mod table;
@@ -27,6 +28,7 @@ use crate::{cargo, privileges, tools};
 const ALL: &[Benchmark] = &[
     record::BENCHMARK,
     stacks::BENCHMARK,
+    runtimes::BENCHMARK,
     stat::BENCHMARK,
     convert::BENCHMARK,
     viewer::BENCHMARK,
@@ -74,6 +76,9 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
         let path = install::provide(root, chosen.iter().flat_map(|benchmark| benchmark.tools))?;
         if chosen.iter().any(|benchmark| benchmark.name == viewer::BENCHMARK.name) {
             install::node_modules(root, &path)?;
+        }
+        if chosen.iter().any(|benchmark| benchmark.name == runtimes::BENCHMARK.name) {
+            runtimes::install(root)?;
         }
         let environment =
             [("PATH", path), (PREPARED, cargo::build_perfkit(root, "release")?.into())];

@@ -1,0 +1,141 @@
+//! HotSpot's frames, from JVMs started without flags.
+
+use crate::harness::{Lab, Stack, Stacks, parse_script};
+
+const CHAIN: [&str; 5] = [
+    "java.lang.Thread.run",
+    "demo.Chain.outer",
+    "demo.Chain.middle",
+    "demo.Chain.small",
+    "demo.Chain.leaf",
+];
+
+/// A lab with a program compiled, and the home of each JDK.
+fn lab(program: &str, tools: &[&str]) -> Option<(Lab, [String; 3])> {
+    let lab = Lab::new(tools)?;
+    let [old, middle, new] = [17, 21, 25].map(|it| lab.installed(&format!("openjdk-{it}/lib/jvm")));
+    let homes = [old?, middle?, new?];
+    lab.run(&format!("{}/bin/javac -d . $PROGRAMS/java/{program}.java", homes[0]));
+    Some((lab, homes))
+}
+
+/// Whether it leads from the C library's start of a thread through these functions.
+fn descends(stack: &Stack, functions: &[&str]) -> bool {
+    !stack.is_truncated()
+        && stack.passes_through(&[&["JavaThread::thread_main_inner"], functions].concat())
+}
+
+#[test]
+fn each_version_shows_its_chain_with_inlined_methods_and_lines() {
+    let Some((lab, homes)) = lab("Chain", &["go"]) else { return };
+    for home in homes {
+        // Without tiers, whatever is inlined is C2's work.
+        for flags in ["", "-XX:+UseParallelGC -XX:-TieredCompilation", "-XX:+UseZGC"] {
+            println!("{home} {flags}");
+            let recording =
+                lab.record(&format!("-o out.pb.gz -- {home}/bin/java {flags} demo.Chain 1000"));
+            let busy = recording.stacks.of("busy");
+            busy.expect_share(95.0, |stack| descends(stack, &CHAIN[..3]));
+            busy.expect_share(85.0, |stack| descends(stack, &CHAIN));
+            let annotated = lab.run("perfkit convert out.pb.gz --annotate --format folded -o -");
+            let inlined = Stacks::parse(&annotated.stdout).through("demo.Chain.small_[i]");
+            assert!(inlined.total() * 2 > busy.total(), "{}", annotated.stdout);
+            let places =
+                [("demo.Chain.small", "Chain.java:27"), ("demo.Chain.middle", "Chain.java:31")];
+            lab.expect_lines("out.pb.gz", &places);
+        }
+    }
+}
+
+#[test]
+fn a_stack_leads_into_c_and_back() {
+    let Some((lab, homes)) = lab("Bridge", &["gcc"]) else { return };
+    let headers = format!("-I{0}/include -I{0}/include/linux", homes[0]);
+    lab.run(&format!("gcc -O2 -fomit-frame-pointer -shared -fPIC {headers} $PROGRAMS/java/bridge.c -o libbridge.so"));
+    let down = [
+        "demo.Bridge.cross",
+        "demo.Bridge.down",
+        "Java_demo_Bridge_down",
+        "relay",
+        "demo.Bridge.up",
+    ];
+    for home in homes {
+        println!("{home}");
+        let line = format!("-- {home}/bin/java -Djava.library.path=. demo.Bridge 700");
+        let busy = lab.record(&line).stacks.of("busy");
+        busy.expect_share(95.0, |stack| descends(stack, &down[..3]));
+        busy.through("demo.Bridge.up").expect_share(99.0, |stack| descends(stack, &down));
+    }
+}
+
+#[test]
+fn blocked_threads_agree_with_jstack() {
+    let Some((lab, homes)) = lab("Job", &[]) else { return };
+    for home in homes {
+        let job = lab.start(&format!("{home}/bin/java demo.Job"));
+        job.figure("ready");
+        lab.record(&format!("--off-cpu --duration 0.3 -p {} -o out.txt", job.pid()));
+        let samples = parse_script(&lab.read("out.txt"));
+        let dump = lab.run(&format!("{home}/bin/jstack {}", job.pid())).stdout;
+        for name in ["dozer", "contender", "waiter"] {
+            let thread =
+                dump.split("\n\n").find(|it| it.starts_with(&format!("\"{name}\""))).unwrap();
+            let calls =
+                thread.lines().filter_map(|line| line.strip_prefix("\tat ")?.split_once('('));
+            // jstack adds a lambda's address to its name.
+            let is_plain = |name: &&str| name.contains('.') && !name.contains("$$Lambda");
+            let theirs = Vec::from_iter(calls.map(|(name, _)| name).filter(is_plain));
+            let sample = samples.iter().find(|sample| sample.comm == name).unwrap();
+            let java = sample.frames.iter().filter(|(_, module)| module == "[java]");
+            let ours = Vec::from_iter(java.map(|(name, _)| &**name).filter(is_plain));
+            assert!(ours.len() > 2 && ours == theirs, "{home}: {ours:?} are not {theirs:?}");
+        }
+    }
+}
+
+#[test]
+fn code_that_takes_the_place_of_unloaded_code_has_its_own_name() {
+    let Some((lab, homes)) = lab("Churn", &[]) else { return };
+    for home in homes {
+        let recording = lab.record(&format!("-- {home}/bin/java -Xlog:class+unload demo.Churn"));
+        assert!(recording.run.stdout.contains("unloading class demo.Churn$M1001"));
+        let stacks = recording.stacks.filter(|stack| stack.comm.starts_with("M1"));
+        stacks.expect_share(100.0, |stack| {
+            let mut made = stack.frames.iter().filter_map(|name| name.strip_prefix("demo.Churn$"));
+            made.all(|name| name.starts_with(&stack.comm))
+        });
+        stacks.expect_share(90.0, |stack| stack.has(&format!("demo.Churn${}.run", stack.comm)));
+    }
+}
+
+#[test]
+fn hotspots_ranks_methods_by_phase_and_thread() {
+    let Some((lab, [_, home, _])) = lab("Job", &[]) else { return };
+    let job = lab.start(&format!("{home}/bin/java demo.Job attempt_7_m_3"));
+    job.figure("ready");
+    lab.record(&format!(
+        "--off-cpu --task 'attempt_\\w+' --duration 1 -p {} -o out.data",
+        job.pid()
+    ));
+    lab.write(
+        "phases.xml",
+        "<phase><phasename>map</phasename><stack>demo.Job.map</stack>\
+         <functions>demo.Job.order,</functions></phase>\
+         <phase><phasename>reduce</phasename><stack>demo.Job.reduce</stack>\
+         <functions>ArrayBlockingQueue.take,</functions></phase>",
+    );
+    let csv = lab.run("perfkit hotspots out.data --phases phases.xml --format csv").stdout;
+    let rows = Vec::from_iter(csv.lines().map(|line| Vec::from_iter(line.split(','))));
+    for (phase, thread, method) in [
+        ("map", "mapper-1", "demo.Job.order"),
+        ("map", "mapper-2", "demo.Job.order"),
+        ("reduce", "reducer", "java.util.concurrent.ArrayBlockingQueue.take"),
+    ] {
+        let is_it =
+            |row: &&Vec<_>| row[..3] == ["attempt_7_m_3", phase, thread] && row[8] == method;
+        let row =
+            rows.iter().find(is_it).unwrap_or_else(|| panic!("no {method} for {thread}: {csv}"));
+        let [count, all] = [4, 9].map(|column| row[column].parse::<f64>().unwrap());
+        assert!((800.0..1100.0).contains(&all) && count > all / 2.0, "{row:?}");
+    }
+}

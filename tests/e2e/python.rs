@@ -1,0 +1,149 @@
+//! CPython's frames, in their places among the native ones.
+
+use serde_json::Value;
+
+use crate::harness::{Lab, Stack, Stacks, parse_script};
+
+const CHAIN: &str = "$PROGRAMS/python/chain.py";
+
+/// Requires the chain of `chain.py`, with the C that sorts between its two halves.
+fn is_chain(stack: &Stack) -> bool {
+    let place = |name| stack.frames.iter().position(|frame| frame == name);
+    stack.root() == "_start"
+        && stack.passes_through(&["<module>", "main", "Sorter.rounds", "größe", "spin"])
+        && stack.has_call("größe", "spin")
+        && place("Sorter.rounds").map(|at| at + 2) < place("größe")
+}
+
+#[test]
+fn each_version_shows_its_chain_with_files_and_lines() {
+    let Some(lab) = Lab::new(&["go", "perf"]) else { return };
+    for version in ["3.11", "3.12", "3.13", "3.14", "3.15"] {
+        println!("{version}");
+        let Some(python) = lab.installed(&format!("python-{version}/bin/python3")) else { return };
+        let recording = lab.record(&format!("-o out.data -o out.pb.gz -- {python} {CHAIN} 2"));
+        recording.stacks.expect_share(95.0, is_chain);
+        recording.stacks.through("spin").expect_share(99.0, |stack| {
+            let sort = stack.frames.iter().find(|frame| frame.contains("sort"));
+            sort.is_some_and(|sort| stack.passes_through(&["Sorter.rounds", sort, "größe"]))
+        });
+        lab.expect_lines(
+            "out.pb.gz",
+            &[("größe", "chain.py:14"), ("Sorter.rounds", "chain.py:21")],
+        );
+    }
+    let by_perf = parse_script(&lab.run("perf script -i out.data -F +pid --no-inline").stdout);
+    let frames = || by_perf.iter().flat_map(|sample| &sample.frames);
+    assert!(frames().any(|(name, _)| name == "_PyEval_EvalFrameDefault"));
+    assert!(frames().all(|(_, module)| module != "[unknown]"), "perf sees only native frames");
+}
+
+#[test]
+fn a_stripped_a_shared_and_a_contained_interpreter_show_the_chain() {
+    let Some(lab) = Lab::new(&["gcc", "strip", "unshare"]) else { return };
+    let Some(home) = lab.installed("python-3.14") else { return };
+    let Some(shared) = lab.installed("libpython-3.14/lib") else { return };
+    let library = format!("{shared}/libpython3.14.so.1.0 -Wl,-rpath,{shared}");
+    lab.run(&format!("gcc $PROGRAMS/python/embed.c -o embed {library}"));
+    lab.run(&format!("mkdir app; strip -o stripped {home}/bin/python3.14"));
+    lab.write(
+        "inside.sh",
+        &format!("mount -t tmpfs none app; cp stripped app/run; exec app/run {CHAIN} 2"),
+    );
+    for line in [
+        format!("./embed {CHAIN} 2"),
+        format!("--call-graph dwarf -- ./stripped {CHAIN} 2"),
+        "unshare --mount --pid --fork --mount-proc sh -e inside.sh".into(),
+    ] {
+        let (flags, line) = line.split_once(" -- ").unwrap_or(("", &line));
+        let recording = lab.record(&format!("{flags} -- env PYTHONHOME={home} {line}"));
+        let python =
+            recording.stacks.filter(|it| ["embed", "stripped", "run"].contains(&&*it.comm));
+        python.expect_share(95.0, is_chain);
+    }
+}
+
+#[test]
+fn threads_without_the_gil_agree_with_py_spy() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(programs) = lab.installed("python/bin") else { return };
+    let program = lab.start(&format!(
+        "env OPENBLAS_NUM_THREADS=1 {programs}/python $PROGRAMS/python/threads.py"
+    ));
+    program.figure("ready");
+    let pid = program.pid();
+    lab.record(&format!("--off-cpu --duration 1 -p {pid} -o out.txt"));
+    let samples = parse_script(&lab.read("out.txt"));
+    let dump = lab.run(&format!("{programs}/py-spy dump --json --pid {pid}")).stdout;
+    let threads: Vec<Value> = serde_json::from_str(&dump).unwrap();
+    assert_eq!(threads.len(), 4);
+    for thread in threads {
+        let frames = thread["frames"].as_array().unwrap().iter();
+        let theirs = Vec::from_iter(frames.map(|frame| frame["name"].as_str().unwrap()));
+        let own = Vec::from_iter(samples.iter().filter(|it| thread["os_thread_id"] == it.tid));
+        let agreeing = own.iter().filter(|sample| {
+            let python = sample.frames.iter().filter(|(_, module)| module == "[python]");
+            python.map(|(name, _)| name).eq(theirs.iter().copied())
+        });
+        let (agreeing, all) = (agreeing.count(), own.len());
+        assert!(
+            all > 0 && agreeing * 100 >= all * 95,
+            "{agreeing} of {all}: {theirs:?}, {:?}",
+            own.last()
+        );
+    }
+}
+
+#[test]
+fn a_function_never_gets_the_name_of_one_that_was_at_its_address() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.13/bin/python3") else { return };
+    let stacks = lab.record(&format!("-- {python} $PROGRAMS/python/churn.py")).stacks;
+    let named = stacks.filter(|stack| stack.frames.iter().any(|name| name.starts_with("made_")));
+    named.expect_share(100.0, |stack| stack.has(&stack.comm));
+    assert!(named.total() * 2 > stacks.total(), "{stacks}");
+}
+
+#[test]
+fn a_loop_or_a_wild_pointer_ends_that_stack_and_no_other() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.11/bin/python3") else { return };
+    let recording = lab.record(&format!("-- {python} $PROGRAMS/python/vandal.py"));
+    recording.expect_count(recording.truncated.values().sum(), 0.4, 999.0, 20.0);
+    let sound = recording.stacks.through("sound");
+    sound.expect_share(99.0, |stack| {
+        stack.root() == "_start" && stack.has_call("<module>", "sound")
+    });
+    recording.expect_count(sound.total(), 0.2, 999.0, 20.0);
+}
+
+#[test]
+fn an_older_version_has_native_stacks_and_one_notice() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.10/bin/python3") else { return };
+    let once = format!("{python} {CHAIN} 0.2");
+    let recording = lab.record(&format!("-- sh -c \"{once}; {once}\""));
+    recording.stacks.expect_share(98.0, |stack| !stack.is_truncated());
+    recording.stacks.through("spin").expect_none();
+    let said = &recording.run.stderr;
+    assert_eq!(said.matches("shows only native frames").count(), 1, "{said}");
+}
+
+#[test]
+fn the_frames_are_in_every_format_and_in_the_agent_s_rows() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.14/bin/python3") else { return };
+    let files = ["out.data", "out.txt", "out.pb.gz", "out.parquet"];
+    let pages = ["out.svg", "out.html"];
+    let outputs = String::from_iter(files.iter().chain(&pages).map(|file| format!("-o {file} ")));
+    let all =
+        lab.record(&format!("{outputs} -- {python} {CHAIN} 0.3")).stacks.filter(is_chain).total();
+    assert!(all > 0 && lab.read("out.svg").contains("Sorter.rounds"));
+    for file in files {
+        let folded = lab.run(&format!("perfkit convert {file} --format folded -o -")).stdout;
+        assert_eq!(Stacks::parse(&folded).filter(is_chain).total(), all, "{file}");
+    }
+    lab.run(&format!("perfkit agent -F 999 --interval 200ms --store store -- {python} {CHAIN} 2"));
+    Stacks::parse(&lab.run("perfkit convert store --format folded -o -").stdout)
+        .expect_share(95.0, is_chain);
+}
