@@ -9,7 +9,7 @@ fn record(lab: &Lab, memory: &str, publish: &str) -> Recording {
     lab.write("inside.sh", &format!("mount -t tmpfs none /tmp; exec ./jit {memory} 200"));
     let program = lab.start("unshare --mount --pid --fork sh -e inside.sh");
     let (code, root) = (program.figure("code") as u64, format!("/proc/{}/root", program.pid()));
-    lab.run(&format!("map={root}/tmp/perf-1.map code={code:x}; {publish}"));
+    lab.run(&format!("map={root}/tmp/perf-1.map code={code:x} pid={}; {publish}", program.pid()));
     let pid = lab.run(&format!("cat /proc/{0}/task/{0}/children", program.pid())).stdout;
     let (recording, _) = lab.record_with(&format!("-p {}", pid.trim()), |perfkit| {
         perfkit.wait_until_recording();
@@ -37,6 +37,8 @@ fn only_a_regular_file_of_the_process_s_user_counts() {
         "echo $code 10 planted > $map.real; ln -s perf-1.map.real $map",
         "echo $code 10 planted > $map; touch -d yesterday $map",
         "mkfifo $map",
+        "echo $code 10 planted | tee $map > $map.real
+         nsenter -t $pid -m mount --bind /tmp/perf-1.map.real /tmp/perf-1.map",
     ] {
         let recording = record(&lab, "anonymous", publish);
         recording.stacks.through("planted").expect_none();

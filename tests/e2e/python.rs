@@ -97,10 +97,10 @@ fn threads_without_the_gil_agree_with_py_spy() {
 #[test]
 fn a_function_never_gets_the_name_of_one_that_was_at_its_address() {
     let Some(lab) = Lab::new(&[]) else { return };
-    let Some(python) = lab.installed("python-3.13/bin/python3") else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
     let stacks = lab.record(&format!("-- {python} $PROGRAMS/python/churn.py")).stacks;
-    let named = stacks.filter(|stack| stack.frames.iter().any(|name| name.starts_with("made_")));
-    named.expect_share(100.0, |stack| stack.has(&stack.comm));
+    let named = stacks.filter(|stack| stack.frames.iter().any(|name| name.starts_with("C.made_")));
+    named.expect_share(100.0, |stack| stack.has(&format!("C.{}", stack.comm)));
     assert!(named.total() * 2 > stacks.total(), "{stacks}");
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use perfkit_common::frame::{CodeId, Frame, Place};
+use perfkit_common::maps::KNOWN_NEWS;
 use perfkit_common::runtimes::CodeRef;
 
 use super::hosts::Host;
@@ -46,14 +47,18 @@ impl Codes {
             known.take_if(|_| *hash != code.hash);
             return;
         }
-        // Until the next sweep, one process cannot take all memory.
-        if self.young_bytes > 2 * BUDGET {
-            return;
-        }
         let known = match self.old.remove(&code.id()) {
             Some((hash, _)) if hash != code.hash => None,
             Some((_, Some(known))) => Some(known),
-            _ => host.read(code).map(Arc::new),
+            _ => {
+                // Until the next sweep, one process cannot take all memory.
+                let has_room = self.young_bytes <= 2 * BUDGET;
+                match has_room.then(|| host.rationed(|runtimes| runtimes.read(code))).flatten() {
+                    Some(known) => known.map(Arc::new),
+                    // The next sample that meets it tells of it again.
+                    None => return self.told[code.hash as usize % KNOWN_NEWS].store(0, Relaxed),
+                }
+            }
         };
         self.young_bytes += OVERHEAD + known.as_ref().map_or(0, |code| code.bytes());
         self.young.insert(code.id(), (code.hash, known));

@@ -72,6 +72,12 @@ impl State {
 impl Collector {
     pub fn record(&mut self, time: u64, record: Record) {
         self.stores.files.now = time;
+        if let Record::Fork { pid, tid, parent, parent_thread } = record
+            && pid == tid
+            && self.targets.may_include(parent)
+        {
+            self.inspect(parent, parent_thread, time);
+        }
         let State { processes, cgroups, batch, threads, .. } = &mut self.state;
         let pattern = self.task_pattern.as_ref();
         let wanted = |pid| self.targets.may_include(pid);
@@ -98,6 +104,7 @@ impl Collector {
             Record::Exit { pid, tid, parent } if wanted(pid) => {
                 if pid == tid {
                     processes.main_thread_exited(pid);
+                    self.hosts.main_thread_exited(pid);
                 }
                 (pid, tid, Change::Exit { parent: Pid(parent) })
             }
@@ -150,6 +157,9 @@ impl Collector {
     pub fn inspect(&mut self, pid: u32, tid: u32, time: u64) {
         let process = self.state.processes.get(pid);
         if !process.is_inspected {
+            // The thread may have been a brief one.
+            let is_there = std::fs::exists(format!("/proc/{tid}")).unwrap_or(false);
+            let tid = if is_there { tid } else { pid };
             process.complete(tid, time);
             process.is_inspected = process.is_complete();
             self.hosts.inspect(pid, tid, process, &mut self.stores.files);

@@ -134,15 +134,19 @@ impl Files {
                 None => self.add(Binary::missing(path(region.file.as_ref()?)))?,
             }
         };
+        let bytes = bytemuck::cast::<FileKey, [u8; size_of::<FileKey>()]>;
+        let (entry, mut known_as) = (self.entries.get_mut(&id)?, id);
+        if entry.binary.is_jit_memory() {
+            known_as = FileId::JIT_MEMORY;
+            // It is written to all the time, and has a new key each time.
+            for old in entry.keys.drain(..) {
+                let _ = self.kernel.remove(&bytes(old));
+                self.by_key.remove(&old);
+            }
+        }
         // If the kernel's map is full, the agent goes on finishing these stacks.
-        let known_as =
-            if self.entries[&id].binary.is_jit_memory() { FileId::JIT_MEMORY } else { id };
-        if self
-            .kernel
-            .insert(bytemuck::cast::<_, [u8; size_of::<FileKey>()]>(key), known_as.0, 0)
-            .is_ok()
-        {
-            self.entries.get_mut(&id)?.keys.push(key);
+        if self.kernel.insert(bytes(key), known_as.0, 0).is_ok() {
+            entry.keys.push(key);
             self.by_key.insert(key, id);
         }
         Some(id)

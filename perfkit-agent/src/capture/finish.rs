@@ -65,7 +65,7 @@ pub fn finish(
     }
     let region = process.mappings.find(address).filter(agrees);
     let first = in_file.then(|| files.identify(mapping.file, tid, region)).flatten();
-    let layouts = process.host.as_ref().map(|host| host.layouts);
+    let layouts = process.host.as_ref().map(|host| host.runtimes.layouts);
     let mut guests = copy.guests.take().unwrap_or_else(|| Box::new(Guests::zeroed()));
     let in_kernel = copy.frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_)));
     let mut saved = Saved {
@@ -90,7 +90,7 @@ pub fn finish(
     if over_limit != 0 && end != End::COMPLETE {
         end = End::truncated(Truncation::CopyLimit);
     }
-    process.host.iter_mut().for_each(|host| host.memory.refresh());
+    process.host.iter_mut().for_each(|host| host.runtimes.memory.refresh());
     let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
     (leaf, Chain { frames: frames.collect(), end })
@@ -143,7 +143,7 @@ impl Machine for Saved<'_> {
 /// A runtime's own structures outlast the sample, so they are read from the process itself.
 impl Memory for Saved<'_> {
     fn peek(&mut self, address: u64) -> u64 {
-        self.process.host.as_mut().map_or(0, |host| host.memory.peek(address))
+        self.process.host.as_mut().map_or(0, |host| host.runtimes.memory.peek(address))
     }
 }
 

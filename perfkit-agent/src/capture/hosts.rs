@@ -1,6 +1,6 @@
-//! The processes that host a runtime: tells the kernel of them, and reads the code that it meets.
+//! The processes that host a runtime: finds them, tells the kernel of them, and rations their reading.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -9,78 +9,101 @@ use std::time::{Duration, Instant};
 
 use aya::maps::{HashMap, MapData};
 use bytemuck::Zeroable;
-use perfkit_common::runtimes::{CodeRef, Layouts};
+use perfkit_common::runtimes::Layouts;
 
 use super::files::Files;
 use super::open;
 use super::processes::{Process, Processes};
 use crate::binary::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
-use crate::runtimes::{self, Code, LiveMemory, Refusal, Runtime};
+use crate::runtimes::{self, Hosted, LiveMemory, Recogniser};
 
-/// A runtime that has not started by then never will.
-const MAX_START: Duration = Duration::from_secs(60);
 const MAX_RUNTIMES: usize = 4;
 const MAX_NOTICES: usize = 16;
-/// Reading one process's code takes at most one part in so many of the time, after a first burst.
-const READING_SHARE: u32 = 10;
-const READING_BURST: Duration = Duration::from_secs(20);
+/// Reading takes at most one part in so many of the time, for one process and for all, after a burst.
+const SHARES: [u32; 2] = [10, 3];
+const BURST: Duration = Duration::from_secs(20);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// A process that is still there this long after its main thread's exit has other threads.
+const EXIT_TIME: Duration = Duration::from_secs(20);
 
 pub type KernelHosts = HashMap<MapData, u32, [u8; size_of::<Layouts>()]>;
 
-/// The runtimes of one process. The kernel unwinds through them for as long as this is kept.
+struct Shared {
+    kernel: RefCell<KernelHosts>,
+    paid_until: Cell<Instant>,
+}
+
+/// The kernel unwinds through the runtimes of a process for as long as this is kept.
 pub struct Host {
-    pub memory: LiveMemory,
-    pub layouts: Layouts,
+    pub runtimes: Hosted,
     pid: u32,
-    kernel: Rc<RefCell<KernelHosts>>,
-    /// Each with the bias of its file.
-    starting: Vec<(Box<dyn Runtime>, u64)>,
-    attached: Vec<Box<dyn Runtime>>,
+    shared: Rc<Shared>,
     biases: Vec<u64>,
     /// The time by which all reading so far will have been earned.
-    paid_until: Instant,
+    paid_until: Cell<Instant>,
 }
 
 impl Host {
-    /// `None` if the code has gone or changed since the sample.
-    pub fn read(&mut self, code: CodeRef) -> Option<Code> {
-        let start = Instant::now();
-        if self.paid_until > start + READING_BURST {
+    /// `None` if reading has had its share of the time.
+    pub fn rationed<T>(&mut self, read: impl FnOnce(&mut Hosted) -> T) -> Option<T> {
+        let (start, debts) = (Instant::now(), [&self.paid_until, &self.shared.paid_until]);
+        if debts.iter().any(|until| until.get() > start + BURST) {
             return None;
         }
-        let Self { memory, layouts, attached, .. } = self;
-        let is_there = |runtime: &dyn Runtime, memory: &mut LiveMemory| {
-            memory.refresh();
-            runtime.identify(memory, layouts, code) == Some(code)
-        };
-        let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory));
-        let found = runtime.and_then(|runtime| {
-            runtime.read(memory, layouts, code).filter(|_| is_there(&**runtime, memory))
-        });
-        self.paid_until = self.paid_until.max(start) + start.elapsed() * READING_SHARE;
-        found
+        let outcome = read(&mut self.runtimes);
+        for (until, share) in debts.into_iter().zip(SHARES) {
+            until.set(until.get().max(start) + start.elapsed() * share);
+        }
+        Some(outcome)
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        if !self.attached.is_empty() {
-            let _ = self.kernel.borrow_mut().remove(&self.pid);
+        let _ = self.shared.kernel.borrow_mut().remove(&self.pid);
+    }
+}
+
+/// A process to look at again, after pauses that grow.
+struct Watched {
+    pid: u32,
+    since: Instant,
+    next: Instant,
+}
+
+impl Watched {
+    fn new(pid: u32) -> Self {
+        Self { pid, since: Instant::now(), next: Instant::now() }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let now = Instant::now();
+        now >= self.next && {
+            self.next = now + ((now - self.since) / 8).min(MAX_PAUSE);
+            true
         }
     }
 }
 
 pub struct Hosts {
-    kernel: Rc<RefCell<KernelHosts>>,
-    /// The processes that have a runtime which is starting, and since when.
-    starting: Vec<(u32, Instant)>,
+    shared: Rc<Shared>,
+    recogniser: Recogniser,
+    /// Those that the kernel does not know all the runtimes of.
+    starting: Vec<Watched>,
+    exiting: Vec<Watched>,
     notices: BTreeSet<String>,
 }
 
 impl Hosts {
     pub fn new(kernel: KernelHosts) -> Self {
-        Self { kernel: Rc::new(kernel.into()), starting: Vec::new(), notices: BTreeSet::new() }
+        Self {
+            shared: Rc::new(Shared { kernel: kernel.into(), paid_until: Instant::now().into() }),
+            recogniser: Recogniser::default(),
+            starting: Vec::new(),
+            exiting: Vec::new(),
+            notices: BTreeSet::new(),
+        }
     }
 
     /// Looks for runtimes in all that a process has mapped.
@@ -108,6 +131,7 @@ impl Hosts {
         }
         region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
         let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
+        let runtime = self.recogniser.runtime_in(binary)?;
         let end = region.offset_of(region.end);
         let (offset, address, _) = binary
             .elf()
@@ -115,73 +139,73 @@ impl Hosts {
             .find(|&(offset, _, size)| offset < end && region.offset < offset + size)?;
         let bias =
             region.start.wrapping_sub(region.offset).wrapping_add(offset).wrapping_sub(address);
-        let is_done =
-            |host: &Host| host.biases.contains(&bias) || host.biases.len() >= MAX_RUNTIMES;
-        if process.host.as_deref().is_some_and(is_done) {
-            return None;
-        }
-        let runtime = runtimes::recognise(binary)?;
         if process.host.is_none() {
             process.host = self.open(pid, tid);
         }
-        let host = process.host.as_mut()?;
+        let is_new = |host: &&mut Box<Host>| {
+            !host.biases.contains(&bias) && host.biases.len() < MAX_RUNTIMES
+        };
+        let host = process.host.as_mut().filter(is_new)?;
         host.biases.push(bias);
-        host.starting.push((runtime, bias));
+        host.runtimes.add(runtime, bias);
         if !self.attach(host) {
-            self.starting.push((pid, Instant::now()));
+            self.starting.push(Watched::new(pid));
         }
         Some(())
     }
 
     fn open(&mut self, pid: u32, tid: u32) -> Option<Box<Host>> {
-        let memory = LiveMemory::of(tid).inspect_err(|error| {
+        let memory = LiveMemory::of(tid).or_else(|_| LiveMemory::of(pid)).inspect_err(|error| {
             if error.kind() == std::io::ErrorKind::PermissionDenied {
-                self.notice("Python and Java frames are missing: reading a process's memory needs CAP_SYS_PTRACE".into());
+                self.notice(
+                    "Python and Java frames are missing: reading memory needs CAP_SYS_PTRACE"
+                        .into(),
+                );
             }
         });
+        let layouts = Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() };
         Some(Box::new(Host {
-            memory: memory.ok()?,
-            layouts: Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() },
+            runtimes: Hosted::new(memory.ok()?, layouts),
             pid,
-            kernel: self.kernel.clone(),
-            starting: Vec::new(),
-            attached: Vec::new(),
+            shared: self.shared.clone(),
             biases: Vec::new(),
-            paid_until: Instant::now(),
+            paid_until: Instant::now().into(),
         }))
     }
 
-    /// Tries again those that were starting.
+    pub fn main_thread_exited(&mut self, pid: u32) {
+        self.exiting.push(Watched::new(pid));
+    }
+
+    /// Tries again those that were starting, and lets go of those that have ended.
     pub fn poll(&mut self, processes: &mut Processes) {
-        for (pid, since) in std::mem::take(&mut self.starting) {
-            let host = processes.find(pid).and_then(|process| process.host.as_mut());
-            if host.is_some_and(|host| !self.attach(host)) && since.elapsed() < MAX_START {
-                self.starting.push((pid, since));
+        self.exiting.retain_mut(|it| {
+            let Some(process) = processes.find(it.pid) else { return false };
+            process.host.take_if(|host| it.is_due() && host.runtimes.memory.is_gone());
+            process.host.is_some() && it.since.elapsed() < EXIT_TIME
+        });
+        for mut it in std::mem::take(&mut self.starting) {
+            let host = processes.find(it.pid).and_then(|process| process.host.as_mut());
+            if host.is_some_and(|host| !(it.is_due() && self.attach(host))) {
+                self.starting.push(it);
             }
         }
     }
 
-    /// Returns whether none is left starting.
+    /// Returns whether that is done.
     fn attach(&mut self, host: &mut Host) -> bool {
-        for (mut runtime, bias) in std::mem::take(&mut host.starting) {
-            match runtime.attach(&mut host.memory, bias, &mut host.layouts) {
-                Ok(()) => {
-                    host.attached.push(runtime);
-                    let layouts: &[_; _] = bytemuck::cast_ref(&host.layouts);
-                    let inserted = self.kernel.borrow_mut().insert(host.pid, layouts, 0);
-                    if inserted.is_err() {
-                        self.notice(
-                            "some processes show only native frames: too many run Python or Java"
-                                .into(),
-                        );
-                    }
-                }
-                Err(Refusal::Starting) => host.starting.push((runtime, bias)),
-                Err(Refusal::Unsupported(notice)) => self.notice(notice),
-            }
-            host.memory.refresh();
+        let Some(notices) = host.rationed(Hosted::attach) else { return false };
+        notices.into_iter().for_each(|notice| self.notice(notice));
+        let layouts: &[_; _] = bytemuck::cast_ref(&host.runtimes.layouts);
+        if host.runtimes.is_attached()
+            && self.shared.kernel.borrow_mut().insert(host.pid, layouts, 0).is_err()
+        {
+            self.notice(
+                "some processes show only native frames: too many run Python or Java".into(),
+            );
+            return false;
         }
-        host.starting.is_empty()
+        !host.runtimes.is_starting()
     }
 
     fn notice(&mut self, text: String) {

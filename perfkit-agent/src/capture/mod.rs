@@ -170,7 +170,7 @@ impl Capture {
         let compiler = crate::cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
         let (tables, chunks) = (programs.words("TABLES", table_words)?, programs.map("CHUNKS")?);
         let counters = Arc::new(programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?);
-        let collector = Collector {
+        let mut collector = Collector {
             targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),
             chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
             stores: finish::Stores {
@@ -186,6 +186,9 @@ impl Capture {
             task_pattern: options.task.clone(),
             state: State::new(),
         };
+        if let Scope::Processes(pids) = scope {
+            pids.iter().for_each(|&pid| collector.inspect(pid, pid, monotonic_now()));
+        }
         let counts = options.counting.then(|| Counts::new(programs.map("COUNTS")?)).transpose()?;
         let wake = crate::sys::watch(wake)?;
         Ok(Self {

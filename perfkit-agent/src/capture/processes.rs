@@ -96,7 +96,11 @@ impl Processes {
         parent.complete(parent_thread, time);
         let (mappings, complete) = (parent.mappings.clone(), parent.complete);
         let (task, life) = (parent.task.inherited(), Life::Running);
-        self.0.insert(pid, Process { mappings, complete, task, life, ..Process::default() });
+        let is_inspected = parent.is_inspected && parent.jit.is_none();
+        self.0.insert(
+            pid,
+            Process { mappings, complete, task, life, is_inspected, ..Process::default() },
+        );
     }
 
     pub fn exec(&mut self, pid: u32) {

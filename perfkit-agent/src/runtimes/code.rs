@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+/// HotSpot stops at 15 levels, and goes deeper only through method handles.
+pub const MAX_INLINING: usize = 128;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Function {
     pub name: Box<str>,
@@ -52,6 +55,7 @@ impl Code {
         let range = self.ranges.get(self.ranges.partition_point(|&(end, _)| end <= offset));
         let scope = |index: u32| self.scopes.get(index as usize);
         std::iter::successors(scope(range.map_or(0, |range| range.1)), move |it| scope(it.caller?))
+            .take(MAX_INLINING)
     }
 
     /// At most, since other code may share its functions.

@@ -5,16 +5,19 @@ use std::os::unix::fs::FileExt;
 
 use perfkit_common::runtimes::Memory;
 
+use super::deadline::in_time;
 use crate::profile::Map;
 
 /// The fields of an object are near each other, so one read serves several.
-const BLOCK: usize = 512;
-const MAX_BLOCKS: usize = 1 << 12;
+const BLOCK: usize = 1024;
+const MAX_BLOCKS: usize = 1 << 11;
 
 /// It stays with the program that the process had when it was opened, and is empty once that is gone.
+#[derive(Default)]
 pub struct LiveMemory {
-    file: File,
-    blocks: Map<u64, Option<[u8; BLOCK]>>,
+    /// `None` once a read has got stuck.
+    file: Option<File>,
+    blocks: Map<u64, Option<Vec<u8>>>,
 }
 
 impl LiveMemory {
@@ -25,7 +28,7 @@ impl LiveMemory {
 
     /// An address is an offset in the file.
     pub fn new(file: File) -> Self {
-        Self { file, blocks: Map::default() }
+        Self { file: Some(file), blocks: Map::default() }
     }
 
     /// Makes later reads see what has changed.
@@ -33,15 +36,25 @@ impl LiveMemory {
         self.blocks = Map::default();
     }
 
+    /// Whether the process has ended, or has another program. Nothing is ever at the last address.
+    pub fn is_gone(&self) -> bool {
+        self.file.as_ref().is_none_or(|file| file.read_at(&mut [0], i64::MAX as u64 - 1).is_ok())
+    }
+
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        let mut word = [0; 8];
-        self.fill(address, &mut word).map(|()| u64::from_le_bytes(word))
+        let bytes = match self.in_block(address, 8) {
+            Some(bytes) => *bytes?.first_chunk()?,
+            None => *self.bytes(address, 8)?.first_chunk()?,
+        };
+        Some(u64::from_le_bytes(bytes))
     }
 
     /// The caller bounds `len`.
     pub fn bytes(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        self.fill(address, &mut bytes).map(|()| bytes)
+        match self.in_block(address, len) {
+            Some(bytes) => bytes.map(<[u8]>::to_vec),
+            None => read(&mut self.file, address, len),
+        }
     }
 
     /// A C string, of at most 64 bytes.
@@ -51,21 +64,24 @@ impl LiveMemory {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    fn fill(&mut self, address: u64, into: &mut [u8]) -> Option<()> {
-        let within = address as usize % BLOCK;
-        if within + into.len() > BLOCK {
-            return self.file.read_exact_at(into, address).ok();
-        }
+    /// `None` if the bytes are not all in one block, and `Some(None)` if they cannot be read.
+    fn in_block(&mut self, address: u64, len: usize) -> Option<Option<&[u8]>> {
+        let within = Some(address as usize % BLOCK).filter(|within| within + len <= BLOCK)?;
         if self.blocks.len() >= MAX_BLOCKS {
             self.blocks.clear();
         }
-        let block = self.blocks.entry(address - within as u64).or_insert_with_key(|&start| {
-            let mut block = [0; BLOCK];
-            self.file.read_exact_at(&mut block, start).ok().map(|()| block)
-        });
-        into.copy_from_slice(&block.as_ref()?[within..][..into.len()]);
-        Some(())
+        let block = self.blocks.entry(address - within as u64);
+        let block = block.or_insert_with_key(|&start| read(&mut self.file, start, BLOCK));
+        Some(block.as_ref().map(|block| &block[within..][..len]))
     }
+}
+
+fn read(file: &mut Option<File>, address: u64, len: usize) -> Option<Vec<u8>> {
+    let (lent, mut bytes) = (file.take()?, vec![0; len]);
+    let outcome;
+    (outcome, *file) =
+        in_time(move || (lent.read_exact_at(&mut bytes, address).map(|()| bytes), Some(lent)))?;
+    outcome.ok()
 }
 
 impl Memory for LiveMemory {

@@ -5,19 +5,28 @@
 //! is bounded, and a name counts only if its object was the sampled one before and after the read.
 
 mod code;
+mod deadline;
+mod hosted;
 mod hotspot;
 pub mod jit;
 mod memory;
 mod python;
 
 pub use code::Code;
+pub use hosted::Hosted;
 pub use memory::LiveMemory;
 use perfkit_common::runtimes::{CodeRef, Layouts};
 
 use crate::binary::Binary;
+use crate::profile::Map;
+
+const MAX_RECOGNISED: usize = 1 << 13;
 
 /// One runtime in one process.
-pub trait Runtime {
+pub trait Runtime: Send {
+    /// The same, for a process that has only just been met.
+    fn afresh(&self) -> Box<dyn Runtime>;
+
     /// Fills in its part of `layouts`. Its file is loaded `bias` bytes above its own addresses.
     fn attach(
         &mut self,
@@ -46,16 +55,26 @@ pub enum Refusal {
 
 type Recognise = fn(&Binary) -> Option<Box<dyn Runtime>>;
 
-/// Each runtime, and a word that is in the name of any shared library that holds it.
-const ALL: [(Recognise, &str); 2] = [(python::recognise, "python"), (hotspot::recognise, "libjvm")];
+/// Each runtime, and the start of the name of any shared library that holds it.
+const ALL: [(Recognise, &str); 2] =
+    [(python::recognise, "libpython"), (hotspot::recognise, "libjvm")];
 
 /// Whether a file is worth opening: most of a process's libraries are not.
 pub fn may_be_in(path: &[u8]) -> bool {
     let name = String::from_utf8_lossy(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
-    !name.contains(".so") || ALL.iter().any(|(_, word)| name.contains(word))
+    !name.contains(".so") || ALL.iter().any(|(_, library)| name.starts_with(library))
 }
 
-/// The runtime that a file holds.
-pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
-    ALL.iter().find_map(|(recognise, _)| recognise(binary))
+/// Looks into each file only once. It has what it found by the file's id.
+#[derive(Default)]
+pub struct Recogniser(Map<u64, Option<Box<dyn Runtime>>>);
+
+impl Recogniser {
+    pub fn runtime_in(&mut self, binary: &Binary) -> Option<Box<dyn Runtime>> {
+        if self.0.len() > MAX_RECOGNISED {
+            self.0.clear();
+        }
+        let recognise = || ALL.iter().find_map(|(recognise, _)| recognise(binary));
+        self.0.entry(binary.id).or_insert_with(recognise).as_ref().map(|found| found.afresh())
+    }
 }

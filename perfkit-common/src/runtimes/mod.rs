@@ -134,13 +134,16 @@ pub fn advance<T: Thread>(
 /// Given how the native frames end, returns how the stack does. Guests outlast a broken native stack.
 #[inline(always)]
 pub fn conclude<T: Thread>(end: End, guests: &mut Guests, thread: &mut T) -> End {
-    if end == End::COMPLETE {
-        return guests.end;
+    if end == End::DEFERRED {
+        return end;
     }
-    if end != End::DEFERRED {
-        T::repeat(guests.remaining(), |_| guests.take().is_none_or(|guest| thread.push(guest)));
+    let unplaced = guests.remaining();
+    T::repeat(unplaced, |_| guests.take().is_none_or(|guest| thread.push(guest)));
+    match end {
+        End::COMPLETE if unplaced == 0 => guests.end,
+        End::COMPLETE => End::truncated(Truncation::BadRuntimeFrame),
+        _ => end,
     }
-    end
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 
 /// The large maps that only sampling uses.
-const UNUSED: [&str; 5] = ["KNOWN", "FILES", "CHUNKS", "TABLES", "CGROUPS"];
+const UNUSED: [&str; 7] = ["KNOWN", "TOLD", "HOSTS", "FILES", "CHUNKS", "TABLES", "CGROUPS"];
 const WORDS: usize = size_of::<Total>() / 8;
 
 pub struct Ledger {

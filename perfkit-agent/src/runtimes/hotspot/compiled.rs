@@ -8,13 +8,13 @@ use super::method::Methods;
 use super::stream::Encoding;
 use super::{MODULE, Structs};
 use crate::profile::Map;
-use crate::runtimes::code::Scope;
+use crate::runtimes::code::{MAX_INLINING, Scope};
 use crate::runtimes::{Code, LiveMemory};
 
 /// For each of the two tables.
 const MAX_TABLE: u64 = 2 << 20;
 const MAX_SCOPES: usize = 1 << 15;
-const MAX_INLINING: usize = 128;
+const MAX_METHOD_BYTES: usize = 4 << 20;
 const MAX_METHODS: u32 = 1 << 12;
 
 /// The fields that tell where an `nmethod`'s tables are.
@@ -89,7 +89,7 @@ impl Compiled {
         // By their offsets in the stream, where 0 is none; and by their contents.
         let mut decoded = Map::from_iter([(0, None)]);
         let mut distinct = Map::default();
-        let mut inlined = Map::default();
+        let (mut inlined, mut bytes) = (Map::default(), 0);
         for place in places.chunks_exact(self.place_size as usize) {
             let number =
                 |at: u32| Some(u32::from_le_bytes(*place.get(at as usize..)?.first_chunk()?));
@@ -115,9 +115,11 @@ impl Compiled {
             for (at, index, bytecode) in new.into_iter().rev() {
                 let method = inlined.entry(index).or_insert_with(|| {
                     let method = memory.field(metadata, index * 8);
-                    methods.get(memory, layouts, method)
+                    methods.get(memory, layouts, method).inspect(|method| bytes += method.bytes())
                 });
-                let method = method.as_ref().filter(|_| code.scopes.len() < MAX_SCOPES)?;
+                let method = method
+                    .as_ref()
+                    .filter(|_| code.scopes.len() < MAX_SCOPES && bytes < MAX_METHOD_BYTES)?;
                 let line = method.line(bytecode);
                 caller = Some(*distinct.entry((index, line, caller)).or_insert_with(|| {
                     code.scopes.push(Scope { function: method.function.clone(), line, caller });

@@ -1,6 +1,5 @@
 //! The name, the source file and the lines of a Java method.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use perfkit_common::runtimes::hotspot::identify_method;
@@ -32,6 +31,10 @@ impl Method {
         self.lines[..after].last().map_or(0, |&(_, line)| line.into())
     }
 
+    pub fn bytes(&self) -> usize {
+        128 + self.function.name.len() + self.function.file.len() + size_of_val(&*self.lines)
+    }
+
     /// Its offsets are those of the bytecodes.
     pub fn interpreted(&self) -> Code {
         let ends = self.lines.iter().skip(1).map(|&(start, _)| start).chain([self.code_size]);
@@ -50,7 +53,7 @@ pub struct Methods {
     symbol_length: u32,
     symbol_body: u32,
     /// By the hashes of their identities.
-    known: Map<u64, Rc<Method>>,
+    known: Map<u64, Arc<Method>>,
     known_bytes: usize,
 }
 
@@ -77,17 +80,16 @@ impl Methods {
         memory: &mut LiveMemory,
         layouts: &Layouts,
         address: u64,
-    ) -> Option<Rc<Method>> {
+    ) -> Option<Arc<Method>> {
         let hash = identify_method(layouts, address, memory)?.hash;
         if let Some(method) = self.known.get(&hash) {
             return Some(method.clone());
         }
-        let method = Rc::new(self.read(memory, layouts, address)?);
+        let method = Arc::new(self.read(memory, layouts, address)?);
         if self.known_bytes > MAX_REMEMBERED_BYTES {
             (self.known, self.known_bytes) = Default::default();
         }
-        let Function { name, file } = &*method.function;
-        self.known_bytes += 128 + name.len() + file.len() + size_of_val(&*method.lines);
+        self.known_bytes += method.bytes();
         self.known.insert(hash, method.clone());
         Some(method)
     }

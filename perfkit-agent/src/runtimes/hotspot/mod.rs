@@ -43,6 +43,10 @@ pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
 }
 
 impl Runtime for HotSpot {
+    fn afresh(&self) -> Box<dyn Runtime> {
+        Box::new(Self { exports: self.exports, started: None, reader: None })
+    }
+
     fn attach(
         &mut self,
         memory: &mut LiveMemory,

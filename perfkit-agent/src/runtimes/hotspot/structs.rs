@@ -24,6 +24,7 @@ const EXPORTS: [&str; 11] = [
 ];
 
 /// Where the variables that lead to the tables are in a file.
+#[derive(Clone, Copy)]
 pub struct Exports([u64; EXPORTS.len()]);
 
 impl Exports {

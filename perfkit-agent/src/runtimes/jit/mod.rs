@@ -10,12 +10,12 @@ mod perf_map;
 use std::fs::{File, Metadata};
 use std::io::{BufReader, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::sync::Mutex;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::{Mutex, OnceLock};
 
 pub use advice::Advice;
 use names::Names;
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{Mode, ResolveFlags, openat2};
 
 use crate::binary::mappings::Mappings;
 use crate::binary::{NAME_ONLY, Root, regular};
@@ -23,6 +23,7 @@ use crate::binary::{NAME_ONLY, Root, regular};
 pub const MODULE: &str = "[jit]";
 /// The most that is read of a file at once.
 const MAX_READ: u64 = 64 << 20;
+const TAIL: usize = 64;
 /// File times come from a coarse clock, and start times in ticks.
 const TIME_SLACK: i64 = 2;
 
@@ -39,6 +40,8 @@ pub struct Jit {
     users: Vec<u32>,
     /// In Unix seconds. An older file is that of another process with the same pid.
     started: i64,
+    /// Not in `state`, which is held for as long as a file is read.
+    new_dump: OnceLock<File>,
     state: Mutex<State>,
 }
 
@@ -52,6 +55,8 @@ struct State {
 struct Source {
     file: File,
     position: u64,
+    /// The bytes before that, which change if the file is written anew.
+    tail: Option<[u8; TAIL]>,
 }
 
 /// Whether a file that a process has mapped is its jitdump.
@@ -81,6 +86,7 @@ impl Jit {
             pid: numbers("NStgid:").next_back().unwrap_or(pid),
             users: numbers("Uid:").chain([0]).collect(),
             started: boot + (ticks / rustix::param::clock_ticks_per_second()) as i64,
+            new_dump: OnceLock::new(),
             state: Mutex::default(),
         };
         jit.state.lock().ok()?.map = jit.open_map();
@@ -88,10 +94,8 @@ impl Jit {
     }
 
     pub fn add_dump(&self, file: File, metadata: &Metadata) {
-        if let Ok(mut state) = self.state.lock()
-            && self.trusts(metadata)
-        {
-            state.dump = Some(Source { file, position: 0 });
+        if self.trusts(metadata) {
+            let _ = self.new_dump.set(file);
         }
     }
 
@@ -104,18 +108,23 @@ impl Jit {
 
     fn open_map(&self) -> Option<Source> {
         let name = format!("perf-{}.map", self.pid);
-        let handle =
-            openat(self.folder.as_ref()?, name, NAME_ONLY | OFlags::NOFOLLOW, Mode::empty());
+        // The process could mount a file there that it may not read.
+        let direct = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        let handle = openat2(self.folder.as_ref()?, name, NAME_ONLY, Mode::empty(), direct);
         let (file, _) = regular(handle.ok()?, |found| self.trusts(found))?;
-        Some(Source { file, position: 0 })
+        Some(Source::new(file))
     }
 
     /// Reads what has been added to the files.
     pub fn refresh(&self) {
         let Ok(mut state) = self.state.lock() else { return };
         let State { map, dump, names } = &mut *state;
-        if map.is_none() {
-            *map = self.open_map();
+        let is_deleted = |map: &Source| map.file.metadata().is_ok_and(|it| it.nlink() == 0);
+        if map.as_ref().is_none_or(is_deleted) {
+            *map = self.open_map().or(map.take());
+        }
+        if dump.is_none() {
+            *dump = self.new_dump.get().and_then(|file| file.try_clone().ok()).map(Source::new);
         }
         for (source, parse) in [(map, perf_map::parse as Parse), (dump, jitdump::parse)] {
             source.as_mut().and_then(|source| source.read(parse, names));
@@ -130,15 +139,26 @@ impl Jit {
 }
 
 impl Source {
+    fn new(file: File) -> Self {
+        Self { file, position: 0, tail: Some([0; TAIL]) }
+    }
+
+    fn tail(&self) -> Option<[u8; TAIL]> {
+        let (mut tail, len) = ([0; TAIL], self.position.min(TAIL as u64));
+        self.file.read_exact_at(&mut tail[..len as usize], self.position - len).ok().map(|()| tail)
+    }
+
     fn read(&mut self, parse: Parse, names: &mut Names) -> Option<()> {
         let size = self.file.metadata().ok()?.len();
-        if size < self.position {
+        if size < self.position || self.tail() != self.tail {
             (self.position, *names) = Default::default();
+            self.tail = self.tail();
         }
         let len = Some(size - self.position).filter(|&len| len > 0)?.min(MAX_READ);
         let mut reader = BufReader::new(&self.file);
         reader.seek(SeekFrom::Start(self.position)).ok()?;
         self.position += parse(&mut reader, self.position, len, names)?;
+        self.tail = self.tail();
         Some(())
     }
 }

@@ -14,8 +14,9 @@ use crate::binary::Binary;
 
 const MODULE: &str = "[python]";
 const MAX_CHARACTERS: u64 = 1024;
-const MAX_LINE_TABLE: u64 = 1 << 18;
+const MAX_LINE_TABLE: u64 = 1 << 16;
 
+#[derive(Clone)]
 struct Python {
     /// The address of `_PyRuntime` in the file.
     runtime: u64,
@@ -40,6 +41,10 @@ pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
 }
 
 impl Runtime for Python {
+    fn afresh(&self) -> Box<dyn Runtime> {
+        Box::new(self.clone())
+    }
+
     fn attach(
         &mut self,
         _: &mut LiveMemory,
@@ -53,7 +58,10 @@ impl Runtime for Python {
         };
         let layout = self.offsets.as_ref().map_err(refuse)?.layout;
         let interpreters = bias.wrapping_add(self.runtime).wrapping_add(layout.interpreters);
-        layouts.python = python::Layout { interpreters, ..layout };
+        // A library that a static interpreter loads is never used.
+        if layouts.python.interpreters == 0 {
+            layouts.python = python::Layout { interpreters, ..layout };
+        }
         Ok(())
     }
 
@@ -100,7 +108,7 @@ fn text(memory: &mut LiveMemory, at: &Offsets, object: u64, field: u32) -> Optio
         return None;
     }
     let len = memory.field(text, at.layout.text_length).min(MAX_CHARACTERS) as usize;
-    let header = if is_ascii { at.ascii_header } else { at.compact_header };
+    let header = if is_ascii { at.layout.ascii_header } else { at.compact_header };
     let bytes = memory.bytes(text.wrapping_add(header.into()), len * width)?;
     let character = |bytes: &[u8]| {
         let number = bytes.iter().rfold(0, |number, &byte| number << 8 | u32::from(byte));

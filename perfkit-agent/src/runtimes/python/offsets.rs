@@ -24,7 +24,6 @@ pub struct Offsets {
     pub text_state: u32,
     /// The bits of a string's state that come before its kind.
     pub interned_bits: u32,
-    pub ascii_header: u32,
     pub compact_header: u32,
 }
 
@@ -51,6 +50,8 @@ const V3_11: Offsets = Offsets {
         code_first_line: 72,
         code_instructions: 184,
         text_length: 16,
+        ascii_header: 48,
+        unused: 0,
     },
     object_type: 8,
     type_name: 24,
@@ -58,7 +59,6 @@ const V3_11: Offsets = Offsets {
     bytes_data: 32,
     text_state: 32,
     interned_bits: 2,
-    ascii_header: 48,
     compact_header: 72,
 };
 
@@ -74,9 +74,9 @@ const V3_12: Offsets = Offsets {
         entry_from: OWNED_BY_C,
         code_first_line: 68,
         code_instructions: 192,
+        ascii_header: 40,
         ..V3_11.layout
     },
-    ascii_header: 40,
     compact_header: 56,
     ..V3_11
 };
@@ -126,6 +126,7 @@ impl Offsets {
                 code_first_line: word([39, 44, 52])?,
                 code_instructions: word([43, 48, 56])?,
                 text_length: word([69, 79, 91])?,
+                ascii_header,
                 ..V3_12.layout
             },
             object_type: word([45, 51, 59])?,
@@ -134,7 +135,6 @@ impl Offsets {
             bytes_data: word([66, 76, 88])?,
             text_state: word([68, 78, 90])?,
             interned_bits: if is_free_threaded && minor >= 14 { 8 } else { 2 },
-            ascii_header,
             // The length and the address of its UTF-8 form.
             compact_header: ascii_header.checked_add(16)?,
         })

@@ -47,6 +47,8 @@ pub struct Layout {
     pub code_instructions: u32,
     /// A string's hash follows its length.
     pub text_length: u32,
+    pub ascii_header: u32,
+    pub unused: u32,
 }
 
 #[repr(C)]
@@ -71,6 +73,10 @@ pub fn identify(layouts: &Layouts, code: u64, memory: &mut impl Memory) -> Optio
     }
     // Generated functions follow each other at the very same addresses, so the name itself counts.
     let mut stamp = mix(mix(name, length), memory.field(name, at.text_length.wrapping_add(8)));
+    // One that is not interned has no hash, and is told by its ends.
+    for offset in [0, length.saturating_sub(8)] {
+        stamp = mix(stamp, memory.field(name.wrapping_add(offset), at.ascii_header));
+    }
     stamp = mix(stamp, memory.field(code, at.code_file));
     stamp = mix(stamp, memory.field(code, at.code_lines));
     stamp = mix(stamp, memory.field(code, at.code_first_line) & 0xffff_ffff);
