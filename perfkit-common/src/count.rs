@@ -16,6 +16,8 @@ pub struct CountConfig {
     pub slots: u32,
     /// Whether the cgroups are in the v1 hierarchy of the `perf_event` controller.
     pub v1: u32,
+    /// Whether to read only values, and to take the events for always running.
+    pub is_untimed: u32,
 }
 
 impl CountConfig {

@@ -124,4 +124,6 @@ pub struct Unfinished {
     pub mapping: Mapping,
     /// Not 0 if the stack was not copied, because of the limit on copying.
     pub over_limit: u64,
+    /// See [`crate::runtimes::epoch`].
+    pub epoch: u64,
 }

@@ -39,7 +39,7 @@ reasons! {
         DidNotAdvance = "did_not_advance": "the unwind information led back to the same frame",
         CopyLimit = "copy_limit": "the stack met new code while too many stacks were being copied",
         BufferFull = "buffer_full": "there was no room to store the callers",
-        BadRuntimeFrame = "bad_runtime_frame": "a Python or Java frame led nowhere, as one may while it is being built",
+        BadRuntimeFrame = "bad_runtime_frame": "a Python or Java frame led nowhere, or its code may have been replaced",
         Compat = "32_bit": "the process is a 32-bit one",
     }
 }

@@ -35,10 +35,17 @@ pub static TOLD: Array<u64, KNOWN_NEWS, SHARED> = Array::new();
 #[btf_map]
 pub static HOSTS: HashMap<u32, Layouts, MAX_HOSTS, GROWING> = HashMap::new();
 
-/// Holds the one of the agent's two maps of counts whose turn it is.
+type Counts = HashMap<SampleKey, Count, MAX_COUNTS, GROWING>;
+
+/// Holds the one of the two maps of counts whose turn it is.
 #[btf_map]
-pub static COUNTS: ArrayOfMaps<HashMap<SampleKey, Count, MAX_COUNTS, GROWING>, 1> =
-    ArrayOfMaps::new();
+pub static COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();
+
+/// They are declared here, since Linux 6.1 takes only a map that has BTF, as the slot's model has.
+#[btf_map]
+static COUNTS_EVEN: Counts = HashMap::new();
+#[btf_map]
+static COUNTS_ODD: Counts = HashMap::new();
 
 #[btf_map]
 pub static FILES: HashMap<FileKey, FileId, MAX_FILES, GROWING> = HashMap::new();

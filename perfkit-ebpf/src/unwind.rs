@@ -133,13 +133,15 @@ impl Unwinder {
     #[inline(always)]
     pub fn run(&mut self, state: &mut Unfinished, rules: &mut RuleCache, stack: &mut Stack) {
         let Self { task, guests } = self;
-        let Unfinished { sample, walk, mapping, .. } = state;
+        let Unfinished { sample, walk, mapping, epoch, .. } = state;
         (task.block_address, task.room) = (u64::MAX, MAX_USER_FRAMES as u64);
         guests.clear();
         news::begin(&mut task.news, sample);
         let mut task = CurrentTask { state: task, rules, mapping, stack };
         let layouts = HOSTS.find(&sample.key.pid).map(|layouts| &*layouts);
+        *epoch = 0;
         if let Some(layouts) = layouts {
+            *epoch = runtimes::epoch(layouts, &mut task);
             list_guests(layouts, guests, &mut task);
         }
         if config!(always_copy) != 0 {

@@ -37,9 +37,10 @@ fn only_a_regular_file_of_the_process_s_user_counts() {
         "echo $code 10 planted > $map.real; ln -s perf-1.map.real $map",
         "echo $code 10 planted > $map; touch -d yesterday $map",
         "mkfifo $map",
-        "echo $code 10 planted | tee $map > $map.real
+        "echo $code 10 planted > $map.real; touch $map
          nsenter -t $pid -m mount --bind /tmp/perf-1.map.real /tmp/perf-1.map",
     ] {
+        println!("{publish}");
         let recording = record(&lab, "anonymous", publish);
         recording.stacks.through("planted").expect_none();
         recording.stacks.expect_share(90.0, |stack| stack.descends(&[]));

@@ -2,12 +2,10 @@
 
 use anyhow::{Context, Result};
 use aya::maps::{ArrayOfMaps, HashMap, IterableMap, MapData};
-use perfkit_common::maps::{Count, MAX_COUNTS, SampleKey};
+use perfkit_common::maps::{Count, SampleKey};
 
+use crate::programs::Programs;
 use crate::sys::bpf::take_entries;
-
-/// `BPF_F_NO_PREALLOC`, as in the program's declaration of these maps.
-const NO_PREALLOC: u32 = 1;
 
 type CountMap = HashMap<MapData, [u8; size_of::<SampleKey>()], [u8; size_of::<Count>()]>;
 
@@ -18,11 +16,10 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn new(mut slot: ArrayOfMaps<MapData, CountMap>) -> Result<Self> {
-        let create =
-            || CountMap::create(MAX_COUNTS as u32, NO_PREALLOC).context("cannot create a map");
-        let maps = [create()?, create()?];
-        slot.set(0, &maps[0], 0)?;
+    pub fn new(programs: &mut Programs) -> Result<Self> {
+        let mut slot: ArrayOfMaps<MapData, CountMap> = programs.map("COUNTS")?;
+        let maps = [programs.map("COUNTS_EVEN")?, programs.map("COUNTS_ODD")?];
+        slot.set(0, &maps[0], 0).context("cannot set up the maps of counts")?;
         Ok(Self { slot, maps })
     }
 

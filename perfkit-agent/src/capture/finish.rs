@@ -17,6 +17,7 @@ use super::processes::Process;
 use super::ring::StackCopy;
 use super::tables::Tables;
 use crate::binary::mappings::{Mappings, Region};
+use crate::runtimes::Hosted;
 
 /// What all processes share, and a stack may add to.
 pub struct Stores {
@@ -37,6 +38,10 @@ struct Saved<'a> {
     copy: &'a mut StackCopy,
     /// The most frames that `copy` may have.
     limit: usize,
+    /// The runtimes' at the sample, unless the thread has not run since.
+    epoch: Option<u64>,
+    /// Whether the walk has met code that may have replaced what was sampled.
+    is_outdated: bool,
     files: &'a mut Files,
     tables: &'a mut Tables,
     codes: &'a mut Codes,
@@ -53,7 +58,7 @@ pub fn finish(
     stores: &mut Stores,
 ) -> (Frame, Chain) {
     let Stores { files, tables, codes, workspace } = stores;
-    let Unfinished { sample, mut walk, mapping, over_limit } = *state;
+    let Unfinished { sample, mut walk, mapping, over_limit, epoch } = *state;
     let (tid, time, address) = (sample.key.tid, sample.header.time, walk.address());
     let in_file = (mapping.start..mapping.end).contains(&address) && mapping.file.inode != 0;
     let kernel_offset = mapping.offset.wrapping_add(address.wrapping_sub(mapping.start));
@@ -74,6 +79,8 @@ pub fn finish(
         mappings: (!in_file || region.is_some()).then(|| process.mappings.clone()),
         process,
         limit: in_kernel.count() + MAX_USER_FRAMES,
+        epoch: thread_pointer.is_none().then_some(epoch),
+        is_outdated: false,
         copy,
         files,
         tables,
@@ -87,6 +94,9 @@ pub fn finish(
             break runtimes::conclude(end, &mut guests, &mut saved);
         }
     };
+    if saved.is_outdated {
+        end = End::truncated(Truncation::BadRuntimeFrame);
+    }
     if over_limit != 0 && end != End::COMPLETE {
         end = End::truncated(Truncation::CopyLimit);
     }
@@ -153,11 +163,18 @@ impl Thread for Saved<'_> {
     }
 
     fn announce(&mut self, code: CodeRef) {
-        self.process.host.iter_mut().for_each(|host| self.codes.meet(code, host));
+        let Some(host) = &mut self.process.host else { return };
+        let Hosted { layouts, memory, .. } = &mut host.runtimes;
+        // Code that an earlier sample met, and that is still there, was there in between.
+        self.is_outdated |= self.codes.get(code.id()).is_none()
+            && self.epoch.is_some_and(|epoch| epoch != runtimes::epoch(layouts, memory));
+        if !self.is_outdated {
+            self.codes.meet(code, host);
+        }
     }
 
     fn push(&mut self, frame: Frame) -> bool {
-        let has_room = self.copy.frames.len() < self.limit;
+        let has_room = self.copy.frames.len() < self.limit && !self.is_outdated;
         self.copy.frames.extend(has_room.then_some(frame));
         has_room
     }

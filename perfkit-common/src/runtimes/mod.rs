@@ -104,6 +104,13 @@ pub fn list_guests(
     python::list(layouts, &mut workspace.python, thread_pointer, guests, thread);
 }
 
+/// A number that changes before code that is running now can be replaced. Whoever finishes a stack
+/// later can trust what is at an address only if it has not.
+#[inline(always)]
+pub fn epoch(layouts: &Layouts, memory: &mut impl Memory) -> u64 {
+    layouts.hotspot.collections(memory)
+}
+
 /// Pushes the next native frame and its guests. Returns how the stack ends, once it does.
 #[inline(always)]
 pub fn advance<T: Thread>(

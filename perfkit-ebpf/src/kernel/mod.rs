@@ -165,6 +165,11 @@ pub fn kernel_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Cop
 /// The count of an event of this CPU, or `None` if there is none at `index`.
 #[inline(always)]
 pub fn read_event(events: &mut PerfEventArray, index: u32) -> Option<Total> {
+    if fresh(&COUNT_CONFIG.is_untimed) != 0 {
+        // SAFETY: the helper takes no memory.
+        let value = unsafe { helper::bpf_perf_event_read(from_mut(events).cast(), index.into()) };
+        return (value as i64 >= 0).then(|| Total { value, running: now(), waiting: 0 });
+    }
     let mut words = [0u64; 3];
     // SAFETY: the helper writes exactly `words`, which has the layout of `bpf_perf_event_value`.
     let status = unsafe {

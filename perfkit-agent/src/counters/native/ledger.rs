@@ -16,7 +16,8 @@ use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 
 /// The large maps that only sampling uses.
-const UNUSED: [&str; 7] = ["KNOWN", "TOLD", "HOSTS", "FILES", "CHUNKS", "TABLES", "CGROUPS"];
+const UNUSED: [&str; 9] =
+    ["COUNTS_EVEN", "COUNTS_ODD", "KNOWN", "TOLD", "HOSTS", "FILES", "CHUNKS", "TABLES", "CGROUPS"];
 const WORDS: usize = size_of::<Total>() / 8;
 
 pub struct Ledger {
@@ -37,8 +38,18 @@ impl Ledger {
     /// Makes room for `capacity` cgroups at a time, all of one hierarchy.
     pub fn open(events: &[Event], cpus: &[u32], capacity: usize, v1: bool) -> Result<Self> {
         ensure!(events.len() <= MAX_EVENTS, "eBPF counts at most {MAX_EVENTS} events");
-        let config =
-            CountConfig { events: events.len() as u32, slots: capacity as u32 + 1, v1: v1.into() };
+        let (slots, v1) = (capacity as u32 + 1, v1.into());
+        let config = CountConfig { events: events.len() as u32, slots, v1, is_untimed: 0 };
+        match Self::load(config, events, cpus) {
+            // Some builds of 6.12 lack the helper that gives times, which only multiplexing needs.
+            Err(_) if !events.iter().any(|event| event.supported && event.can_wait()) => {
+                Self::load(CountConfig { is_untimed: 1, ..config }, events, cpus)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn load(config: CountConfig, events: &[Event], cpus: &[u32]) -> Result<Self> {
         let cpu_limit = cpus.iter().max().map_or(0, |last| last + 1);
         let totals = config.total_index(cpu_limit, 0, 0);
         let mut sizes = vec![("SLOTS", config.slots), ("TOTALS", totals)];
@@ -75,6 +86,12 @@ impl Ledger {
             programs,
             _events: array,
         })
+    }
+
+    /// An empty one of the same size.
+    pub fn reopen(&self, events: &[Event]) -> Result<Self> {
+        let cpus = Vec::from_iter(self.groups.iter().filter_map(|group| group.cpu));
+        Self::load(self.config, events, &cpus)
     }
 
     /// Gives a cgroup a slot. Running tasks are credited to it from the next `settle`.

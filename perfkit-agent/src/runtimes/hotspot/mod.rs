@@ -35,6 +35,23 @@ struct Reader {
     compiled: Compiled,
     /// Where Java code returns to when native code has called it.
     call_stub: u64,
+    /// The flag in the header before a blob.
+    block_used: u32,
+}
+
+impl Reader {
+    fn of(
+        structs: &Structs,
+        version: u32,
+        call_stub: u64,
+        memory: &mut LiveMemory,
+    ) -> Option<(Layout, Option<Self>)> {
+        let encoding = VERSIONS.contains(&version).then(|| Encoding::of(version))?;
+        let (methods, compiled) =
+            (Methods::new(structs, encoding)?, Compiled::new(structs, encoding)?);
+        let block_used = structs.get("HeapBlock::Header::_used")?;
+        Some((layout(structs, memory)?, Some(Self { methods, compiled, call_stub, block_used })))
+    }
 }
 
 pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
@@ -62,14 +79,7 @@ impl Runtime for HotSpot {
         let structs = Structs::read(memory, &self.exports, bias);
         let version = structs.address("Abstract_VM_Version::_vm_major_version");
         let version = version.map_or(0, |address| memory.peek(address) as u32);
-        let mut read = || {
-            let encoding = VERSIONS.contains(&version).then(|| Encoding::of(version))?;
-            let methods = Methods::new(&structs, encoding)?;
-            let reader =
-                Reader { methods, compiled: Compiled::new(&structs, encoding)?, call_stub };
-            Some((layout(&structs, memory)?, Some(reader)))
-        };
-        (layouts.hotspot, self.reader) = read().ok_or_else(|| {
+        (layouts.hotspot, self.reader) = Reader::of(&structs, version, call_stub, memory).ok_or_else(|| {
             Refusal::Unsupported(format!(
                 "a JVM (HotSpot {version}) shows only native frames: perfkit knows 17, 21 and 25"
             ))
@@ -86,6 +96,11 @@ impl Runtime for HotSpot {
         match code.kind {
             kind::JAVA_METHOD => hotspot::identify_method(layouts, code.address, memory),
             kind::JAVA_BLOB => {
+                // A blob that has been freed looks the same, but its methods may be others by now.
+                let block = code.address.wrapping_sub(layouts.hotspot.block_header.into());
+                if memory.field(block, self.reader.as_ref()?.block_used) as u8 == 0 {
+                    return None;
+                }
                 let name = layouts.hotspot.name_of(code.address, memory);
                 Some(hotspot::identify_blob(layouts, code.address, name, memory))
             }
@@ -94,7 +109,7 @@ impl Runtime for HotSpot {
     }
 
     fn read(&mut self, memory: &mut LiveMemory, layouts: &Layouts, code: CodeRef) -> Option<Code> {
-        let Reader { methods, compiled, call_stub } = self.reader.as_mut()?;
+        let Reader { methods, compiled, call_stub, .. } = self.reader.as_mut()?;
         let (at, address) = (&layouts.hotspot, code.address);
         if code.kind == kind::JAVA_METHOD {
             return Some(methods.get(memory, layouts, address)?.interpreted());
@@ -140,6 +155,8 @@ fn layout(structs: &Structs, memory: &mut LiveMemory) -> Option<Layout> {
         start,
         len: memory.peek(structs.address("CodeCache::_high_bound")?).checked_sub(start)?,
         heaps,
+        java_heap: structs.address("Universe::_collectedHeap")?,
+        heap_collections: structs.get("CollectedHeap::_total_collections")?.into(),
         segment_bits,
         block_header: structs.get("HeapBlock")?,
         blob_name: structs.get("CodeBlob::_name")?,
@@ -155,4 +172,16 @@ fn layout(structs: &Structs, memory: &mut LiveMemory) -> Option<Layout> {
         pool_class: structs.get("ConstantPool::_pool_holder")?,
         class_name: structs.get("Klass::_name")?,
     })
+}
+
+#[cfg(any(test, feature = "fuzz"))]
+pub fn imagined(
+    seed: u64,
+    memory: &mut LiveMemory,
+    layouts: &mut Layouts,
+) -> Option<Box<dyn Runtime>> {
+    let version = VERSIONS[seed as usize % VERSIONS.len()];
+    let reader;
+    (layouts.hotspot, reader) = Reader::of(&Structs::imagined(version), version, seed, memory)?;
+    Some(Box::new(HotSpot { exports: Exports::default(), started: None, reader }))
 }

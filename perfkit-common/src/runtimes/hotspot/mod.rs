@@ -41,6 +41,9 @@ pub struct Layout {
     pub start: u64,
     pub len: u64,
     pub heaps: [Heap; MAX_HEAPS],
+    /// The address of the pointer to the Java heap.
+    pub java_heap: u64,
+    pub heap_collections: u64,
     pub segment_bits: u32,
     /// The size of what precedes each blob.
     pub block_header: u32,
@@ -65,6 +68,13 @@ impl Layout {
     #[inline(always)]
     pub fn has_code_at(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.len
+    }
+
+    /// Classes and compiled code are freed only by a collection that starts after they last ran.
+    #[inline(always)]
+    pub(super) fn collections(&self, memory: &mut impl Memory) -> u64 {
+        let heap = memory.peek(self.java_heap);
+        memory.peek(heap.wrapping_add(self.heap_collections)) & 0xffff_ffff
     }
 
     /// The distance from a blob to its first instruction.
