@@ -3,6 +3,7 @@
 //! The program counts what it fails to deliver, and the gaps between its runs. What it cannot see
 //! is the samples that are due by the event's own reading, less those that it accounts for.
 
+use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +23,8 @@ struct Cpu {
     throttled_since: Option<u64>,
     /// Nanoseconds of throttling that no loss has been put down to yet.
     paused: u64,
+    /// What its events counted before it last went offline.
+    earlier: Reading,
     reported_not_run: u64,
     reported: [u64; REASONS],
 }
@@ -40,16 +43,25 @@ impl Losses {
         self.cpus.entry(cpu).or_default().throttle(on, time);
     }
 
+    /// Readies a CPU for a new event, given the last reading of the old one. No tick was due meanwhile.
+    pub fn restart(&mut self, number: u32, last: Reading) {
+        let cpu = self.cpus.entry(number).or_default();
+        (cpu.earlier, cpu.throttled_since) = (cpu.earlier + last, None);
+        let next_tick = number as usize * COUNTER_WORDS + offset_of!(CpuCounters, next_tick) / 8;
+        self.counters[next_tick].store(0, Relaxed);
+    }
+
     /// The losses since the last call.
     pub fn take(&mut self, sampler: &Sampler, now: u64) -> Vec<(Loss, u64)> {
         let mut fresh = [0; REASONS];
-        for (number, event) in &sampler.events {
+        for (number, event) in &sampler.events().by_cpu {
             // Read before the runs, so that a sample between the two is not taken for a miss.
             let reading = event.read().unwrap_or_default();
             let words = &self.counters[*number as usize * COUNTER_WORDS..];
             let words: [u64; COUNTER_WORDS] = std::array::from_fn(|i| words[i].load(Relaxed));
             let counters: CpuCounters = bytemuck::cast(words);
             let cpu = self.cpus.entry(*number).or_default();
+            let reading = cpu.earlier + reading;
             for ((fresh, reported), total) in
                 fresh.iter_mut().zip(&mut cpu.reported).zip(counters.lost)
             {

@@ -9,6 +9,7 @@ mod chains;
 mod codes;
 mod collector;
 mod counts;
+mod cpus;
 mod files;
 mod finish;
 mod hosts;
@@ -26,25 +27,26 @@ mod task;
 mod waits;
 
 use std::hash::BuildHasher;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use perfkit_common::config::Config;
 use perfkit_common::maps::{KNOWN_CHAINS, KNOWN_NEWS, TABLE_WORDS};
 use rustix::event::epoll;
 use tokio::io::unix::AsyncFd;
 
-pub use batch::{Batch, Tally};
+pub use batch::{Batch, RawStack, Tally};
 use collector::{Collector, State};
 use counts::Counts;
+use cpus::Cpus;
 use ring::{Message, Ring};
 pub use rules::Rules;
-use side_band::{Record, SideBand};
+use side_band::Record;
 use targets::Targets;
 
-use crate::events::{Rate, Sampler, Scope, Switch, online_cpus};
+use crate::events::{Hotplug, Rate, Sampler, Scope, Switch, Target};
 use crate::programs::{self, Programs, require_privileges};
 use crate::sys::monotonic_now;
 
@@ -88,10 +90,9 @@ enum Item {
 pub struct Capture {
     programs: Programs,
     ring: Ring,
-    side_band: SideBand,
+    cpus: Cpus,
+    hotplug: Hotplug,
     counts: Option<Counts>,
-    /// Present if waits are sampled.
-    interrupts: Option<waits::Interrupts>,
     /// Readable when the ring or a side-band buffer wants reading.
     wake: AsyncFd<OwnedFd>,
     /// Read, and too recent to be sure that nothing earlier is still to come.
@@ -102,32 +103,17 @@ pub struct Capture {
 /// Checks that this kernel and this user can sample, by setting it all up.
 pub fn probe() -> Result<()> {
     require_privileges()?;
-    let sampler = Sampler::open(None, true, Rate::Frequency(1), &online_cpus()?)?;
+    let target = Target::new(Scope::Command, None, Vec::new())?;
+    let sampler = Sampler::open(None, true, Rate::Frequency(1), &target)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     Capture::open(sampler, &Scope::Command, &Options::default()).map(drop)
 }
 
-/// Has the event run its program.
-fn attach(sampler: &Sampler, programs: &mut Programs, side_band: &SideBand) -> Result<()> {
-    let program = programs.sampler(sampler.event.is_tracepoint())?;
-    for (cpu, event) in &sampler.events {
-        event.set_bpf(program).context("cannot attach the eBPF program")?;
-        // A program belongs to the tracepoint itself, on all CPUs.
-        if sampler.event.is_tracepoint() {
-            break;
-        }
-        // Throttling is reported only in the sampling event's buffer.
-        for (_, shared) in side_band.events.iter().filter(|(other, _)| other == cpu) {
-            event.set_output(shared).context("cannot share a perf buffer")?;
-        }
-    }
-    Ok(())
-}
-
 impl Capture {
     /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
     pub fn open(sampler: Sampler, scope: &Scope, options: &Options) -> Result<Self> {
+        let hotplug = Hotplug::watch();
         let always_copy = options.call_graph == CallGraph::Dwarf;
         // Copies of stacks take most of the room, and come as fast as samples do.
         let bytes_a_cpu = match sampler.rate {
@@ -135,7 +121,7 @@ impl Capture {
             Rate::Frequency(..SLOW_HZ) => 2 << 20,
             _ => 4 << 20,
         };
-        let ring_bytes = (sampler.events.len() * bytes_a_cpu).next_power_of_two();
+        let ring_bytes = (sampler.events().by_cpu.len() * bytes_a_cpu).next_power_of_two();
         let ring_bytes = ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu);
         let config = Config {
             seed: std::hash::RandomState::new().hash_one(0),
@@ -149,27 +135,20 @@ impl Capture {
             pid_namespace: programs::pid_namespace()?,
             rules: options.rules.kinds(),
         };
-        let cpus = sampler.events.iter().map(|(cpu, _)| cpu + 1).max().unwrap_or(1);
+        let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
         // Counting goes on for long, and meets more code. More room takes longer to set up.
         let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
-        let mut programs = Programs::load(object, &config, cpus, table_words)?;
-        let side_band = SideBand::open()?;
-        attach(&sampler, &mut programs, &side_band)?;
-        // Every program must be loaded before a map is taken, which may close it.
-        let attach_waits =
-            || waits::attach(&mut programs, sampler.events.iter().map(|&(cpu, _)| cpu));
-        let interrupts = options.off_cpu.then(attach_waits).transpose()?;
-        let ring = Ring::new(programs.map("RING")?, ring_bytes);
+        let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
         let wake = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let buffers = side_band.events.iter().map(|(_, event)| event.as_fd());
-        for buffer in buffers.chain([ring.buffer.as_fd()]) {
-            let edge = epoll::EventFlags::IN | epoll::EventFlags::ET;
-            epoll::add(&wake, buffer, epoll::EventData::new_u64(0), edge)?;
-        }
+        // Every program must be loaded before a map is taken, which may close it.
+        let cpus = Cpus::open(&sampler, &mut programs, options.off_cpu, wake.try_clone()?)?;
+        let ring = Ring::new(programs.map("RING")?, ring_bytes);
+        cpus.wake_on(&ring.buffer)?;
         let compiler = crate::cfi::Compiler::new(options.call_graph == CallGraph::FramePointers);
         let (tables, chunks) = (programs.words("TABLES", table_words)?, programs.map("CHUNKS")?);
-        let counters = Arc::new(programs.words("COUNTERS", cpus as usize * losses::COUNTER_WORDS)?);
+        let counters =
+            Arc::new(programs.words("COUNTERS", cpu_limit as usize * losses::COUNTER_WORDS)?);
         let mut collector = Collector {
             targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),
             chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
@@ -189,18 +168,9 @@ impl Capture {
         if let Scope::Processes(pids) = scope {
             pids.iter().for_each(|&pid| collector.inspect(pid, pid, monotonic_now()));
         }
-        let counts = options.counting.then(|| Counts::new(programs.map("COUNTS")?)).transpose()?;
+        let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
         let wake = crate::sys::watch(wake)?;
-        Ok(Self {
-            programs,
-            ring,
-            side_band,
-            counts,
-            interrupts,
-            wake,
-            pending: Vec::new(),
-            collector,
-        })
+        Ok(Self { programs, ring, cpus, hotplug, counts, wake, pending: Vec::new(), collector })
     }
 
     /// What a run turns on and off.
@@ -221,11 +191,18 @@ impl Capture {
         let is_slow = matches!(self.collector.targets.sampler.rate, Rate::Frequency(..SLOW_HZ));
         let work = async {
             loop {
-                if self.pending.is_empty()
-                    && !self.ring.has_read_ahead()
-                    && let Ok(mut ready) = self.wake.readable().await
-                {
-                    ready.clear_ready();
+                let is_idle = self.pending.is_empty() && !self.ring.has_read_ahead();
+                let has_new_cpu = is_idle
+                    && tokio::select! {
+                        biased;
+                        () = self.hotplug.announced() => true,
+                        ready = self.wake.readable() => {
+                            ready.into_iter().for_each(|mut ready| ready.clear_ready());
+                            false
+                        }
+                    };
+                if has_new_cpu {
+                    self.admit_cpus();
                 }
                 self.drain(monotonic_now());
                 tokio::time::sleep(if is_slow { SLOW_REST } else { REST }).await;
@@ -240,8 +217,10 @@ impl Capture {
 
     /// The samples since the last batch. Once the sampler is disabled, that is all of them.
     pub async fn batch(&mut self) -> Result<Batch> {
+        self.admit_cpus();
         // In a timeline a wait is one record, so the unfinished ones are left until the end.
-        if self.interrupts.is_some() && (self.counts.is_some() || self.collector.targets.is_over())
+        if self.cpus.interrupts.is_some()
+            && (self.counts.is_some() || self.collector.targets.is_over())
         {
             self.drain(monotonic_now());
             self.collector.add_parked(&mut self.programs)?;
@@ -261,13 +240,28 @@ impl Capture {
         Ok(Batch { map_entries, ..self.collector.take_batch(now) })
     }
 
+    /// Starts on the CPUs that have come online.
+    fn admit_cpus(&mut self) {
+        for cpu in self.hotplug.arrivals() {
+            self.drain(monotonic_now());
+            let Collector { targets, losses, .. } = &mut self.collector;
+            match self.cpus.admit(cpu, &targets.sampler, losses) {
+                Ok(()) => log::warn!("CPU {cpu} has come online, and is followed from now on"),
+                Err(error) => {
+                    log::warn!("CPU {cpu} has come online, and has no samples: {error:#}")
+                }
+            }
+            self.collector.record(monotonic_now(), Record::Gap);
+        }
+    }
+
     /// Handles everything up to the time `horizon`, which has passed.
     fn drain(&mut self, horizon: u64) {
         let pending = &mut self.pending;
         // A sample can be read only after the mappings that it needs, so these are read second.
         let chains = &mut self.collector.chains;
         self.ring.drain(chains, |time, message| pending.push((time, Item::Message(message))));
-        self.side_band.drain(|time, record| pending.push((time, Item::Record(record))));
+        self.cpus.side_band.drain(|time, record| pending.push((time, Item::Record(record))));
         pending.sort_by_key(|&(time, _)| time);
         let due = pending.partition_point(|&(time, _)| time <= horizon);
         // Finishing a stack may wait for a disk, and the kernel's buffer must not.

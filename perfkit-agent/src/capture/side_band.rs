@@ -2,6 +2,8 @@
 //!
 //! One dummy event on each CPU is enabled from the start, so that code mapped during a delay is known.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use bytemuck::{Pod, pod_read_unaligned};
 use perf_event_open_sys::bindings as abi;
@@ -56,14 +58,32 @@ pub struct KernelSymbol {
     pub name: String,
 }
 
+/// One CPU's event, and its buffer.
+pub struct Channel {
+    pub event: PerfEvent,
+    buffer: RecordBuffer,
+}
+
 pub struct SideBand {
-    pub events: Vec<(u32, PerfEvent)>,
-    buffers: Vec<RecordBuffer>,
+    pub by_cpu: BTreeMap<u32, Channel>,
+    pages: usize,
 }
 
 impl SideBand {
     /// Listens on every CPU, since a task may map code on one that is not sampled.
     pub fn open() -> Result<Self> {
+        let mut pages = MOST_PAGES;
+        loop {
+            let mut side_band = Self { by_cpu: BTreeMap::new(), pages };
+            match online_cpus()?.into_iter().try_for_each(|cpu| side_band.listen(cpu)) {
+                Err(_) if pages > FEWEST_PAGES => pages /= 2,
+                outcome => return outcome.map(|()| side_band),
+            }
+        }
+    }
+
+    /// Replaces what it had for a CPU.
+    pub fn listen(&mut self, cpu: u32) -> Result<()> {
         let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
         attr.config = abi::PERF_COUNT_SW_DUMMY.into();
         attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
@@ -83,27 +103,19 @@ impl SideBand {
             Attr::set_cgroup,
         ];
         flags.iter().for_each(|set| set(&mut attr, 1));
-        let open = |cpu| {
-            let event = PerfEvent::open(&attr, Who::Anyone, Some(cpu));
-            Ok((cpu, event.with_context(|| format!("cannot follow processes on CPU {cpu}"))?))
-        };
-        let events = online_cpus()?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
-        let mut pages = MOST_PAGES;
-        loop {
-            match events.iter().map(|(_, event)| RecordBuffer::map(event, pages)).collect() {
-                Ok(buffers) => return Ok(Self { events, buffers }),
-                Err(_) if pages > FEWEST_PAGES => pages /= 2,
-                Err(error) => Err(error).context(
-                    "cannot map a buffer for each CPU; raise `ulimit -l` or \
-                     kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
-                )?,
-            }
-        }
+        let event = PerfEvent::open(&attr, Who::Anyone, Some(cpu))
+            .with_context(|| format!("cannot follow processes on CPU {cpu}"))?;
+        let buffer = RecordBuffer::map(&event, self.pages).context(
+            "cannot map a buffer for each CPU; raise `ulimit -l` or kernel.perf_event_mlock_kb, or \
+             grant CAP_IPC_LOCK",
+        )?;
+        self.by_cpu.insert(cpu, Channel { event, buffer });
+        Ok(())
     }
 
     /// Calls `each` with the time of every waiting record.
     pub fn drain(&mut self, mut each: impl FnMut(u64, Record)) {
-        for (&(cpu, _), buffer) in self.events.iter().zip(&mut self.buffers) {
+        for (&cpu, Channel { buffer, .. }) in &mut self.by_cpu {
             buffer.drain(|kind, misc, bytes| {
                 if let Some((body, trailer)) = bytes.split_last_chunk::<TRAILER>()
                     && let Some(record) = parse(cpu, kind, misc.into(), body)

@@ -66,7 +66,7 @@ impl Targets {
 
     /// The start and the end of each sampled CPU's window.
     fn windows(&self) -> impl Iterator<Item = (&AtomicU64, &AtomicU64)> {
-        let first_word = self.sampler.events.iter().map(|&(cpu, _)| cpu as usize * COUNTER_WORDS);
+        let first_word = self.sampler.cpus.iter().map(|&cpu| cpu as usize * COUNTER_WORDS);
         first_word.map(|first| (&self.counters[first], &self.counters[first + 1]))
     }
 
@@ -103,13 +103,11 @@ impl Switch for Targets {
             from.store(now, SeqCst);
             until.store(Window::OPEN, SeqCst);
         }
-        let mut events = self.sampler.events.iter();
-        events.try_for_each(|(_, event)| event.enable()).context("cannot enable the event")
+        self.sampler.switch(true).context("cannot enable the event")
     }
 
     fn disable(&self) -> Result<()> {
-        let mut events = self.sampler.events.iter();
-        events.try_for_each(|(_, event)| event.disable()).context("cannot disable the event")?;
+        self.sampler.switch(false).context("cannot disable the event")?;
         let now = monotonic_now();
         self.windows().for_each(|(_, until)| until.store(now, SeqCst));
         Ok(())

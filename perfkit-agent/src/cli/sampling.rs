@@ -120,7 +120,7 @@ impl SamplingArgs {
             rules: self.rules()?,
             object,
         };
-        let sampler = Sampler::open(event, counting || self.off_cpu, rate, &target.cpus)?;
+        let sampler = Sampler::open(event, counting || self.off_cpu, rate, target)?;
         Capture::open(sampler, &target.scope, &options)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::native::{self, Session};
 use super::{Reading, Request, Sink, perf};
-use crate::events::{Cgroup, Scope, Switch};
+use crate::events::{Cgroup, Hotplug, Scope, Switch};
 
 /// How many cgroups can be counted at once.
 const ROOM: usize = 1024;
@@ -41,7 +41,7 @@ impl Watch {
         };
         session.enable()?;
         let (mut counted, mut is_stale) = (Vec::<Cgroup>::new(), true);
-        let mut due = Instant::now() + every;
+        let (mut due, mut hotplug) = (Instant::now() + every, Hotplug::watch());
         loop {
             if is_stale {
                 counted.retain(Cgroup::exists);
@@ -61,6 +61,7 @@ impl Watch {
             is_stale = members.wait(due.saturating_duration_since(Instant::now()));
             if Instant::now() >= due {
                 due = Instant::now() + every;
+                session.counter().admit(&hotplug.arrivals())?;
                 sink(&native::take(&session, false, &Reading::default())?)?;
             }
         }

@@ -12,6 +12,11 @@ pub fn online_cpus() -> Result<Vec<u32>> {
     read_list("online")
 }
 
+/// The CPUs that could ever come online, in order.
+pub fn possible_cpus() -> Result<Vec<u32>> {
+    read_list("possible")
+}
+
 /// The CPUs of a list, in order and without repeats.
 pub fn parse_cpu_list(text: &str) -> Result<Vec<u32>> {
     let mut cpus = BTreeSet::new();

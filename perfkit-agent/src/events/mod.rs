@@ -6,6 +6,7 @@
 pub mod cgroup;
 mod command;
 mod cpus;
+mod hotplug;
 mod names;
 mod pmu;
 mod run;
@@ -17,6 +18,7 @@ mod tracepoint;
 
 pub use cgroup::Cgroup;
 pub use cpus::{online_cpus, parse_cpu_list};
+pub use hotplug::Hotplug;
 pub use names::{is_generic_event, name_of};
 pub use run::{Ending, Run, Schedule, Switch};
 pub use sampler::{Rate, Sampler, max_frequency};

@@ -3,12 +3,15 @@
 //! An event inherited by each task would start a fresh period in every child, and so would miss
 //! short-lived processes altogether.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use perf_event_open_sys::bindings as abi;
 
-use super::EventSpec;
+use super::cpus::possible_cpus;
+use super::{EventSpec, Target};
 use crate::sys::perf_event::{Attr, PerfEvent, Who};
 
 const SECOND: u64 = 1_000_000_000;
@@ -29,7 +32,14 @@ pub struct Sampler {
     /// Its `attr` is the one that the kernel took.
     pub event: EventSpec,
     pub rate: Rate,
-    pub events: Vec<(u32, PerfEvent)>,
+    /// Those to sample, in order, whenever they are online.
+    pub cpus: Vec<u32>,
+    events: Mutex<Events>,
+}
+
+pub struct Events {
+    pub by_cpu: BTreeMap<u32, PerfEvent>,
+    pub are_enabled: bool,
 }
 
 /// The kernel's limit on samples a second. It lowers this by itself when samples take too long.
@@ -45,18 +55,28 @@ impl Sampler {
         event: Option<EventSpec>,
         prefer_clock: bool,
         rate: Rate,
-        cpus: &[u32],
+        target: &Target,
     ) -> Result<Self> {
         if let Some(event) = event {
-            return Self::open_event(event, rate, cpus);
+            return Self::open_event(event, rate, target);
         }
         if !prefer_clock {
-            match Self::open_event(EventSpec::parse("cycles")?, rate, cpus) {
+            match Self::open_event(EventSpec::parse("cycles")?, rate, target) {
                 Ok(sampler) => return Ok(sampler),
                 Err(error) => log::debug!("falling back to cpu-clock: {error:#}"),
             }
         }
-        Self::open_event(EventSpec::parse("cpu-clock")?, rate, cpus)
+        Self::open_event(EventSpec::parse("cpu-clock")?, rate, target)
+    }
+
+    pub fn events(&self) -> MutexGuard<'_, Events> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn switch(&self, on: bool) -> io::Result<()> {
+        let mut events = self.events();
+        events.are_enabled = on;
+        events.by_cpu.values().try_for_each(if on { PerfEvent::enable } else { PerfEvent::disable })
     }
 
     /// For a clock event, the nanoseconds between samples.
@@ -67,7 +87,7 @@ impl Sampler {
         })
     }
 
-    fn open_event(mut event: EventSpec, rate: Rate, cpus: &[u32]) -> Result<Self> {
+    fn open_event(mut event: EventSpec, rate: Rate, target: &Target) -> Result<Self> {
         check_rate(&event, rate, max_frequency())?;
         let silent = [abi::PERF_COUNT_SW_DUMMY, abi::PERF_COUNT_SW_BPF_OUTPUT].map(u64::from);
         ensure!(
@@ -81,15 +101,21 @@ impl Sampler {
             // The program picks the hits to sample, and the event only counts them.
             event.attr.sample_period = 0;
         }
-        let mut events = Vec::with_capacity(cpus.len());
-        for &cpu in cpus {
+        let mut events = BTreeMap::new();
+        for &cpu in &target.cpus {
             let opened = open_precisely(&mut event, cpu).map_err(|error| {
                 let cause = explain(&error, &event, &counting, cpu);
                 anyhow!("cannot open {} on CPU {cpu}: {cause}", event.name)
             })?;
-            events.push((cpu, opened));
+            events.insert(cpu, opened);
         }
-        Ok(Self { event, rate, events })
+        let cpus = if target.is_everywhere { possible_cpus()? } else { target.cpus.clone() };
+        Ok(Self {
+            event,
+            rate,
+            cpus,
+            events: Mutex::new(Events { by_cpu: events, are_enabled: false }),
+        })
     }
 }
 

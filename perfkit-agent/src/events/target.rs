@@ -13,6 +13,8 @@ pub struct Target {
     pub scope: Scope,
     /// In order, and all online.
     pub cpus: Vec<u32>,
+    /// Whether a CPU that comes online later belongs to it too.
+    pub is_everywhere: bool,
     /// The command to launch. Unless the scope is `Command`, it only sets how long to run.
     pub command: Option<Vec<OsString>>,
 }
@@ -49,6 +51,7 @@ impl Scope {
 impl Target {
     /// Checks the CPUs (all that are online, if none are given) and the command (none, if empty).
     pub fn new(scope: Scope, cpus: Option<Vec<u32>>, command: Vec<OsString>) -> Result<Self> {
+        let is_everywhere = cpus.is_none();
         let cpus = match cpus {
             Some(cpus) => cpus::require_online(&cpus).map(|()| cpus)?,
             None => cpus::online_cpus()?,
@@ -56,7 +59,7 @@ impl Target {
         if let Some(program) = command.first() {
             command::require_program(program)?;
         }
-        Ok(Self { scope, cpus, command: (!command.is_empty()).then_some(command) })
+        Ok(Self { scope, cpus, is_everywhere, command: (!command.is_empty()).then_some(command) })
     }
 
     /// A few words for the top of a graph. A command's arguments may be secret, and are left out.

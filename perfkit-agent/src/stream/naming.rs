@@ -10,7 +10,7 @@ use super::outlet::{Outlet, Purpose};
 use super::{Health, Interval, Labels, Sink, service};
 use crate::capture::Batch;
 use crate::profile::Profile;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Symbolizer, name_batch};
 
 /// How long sinks get to flush, at the end and at a reload.
 pub const FLUSH: Duration = Duration::from_secs(5);
@@ -61,7 +61,7 @@ impl Naming {
         {
             match work {
                 Work::Batch { batch, start, duration } => {
-                    let mut profile = batch.name(&mut symbolizer);
+                    let mut profile = name_batch(*batch, &mut symbolizer);
                     self.setup.labels.apply(&mut profile);
                     add_up(&mut profile, start + duration);
                     let interval = Arc::new(Interval { start, duration, profile });

@@ -3,6 +3,7 @@
 //! What was found out is kept from one batch to the next, within a bound. Nothing here fails: code
 //! whose name cannot be had gets a frame without one.
 
+mod batch;
 mod cache;
 mod debug;
 mod demangle;
@@ -21,12 +22,12 @@ use std::sync::Arc;
 use crate::binary::Binary;
 use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
 use crate::runtimes::jit::Advice;
+pub use batch::name_batch;
 use cache::Cache;
 use debug::{Debuginfod, Search};
 use demangle::Demangler;
 use file::FileNames;
 use kernel::Kernel;
-pub use runtime::{published_frame, runtime_frames};
 
 /// For the symbols and names of all files together.
 const BUDGET: usize = 64 << 20;
@@ -63,8 +64,8 @@ impl Symbolizer {
         Self::with(Search::new(source, Debuginfod::from_environment()))
     }
 
-    #[cfg(test)]
-    fn offline() -> Self {
+    #[cfg(any(test, feature = "fuzz"))]
+    pub fn offline() -> Self {
         Self::with(Search::new(false, None))
     }
 

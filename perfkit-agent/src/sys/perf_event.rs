@@ -31,6 +31,18 @@ pub struct Reading {
     pub running: u64,
 }
 
+impl std::ops::Add for Reading {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            value: self.value + more.value,
+            enabled: self.enabled + more.enabled,
+            running: self.running + more.running,
+        }
+    }
+}
+
 /// An open perf event.
 #[derive(Debug)]
 pub struct PerfEvent(OwnedFd);

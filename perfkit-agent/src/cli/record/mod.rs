@@ -17,7 +17,7 @@ use super::target::TargetArgs;
 use crate::capture::{Batch, Capture};
 use crate::events::{Ending, Run};
 use crate::formats::Outputs;
-use crate::symbols::{Symbolizer, UnnamedJit};
+use crate::symbols::{Symbolizer, UnnamedJit, name_batch};
 use progress::Progress;
 use summary::Summary;
 
@@ -107,7 +107,7 @@ fn write(
 ) -> Result<(Outputs, UnnamedJit)> {
     let mut symbolizer = Symbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
-        outputs.write(&batch.name(&mut symbolizer))?;
+        outputs.write(&name_batch(batch, &mut symbolizer))?;
     }
     Ok((outputs, symbolizer.unnamed_jit))
 }

@@ -114,7 +114,45 @@ impl Counter {
         Ok(())
     }
 
+    /// Opens everything anew, since these CPUs have come online. It is not for a target of tasks.
+    pub fn admit(&mut self, cpus: &[u32]) -> Result<()> {
+        for &cpu in cpus {
+            if self.cpus.contains(&Some(cpu)) {
+                log::warn!("CPU {cpu} has come back online, and is counted again from now on");
+            } else {
+                log::warn!("CPU {cpu} has come online, and is not counted");
+            }
+        }
+        if cpus.is_empty() {
+            return Ok(());
+        }
+        self.collect()?;
+        if let Some(old) = &self.ledger {
+            let mut ledger = old.reopen(&self.events)?;
+            for Subject { cgroup, slot, .. } in &mut self.subjects {
+                *slot = cgroup.as_ref().map(|cgroup| ledger.add(cgroup)).transpose()?;
+            }
+            ledger.settle()?;
+            self.ledger = Some(ledger);
+            return self.switch(self.enabled);
+        }
+        for index in 0..self.subjects.len() {
+            self.subjects[index].groups = match &self.subjects[index].cgroup {
+                Some(cgroup) if !cgroup.exists() => Vec::new(),
+                Some(cgroup) => self.open_cgroup(cgroup)?,
+                None => self.open(&[Who::Anyone])?,
+            };
+        }
+        Ok(())
+    }
+
     pub fn switch(&mut self, on: bool) -> Result<()> {
+        if on && !self.enabled && self.ledger.is_some() {
+            // An untimed ledger has taken the wait so far for running time.
+            self.collect()?;
+            let zeros = self.zeros();
+            self.subjects.iter_mut().for_each(|subject| subject.pending.clone_from(&zeros));
+        }
         self.enabled = on;
         let own = self.subjects.iter().flat_map(|subject| &subject.groups);
         let all = own.chain(self.ledger.iter().flat_map(|ledger| &ledger.groups));
@@ -192,8 +230,6 @@ fn lineages(subjects: &[Subject]) -> Vec<Vec<usize>> {
 
 fn add(sums: &mut [Reading], gains: &[Reading]) {
     for (sum, gain) in sums.iter_mut().zip(gains) {
-        sum.value += gain.value;
-        sum.enabled += gain.enabled;
-        sum.running += gain.running;
+        *sum = *sum + *gain;
     }
 }

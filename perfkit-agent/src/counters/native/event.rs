@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings as abi;
 
-use crate::events::EventSpec;
+use crate::events::{EventSpec, online_cpus};
 use crate::sys::perf_event::{PerfEvent, Reading, Who};
 
 pub struct Event {
@@ -48,7 +48,7 @@ impl Event {
         }
     }
 
-    /// Opens it disabled. `None` if it has no place on this CPU, or the task has ended.
+    /// Opens it disabled. `None` if it has no place on this CPU, the CPU is offline, or the task has ended.
     pub fn open(&self, who: Who<'_>, cpu: Option<u32>) -> Result<Option<PerfEvent>> {
         if !self.counts_on(cpu) {
             return Ok(None);
@@ -56,6 +56,9 @@ impl Event {
         match PerfEvent::open(&self.spec.attr, who, cpu) {
             Ok(opened) => Ok(Some(opened)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+            Err(_) if cpu.is_some_and(|cpu| online_cpus().is_ok_and(|all| !all.contains(&cpu))) => {
+                Ok(None)
+            }
             Err(error) => Err(self.refusal(&error)),
         }
     }

@@ -15,13 +15,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Count, Reading, Request, Sink, Value};
-use crate::events::{Ending, Run};
+use crate::events::{Ending, Hotplug, Run};
 use crate::sys::{monotonic_now, perf_event, unix_offset};
 use event::Event;
 pub use session::Session;
 
 pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Result<Ending> {
     let (session, target) = (Arc::new(session), &request.target);
+    // A task's events follow it to any CPU.
+    let (mut hotplug, is_on_cpus) = (Hotplug::watch(), !target.scope.is_tasks());
     let (command, to_stderr) = (target.command.as_deref(), request.child_stdout_to_stderr);
     let mut run = Run::start(request.schedule, command, to_stderr, session.clone())?
         .until_gone(&target.scope);
@@ -43,6 +45,10 @@ pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Resul
             biased;
             ending = run.ended() => break ending?,
             Some(start) = interval_end(&session, request) => deliver(start, monotonic_now())?,
+            () = hotplug.announced(), if is_on_cpus => {}
+        }
+        if is_on_cpus {
+            session.counter().admit(&hotplug.arrivals())?;
         }
     };
     if let Some((start, end)) = ending.enabled {
