@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::Lab;
+use crate::harness::{Cgroup, Lab};
 
 const FIELDS: &str = "start, duration, host, task, cgroup, pid, process, tid, thread, state, \
                       labels::JSON AS labels, event, stack, modules, count, period";
@@ -101,4 +101,18 @@ fn a_file_of_version_1_still_opens() {
     let corpus = "\"$PROGRAMS/../corpus/parquet\"";
     lab.run(&format!("perfkit convert {corpus}/version-1.parquet --annotate -o a.folded"));
     lab.run(&format!("cmp a.folded {corpus}/version-1.expected.folded"));
+}
+
+#[test]
+fn a_report_on_a_store_spans_its_intervals() {
+    let Some(lab) = Lab::with("forks", &[]) else { return };
+    let Some(cgroup) = Cgroup::new("spans") else { return };
+    // Each of the many processes has only a moment of the one interval.
+    let load = cgroup.around("./forks 100 5000");
+    lab.run(&format!("perfkit agent -F 999 --interval 60m --store s -- {load}"));
+    let report = format!("perfkit report s --view process --cgroup {}", cgroup.path.display());
+    let rows = lab.run(&format!("{report} --format json")).stdout;
+    let percent: f64 = objects(&rows).flat_map(|row| row["weight_pct"].as_f64()).sum();
+    assert!((20.0..150.0).contains(&percent), "{percent}% of one CPU: {rows}");
+    lab.attempt(&format!("{report} -o s.folded")).expect_error(&["s.folded", "perfkit convert"]);
 }

@@ -158,6 +158,10 @@ impl Selection {
             }
         }
         drop(matches);
+        if let Some((all, since)) = outcome.window.as_mut().zip(batch.since.filter(|_| self.weigh))
+        {
+            all.start = all.start.min(since.into());
+        }
         outcome.states.extend(states.into_iter().flatten());
         let sampled = batch.threads.iter().filter(|it| threads[usize::from(it.0)]);
         let hosts = BTreeSet::from_iter(sampled.map(|it| it.1.host).filter(|it| !it.is_empty()));

@@ -45,7 +45,10 @@ impl View {
             (false, false) => return Ok(view),
             _ if asked.is_some() && input.read == 0 => return Ok(view),
             _ if asked.is_none() => return Ok(Self::Functions),
-            (true, false) => ("CPU", "try --view process-stack, or record with -a or --sample-cpu"),
+            (true, false) => (
+                "CPU",
+                "try --view process-stack; CPUs come from `perfkit record` or `perf record --sample-cpu`",
+            ),
             (true, true) => ("CPU and time", "try --view functions"),
             (false, true) => ("time", "try --view functions, or -o FILE.svg for a flame graph"),
         };

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::formats::OutputFile;
+use crate::formats::{Format, OutputFile};
 use crate::render::report::Style;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -36,11 +37,18 @@ pub struct DestinationArgs {
 
 impl DestinationArgs {
     /// Each path with its form.
-    pub fn forms(&self) -> impl Iterator<Item = (&PathBuf, Form)> {
-        self.output.iter().map(|path| {
+    pub fn forms(&self) -> Result<Vec<(&PathBuf, Form)>> {
+        let forms = self.output.iter().map(|path| {
             let named = || Form::from_str(path.extension()?.to_str()?, true).ok();
-            (path, self.format.or_else(named).unwrap_or(Form::Table))
-        })
+            let form = self.format.or_else(named);
+            ensure!(
+                form.is_some() || Format::of(path).is_none_or(|it| it == Format::PerfScript),
+                "{} is named like a profile; write one with `perfkit convert`, or give --format",
+                path.display()
+            );
+            Ok((path, form.unwrap_or(Form::Table)))
+        });
+        forms.collect()
     }
 }
 

@@ -92,7 +92,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return print(0).and_then(|_| print(1));
     }
     let open = |(path, form): (&PathBuf, _)| Ok((OutputFile::create(path)?, form));
-    let mut files = args.destination.forms().map(open).collect::<Result<Vec<_>>>()?;
+    let mut files = args.destination.forms()?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
     let (before, after) = (read(engine, paths[0], &sides[0])?, read(engine, paths[1], &sides[1])?);
     let runs = [("before: ", &before), ("after: ", &after)];
     let gaps = runs

@@ -1,5 +1,8 @@
 //! The flags that choose samples.
 
+use std::path::Path;
+
+use crate::events::cgroup::unified_root;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex::Regex;
@@ -84,7 +87,9 @@ impl FilterArgs {
 
     pub fn keeping_idle(self) -> Filter {
         let cgroup = |path: &String| {
-            format!("/{}", path.strip_prefix("/sys/fs/cgroup").unwrap_or(path).trim_matches('/'))
+            let mut roots = unified_root().into_iter().chain(["/sys/fs/cgroup".into()]);
+            let inside = roots.find_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
+            format!("/{}", inside.unwrap_or(path).trim_matches('/'))
         };
         // The terms of `cpu/event=1,umask=2/` have commas too.
         let events = self.event.iter().flat_map(|list| {

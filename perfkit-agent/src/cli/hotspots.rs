@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return args.engine.print(&paths, |table| job.sql(table, &filter));
     }
     let mut outputs = Vec::new();
-    for (path, form) in args.destination.forms() {
+    for (path, form) in args.destination.forms()? {
         let file = OutputFile::create(path)?;
         let style = form.style(&file, 0.0).with_context(|| {
             format!("cannot write {}: hotspots are a table, CSV or JSON", path.display())

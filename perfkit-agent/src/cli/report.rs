@@ -46,7 +46,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (paths, filter) = (args.input.paths(), args.filter.for_report());
     let asked = args.callers.as_ref().map(|_| View::Functions).or(args.view);
-    let draws = |wanted| args.destination.forms().any(|(_, form)| form == wanted);
+    let forms = args.destination.forms()?;
+    let draws = |wanted| forms.iter().any(|&(_, form)| form == wanted);
     let grain = match asked {
         Some(View::Samples) => Grain::Time,
         Some(View::Functions) if !draws(Form::Svg) => Grain::Stack,
@@ -60,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let options = WriteOptions { title: args.input.title(), ..WriteOptions::default() };
     let (mut texts, mut pictures, mut pages) = (Vec::new(), Vec::new(), Vec::new());
-    for (path, form) in args.destination.forms() {
+    for &(path, form) in &forms {
         let picture = |format| Outputs::create(std::slice::from_ref(path), Some(format), &options);
         match form {
             Form::Html => pages.push(path),

@@ -39,6 +39,8 @@ pub struct Profile {
     pub changes: Vec<TaskChange>,
     /// What to add to a sample's time to get nanoseconds since the Unix epoch.
     pub unix_offset: Option<i64>,
+    /// Where samples are the counts of intervals, the time at which the earliest of those began.
+    pub since: Option<u64>,
 }
 
 impl Default for Profile {
@@ -54,6 +56,7 @@ impl Default for Profile {
             losses: Vec::new(),
             changes: Vec::new(),
             unix_offset: None,
+            since: None,
         };
         // The default id of a text or a module stands for "unknown".
         profile.text("");

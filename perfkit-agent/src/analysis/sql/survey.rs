@@ -42,8 +42,9 @@ pub fn survey(table: &Table, filter: &Filter) -> Result<String> {
     }
     Ok(format!(
         "WITH {}
-SELECT host, state, event, lost, sum(count), min(time_ns - weight), min(time_ns), max(time_ns),
-  min({origin}), bool_or(cpu IS NOT NULL),
+SELECT host, state, event, lost, sum(count),
+  min(time_ns - greatest(weight, coalesce(CAST(round(duration * 1e9) AS bigint), 0))),
+  min(time_ns), max(time_ns), min({origin}), bool_or(cpu IS NOT NULL),
   bool_or(lost IS NULL AND NOT ({IS_CLOCKED})
     AND (count = 1 OR frequency = 0))
 FROM weighed {scope} GROUP BY 1, 2, 3, 4",

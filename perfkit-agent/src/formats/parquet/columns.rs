@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 
 use super::chunks::Chunks;
 use crate::profile::{Profile, TextId};
@@ -43,8 +43,16 @@ impl<T> Lists<T> {
 
 impl Columns<'_> {
     pub fn numbers(&self, name: &str) -> Result<Cells<i64>> {
-        let pages = self.chunks.column::<Int64Type>(self.group, name, false)?;
-        let (values, defined) = self.scalars::<Int64Type>(name, pages.reader()?)?;
+        self.cells::<Int64Type>(name)
+    }
+
+    pub fn reals(&self, name: &str) -> Result<Cells<f64>> {
+        self.cells::<DoubleType>(name)
+    }
+
+    fn cells<T: DataType>(&self, name: &str) -> Result<Cells<T::T>> {
+        let pages = self.chunks.column::<T>(self.group, name, false)?;
+        let (values, defined) = self.scalars::<T>(name, pages.reader()?)?;
         Ok(spread(values, defined))
     }
 

@@ -37,6 +37,14 @@ fn batch(columns: &Columns<'_>, scope: &Scope) -> Result<Profile> {
     let offsets = numbers("clock_offset_ns")?;
     batch.unix_offset = (0..columns.rows).find_map(|row| offsets.get(row));
     let offset = batch.unix_offset.unwrap_or(0);
+    if needs.times {
+        let durations = columns.reals("duration")?;
+        let start = |row| {
+            let end = times.get(row).filter(|_| lost.get(row).is_none())?.wrapping_sub(offset);
+            Some((end as u64).saturating_sub((durations.get(row)? * 1e9).round() as u64))
+        };
+        batch.since = (0..columns.rows).filter_map(start).min();
+    }
     let known = State::ALL.map(|state| (Some(batch.text(state.name())), state));
     let whole = |number: Option<i64>| u64::try_from(number.unwrap_or(0));
     let mut last = None;
