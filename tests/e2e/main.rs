@@ -20,6 +20,7 @@ mod hotspots;
 mod http;
 mod java;
 mod jit;
+mod kernels;
 mod lives;
 mod losses;
 mod names;

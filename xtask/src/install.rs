@@ -137,6 +137,16 @@ fn from_crate(root: &Path, program: &str, name: &str, flags: &str) -> Result<Pat
     Ok(folder)
 }
 
+/// Unpacks QEMU and the kernels that the tests boot.
+pub fn guests(root: &Path) -> Result<()> {
+    let folder = tools::folder(root).join("guests");
+    if folder.join("done").exists() {
+        return Ok(());
+    }
+    eprintln!("xtask: unpacking QEMU and kernels into {}", folder.display());
+    tools::run(Command::new("sh").arg(root.join("xtask/src/guests.sh")).arg(folder))
+}
+
 /// Installs what `package-lock.json` lists: the scripts' linters, and the browser's driver.
 pub fn node_modules(root: &Path, path: &std::ffi::OsStr) -> Result<()> {
     let arguments = ["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"];

@@ -71,6 +71,9 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
                     eprintln!("xtask: warning: {error:#}");
                 }
             }
+            if let Err(error) = install::guests(root) {
+                eprintln!("xtask: warning: the other kernels are missing: {error:#}");
+            }
             install::node_modules(root, &path)?;
             let python = install::python_packages(root)?;
             ebpf::build(root, &fresh).map(|()| (path, python))

@@ -4,6 +4,7 @@
 mod cgroup;
 mod cluster;
 mod collector;
+mod guest;
 mod lab;
 mod machine;
 mod process;
@@ -15,6 +16,7 @@ mod whole;
 pub use cgroup::Cgroup;
 pub use cluster::Cluster;
 pub use collector::{Collector, Counts};
+pub use guest::on_each;
 pub use lab::{Lab, skip};
 pub use machine::{allowed_cpus, stolen_seconds};
 pub use process::{Finished, Process, wait_until};

@@ -1,0 +1,189 @@
+//! perfkit on each supported kernel, on one that is too old, and on machines that are set up oddly.
+
+use serde_json::Value;
+
+use crate::harness::{Lab, Stacks, on_each, parse_script};
+
+const HZ: f64 = 199.0;
+
+/// A figure that a program reported into a file.
+fn seconds(lab: &Lab, file: &str, name: &str) -> f64 {
+    let text = lab.read(file);
+    let figure = text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
+    figure.unwrap_or_else(|| panic!("no {name} in {text}")) / 1e9
+}
+
+fn objects(lab: &Lab, file: &str) -> Vec<Value> {
+    lab.read(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// An emulated timer is often late, and such ticks are counted as lost.
+#[track_caller]
+fn expect_due(count: u64, lost: u64, seconds: f64) {
+    let (due, count, lost) = (seconds * HZ, count as f64, lost as f64);
+    let is_right = count > due / 3.0 && count < due * 1.25 && count + lost > due * 0.85;
+    assert!(is_right, "{count} samples and {lost} lost, of {due:.0}");
+}
+
+fn lost(lab: &Lab, summary: &str) -> u64 {
+    objects(lab, summary)[0]["lost"].as_object().unwrap().values().flat_map(Value::as_u64).sum()
+}
+
+#[track_caller]
+fn expect_counted(lab: &Lab, file: &str, cgroup: &str, seconds: f64) {
+    let rows = objects(lab, file);
+    let row = rows.iter().find(|row| row["cgroup"].as_str().unwrap_or("") == cgroup).unwrap();
+    let counted = row["counters"]["task_clock"].as_f64().unwrap() / 1e3;
+    assert!((seconds * 0.9..seconds * 1.5 + 0.3).contains(&counted), "{counted} s, not {seconds}");
+}
+
+fn whole(stacks: &Stacks, function: &str) -> u64 {
+    let through = stacks.through(function);
+    through.expect_share(99.0, |stack| stack.descends(&[function]));
+    through.total()
+}
+
+#[test]
+fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
+    on_each(&["7.3", "6.18", "6.12", "6.1"], |kernel| {
+        let lab = Lab::with("split", &["strip"])?;
+        let python = lab.installed("python-3.12")?;
+        lab.build("waits.c", "");
+        lab.run(&format!(
+            "cp split early; strip -o python {python}/bin/python3.12; mkdir -p extra/lib/python3.12
+             cp -r {python}/lib/python3.12/encodings extra/lib/python3.12"
+        ));
+        let script = r#"
+            printf 'def inner():\n for _ in range(10 ** 6): pass\ndef outer(): inner()\nouter()' > p
+            perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
+                early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
+            perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
+            perfkit agent -F 199 --interval 300ms -- split 800 > rows 2> agent
+            (cd /cgroup && mkdir a b c d e f g h i)
+            perfkit stat -v --json --backend native -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
+                sh -c 'echo $$ > /cgroup/c/cgroup.procs; exec split 500 > counted'"#;
+        lab.boot(kernel, 2, "split early waits python", script)?;
+
+        let (stacks, lost) = (lab.stacks("record.folded"), lost(&lab, "record.json"));
+        stacks.of("early").expect_none();
+        let running = stacks.filter(|stack| !stack.has("__schedule"));
+        expect_due(whole(&running, "heavy"), lost, seconds(&lab, "split", "heavy"));
+        expect_due(whole(&stacks, "nap"), 0, seconds(&lab, "waits", "nap"));
+        stacks
+            .through("inner")
+            .expect_share(99.0, |it| it.root() == "_start" && it.has_call("outer", "inner"));
+        assert_eq!(whole(&lab.stacks("calls.folded"), "ask"), 50);
+
+        let rows = objects(&lab, "rows");
+        let sum = |has: fn(&str) -> bool| {
+            let has = |row: &&Value| {
+                row["stack"].as_array().unwrap().iter().flat_map(Value::as_str).any(has)
+            };
+            rows.iter().filter(has).flat_map(|row| row["count"].as_u64()).sum()
+        };
+        let (heavy, lost) = (sum(|name| name == "heavy"), sum(|name| name.starts_with("[lost")));
+        expect_due(heavy, lost, seconds(&lab, "agent", "heavy"));
+
+        expect_counted(&lab, "counts", "c", seconds(&lab, "counted", "main"));
+        let said = lab.read("stderr");
+        assert!(said.contains("cgroups with eBPF") && !said.contains("without eBPF"), "{said}");
+        Some(())
+    });
+}
+
+#[test]
+fn an_older_kernel_is_refused_with_what_it_lacks_and_still_counts() {
+    let Some(lab) = Lab::with("split", &[]) else { return };
+    let script = "! perfkit record -- true 2> refusal
+        (cd /cgroup && mkdir a b c d e f g h i)
+        perfkit stat --json -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
+            sh -c 'echo $$ > /cgroup/c/cgroup.procs; exec split 300'";
+    let Some(()) = lab.boot("5.10", 1, "split", script) else { return };
+    let refusal = lab.read("refusal");
+    assert!(refusal.contains("lacks") && refusal.contains("6.1"), "{refusal}");
+    expect_counted(&lab, "counts", "c", seconds(&lab, "stdout", "main"));
+}
+
+#[test]
+fn cpus_that_go_and_come_are_sampled_and_counted() {
+    on_each(&["7.3", "6.1"], |kernel| {
+        let lab = Lab::with("split", &[])?;
+        // Since 6.5, CPU 0 cannot go offline.
+        let (absent, leaving) = if kernel == "6.1" { (0, 2) } else { (1, 2) };
+        lab.run("cp split returned; cp split arrived; mkdir -p extra/bin");
+        let switch = |cpu, on| format!("echo {on} > /sys/devices/system/cpu/cpu{cpu}/online");
+        let (leave, come_back, arrive) =
+            (switch(leaving, 0), switch(leaving, 1), switch(absent, 1));
+        lab.write(
+            "extra/load",
+            &format!(
+                "taskset -c {leaving} split 300 > before; {leave}; sleep 1; {come_back}; sleep 4
+                 echo $$ > /cgroup/c/cgroup.procs; taskset -c {leaving} returned 600 > after
+                 echo $$ > /cgroup/cgroup.procs; {arrive}; sleep 1; taskset -c {absent} arrived 300 > late"
+            ),
+        );
+        let script = format!(
+            "{}; (cd /cgroup && mkdir a b c d e f g h i)
+             perfkit stat --json -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
+             perfkit record -F 199 -o out.txt --summary summary.json -- sh -e /load",
+            switch(absent, 0)
+        );
+        lab.boot(kernel, 3, "split returned arrived", &script)?;
+        let (samples, lost) = (parse_script(&lab.read("out.txt")), lost(&lab, "summary.json"));
+        for (comm, cpu, file) in [
+            ("split", leaving, "before"),
+            ("returned", leaving, "after"),
+            ("arrived", absent, "late"),
+        ] {
+            let own = samples.iter().filter(|it| it.comm == comm && it.cpu == cpu);
+            let named = own.filter(|it| it.frames.iter().any(|(name, _)| name == "heavy"));
+            expect_due(named.count() as u64, lost, seconds(&lab, file, "heavy"));
+        }
+        expect_counted(&lab, "counts", "c", seconds(&lab, "after", "main"));
+        let said = lab.read("stderr");
+        assert!(
+            said.contains(&format!("CPU {absent} has come online, and is not counted")),
+            "{said}"
+        );
+        Some(())
+    });
+}
+
+#[test]
+fn cgroup_v1_hidden_addresses_paranoia_and_little_locked_memory() {
+    let Some(lab) = Lab::with("split", &["setpriv"]) else { return };
+    let script = r#"
+        umount /cgroup; mount -t cgroup -o perf_event none /cgroup; (cd /cgroup && mkdir a b c d e f g h i)
+        echo 2 > /proc/sys/kernel/kptr_restrict
+        perfkit stat --json -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
+            perfkit record -F 199 -G c -o v1.folded --summary v1.json -- sh -c '
+                split 200; echo $$ > /cgroup/c/tasks; exec split 500 > inside' 2> hidden
+
+        nobody="/bin/setpriv --reuid 65534 --regid 65534 --clear-groups"
+        for level in -1 0 1 2 3; do
+            echo $level > /proc/sys/kernel/perf_event_paranoid
+            $nobody perfkit stat --json -e task-clock -o own$level -- split 100 2> stat$level || true
+            ! $nobody perfkit record -- true 2> record$level
+        done
+
+        echo 2 > /proc/sys/kernel/perf_event_paranoid; echo 0 > /proc/sys/kernel/perf_event_mlock_kb
+        ulimit -l 64
+        $nobody --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon \
+            perfkit record -F 199 -o locked.folded --summary locked.json -- split 500 > locked"#;
+    let Some(()) = lab.boot("6.1", 2, "split $(command -v setpriv)", script) else { return };
+    for (name, figures) in [("v1", "inside"), ("locked", "locked")] {
+        let heavy = whole(&lab.stacks(&format!("{name}.folded")), "heavy");
+        expect_due(heavy, lost(&lab, &format!("{name}.json")), seconds(&lab, figures, "heavy"));
+    }
+    expect_counted(&lab, "counts", "c", seconds(&lab, "inside", "main"));
+    assert!(lab.read("hidden").contains("kptr_restrict"), "{}", lab.read("hidden"));
+    for level in -1..=3 {
+        let [stat, record] = ["stat", "record"].map(|it| lab.read(&format!("{it}{level}")));
+        assert!(record.contains("error") && record.contains("root"), "{level}: {record}");
+        match level {
+            3 => assert!(stat.contains("perf_event_paranoid"), "{stat}"),
+            _ => expect_counted(&lab, &format!("own{level}"), "", 0.1),
+        }
+        assert_eq!(stat.contains("left out"), level == 2, "{level}: {stat}");
+    }
+}
