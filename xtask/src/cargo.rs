@@ -38,8 +38,10 @@ fn build(root: &Path, subcommand: &str, profile: &str, flags: &[&str]) -> Result
         eprintln!("xtask: the eBPF sources have changed; rebuilding their object");
         ebpf::build(root, &ebpf::checked_in(root))?;
     }
-    let mut cargo =
-        command(root, &[subcommand, "--profile", profile, "--package", "perfkit-agent"]);
+    let mut cargo = command(
+        root,
+        &[subcommand, "--profile", profile, "--package", "perfkit-agent", "--bin", "perfkit"],
+    );
     // Cargo is asked where the binary is, since the user's settings may move the target folder.
     cargo.arg("--message-format=json-render-diagnostics").args(flags).stderr(Stdio::inherit());
     let executable = |line| {

@@ -4,10 +4,12 @@ mod bench;
 mod cargo;
 mod cluster;
 mod ebpf;
+mod fuzz;
 mod install;
 mod package;
 mod privileges;
 mod run;
+mod stress;
 mod test;
 mod tools;
 
@@ -22,6 +24,8 @@ usage: cargo xtask TASK
   run -- ARGS        Build perfkit and run it with ARGS
   test [FILTER]...   Install what the tests need; check the format, the lints and every test
   bench [NAME]...    Measure perfkit beside its peers
+  stress [NAME]...   Strain the agent, and check that it accounts for every sample
+  fuzz [NAME]...     Fuzz each parser for ten minutes
   package [--binary FILE] [--output DIR]
                      Make a .deb and a tarball, of a static build or of FILE
   cluster [-- CMD]   Start S3 and Trino, and run CMD or a shell beside them
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Some("run") => run::run(root, &arguments),
         Some("test") => test::run(root, &arguments).map(done),
         Some("bench") => bench::run(root, &arguments).map(done),
+        Some("stress") => stress::run(root, &arguments).map(done),
+        Some("fuzz") => fuzz::run(root, &arguments).map(done),
         Some("package") => package::run(root, &arguments).map(done),
         Some("cluster") => cluster::run(root, &arguments).map(done),
         Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)).map(done),

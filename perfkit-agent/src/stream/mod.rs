@@ -26,3 +26,22 @@ pub use labels::Labels;
 pub use naming::{NamedSink, Setup};
 pub use stdout::Stdout;
 pub use top::Screen;
+
+/// Opens a spool with one file, whose name is the first line, and reads the whole as a store's entry.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn fuzz(data: &[u8]) {
+    use std::os::unix::ffi::OsStrExt;
+
+    let _ = store::parcel::unpack_interval(data.to_vec());
+    let (name, content) = data.split_at(memchr::memchr(b'\n', data).map_or(0, |end| end + 1));
+    let folder = tempfile::tempdir_in("/dev/shm").expect("a folder in memory");
+    let name = std::ffi::OsStr::from_bytes(name.trim_ascii());
+    if name.as_bytes().contains(&b'/') || std::fs::write(folder.path().join(name), content).is_err()
+    {
+        return;
+    }
+    let mut spool = spool::Spool::open(folder.path(), 200, Default::default()).expect("it opens");
+    spool.push(b"more", 1);
+    Vec::from_iter(spool.entries()).into_iter().for_each(|entry| _ = spool.read(entry));
+    spool.settle(&spool.losses());
+}

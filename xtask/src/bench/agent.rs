@@ -1,18 +1,15 @@
 //! What `perfkit agent` costs at its defaults, once it has settled, on a fully busy machine.
 
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Stdio};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::cgroups::Tree;
 use super::cost::Cost;
 use super::table::Table;
-use super::{Benchmark, Setting};
+use super::{Benchmark, Running, Setting};
 use crate::install::debian;
 
 pub(super) const BENCHMARK: Benchmark =
@@ -32,6 +29,7 @@ struct Load {
     /// Keeps `$CPUS` CPUs busy for longer than [`DURATION`].
     script: &'static str,
     most_cpu_percent: f64,
+    most_with_ebpf: Option<f64>,
     most_megabytes: f64,
 }
 
@@ -40,6 +38,7 @@ const LOADS: [Load; 2] = [
         name: "steady",
         script: "for cpu in $(seq $CPUS); do ./bench_deep 120000 & done; wait",
         most_cpu_percent: 0.1,
+        most_with_ebpf: Some(0.2),
         most_megabytes: 100.0,
     },
     Load {
@@ -54,6 +53,7 @@ const LOADS: [Load; 2] = [
                 rm -r target
             done"#,
         most_cpu_percent: 1.0,
+        most_with_ebpf: None,
         most_megabytes: 250.0,
     },
 ];
@@ -83,6 +83,9 @@ fn run(setting: &Setting) -> Result<()> {
         let [sampled, lost] = samples(&setting.scratch.join("rows"))?.map(|n| 100.0 * n / due);
         table.figures(load.name, [own, own + ebpf, memory, maps, sampled, lost].map(Some));
         targets.at_most(&format!("{}: own CPU, %", load.name), Some(own), load.most_cpu_percent);
+        if let Some(most) = load.most_with_ebpf {
+            targets.at_most(&format!("{}: with eBPF, %", load.name), Some(own + ebpf), most);
+        }
         targets.at_most(&format!("{}: memory, MB", load.name), Some(memory), load.most_megabytes);
     }
     table.print();
@@ -117,7 +120,7 @@ fn measure(setting: &Setting, load: &Load, cpus: usize) -> Result<Usage> {
     while UNIX_EPOCH.elapsed()?.as_secs() % INTERVAL != START {
         std::thread::sleep(Duration::from_millis(20));
     }
-    let mut running = Running::start(setting, load, cpus)?;
+    let mut running = start(setting, load, cpus)?;
     let (start, mut usage) = (Instant::now(), Usage::default());
     Cost::watching(&mut agent, |held| {
         let time = start.elapsed();
@@ -125,10 +128,11 @@ fn measure(setting: &Setting, load: &Load, cpus: usize) -> Result<Usage> {
             usage.marks.push(Mark { time, cpu: cpu_time(&cgroup)?, ebpf: held.ebpf() });
         }
         usage.map_bytes = held.peak_bytes;
-        usage.peak_bytes = usage.peak_bytes.max(resident_bytes(&cgroup)? + held.peak_bytes);
+        usage.peak_bytes =
+            usage.peak_bytes.max(tree.resident_bytes(0, "VmHWM:")? + held.peak_bytes);
         Ok(())
     })?;
-    ensure!(running.0.try_wait()?.is_none(), "the {} load ended early", load.name);
+    ensure!(running.goes_on()?, "the {} load ended early", load.name);
     Ok(usage)
 }
 
@@ -136,16 +140,6 @@ fn cpu_time(cgroup: &Path) -> Result<Duration> {
     let stat = fs::read_to_string(cgroup.join("cpu.stat"))?;
     let time = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
     Ok(Duration::from_micros(time.context("cpu.stat has no usage")?.parse()?))
-}
-
-/// The sum of the greatest resident sizes of the processes that are there now.
-fn resident_bytes(cgroup: &Path) -> Result<u64> {
-    let kibibytes = |pid: &str| -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
-    };
-    let pids = fs::read_to_string(cgroup.join("cgroup.procs"))?;
-    Ok(1024 * pids.lines().filter_map(kibibytes).sum::<u64>())
 }
 
 /// How many samples the agent printed with a stack, and how many as lost.
@@ -160,22 +154,9 @@ fn samples(rows: &Path) -> Result<[f64; 2]> {
     Ok(totals)
 }
 
-/// A load's process group.
-struct Running(Child);
-
-impl Running {
-    fn start(setting: &Setting, load: &Load, cpus: usize) -> Result<Self> {
-        let mut shell = setting.command("sh", "-ec");
-        shell.arg(load.script).env("CPUS", cpus.to_string());
-        shell.env("PROGRAMS", setting.root.join("tests/programs"));
-        shell.env("TOOLCHAIN", Path::new(env!("CARGO")).with_file_name(""));
-        Ok(Self(shell.stdin(Stdio::null()).process_group(0).spawn()?))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-        let _ = self.0.wait();
-    }
+fn start(setting: &Setting, load: &Load, cpus: usize) -> Result<Running> {
+    let mut shell = setting.command("sh", "-ec");
+    shell.arg(load.script).env("CPUS", cpus.to_string());
+    shell.env("PROGRAMS", setting.root.join("tests/programs"));
+    Running::start(shell.env("TOOLCHAIN", Path::new(env!("CARGO")).with_file_name("")))
 }

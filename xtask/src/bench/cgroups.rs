@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 
 /// A cgroup and its children, which are removed with it.
 pub struct Tree {
-    folder: PathBuf,
-    children: usize,
+    pub folder: PathBuf,
 }
 
 impl Tree {
@@ -17,7 +16,8 @@ impl Tree {
         let root =
             mounts.lines().find_map(|line| line.split_once(" cgroup2 ")?.0.split(' ').nth(1));
         let folder = PathBuf::from(root.context("cgroup v2 is not mounted")?).join(name);
-        let tree = Self { folder, children };
+        let tree = Self { folder };
+        fs::create_dir_all(&tree.folder)?;
         (0..children).try_for_each(|index| fs::create_dir_all(tree.child(index)))?;
         Ok(tree)
     }
@@ -25,11 +25,28 @@ impl Tree {
     pub fn child(&self, index: usize) -> PathBuf {
         self.folder.join(index.to_string())
     }
+
+    /// The sum of a field of `/proc/PID/status`, such as `VmRSS:`, over the processes in a child.
+    pub fn resident_bytes(&self, index: usize, field: &str) -> Result<u64> {
+        let kibibytes = |pid: &str| -> Option<u64> {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            status.split_once(field)?.1.split_whitespace().next()?.parse().ok()
+        };
+        let pids = fs::read_to_string(self.child(index).join("cgroup.procs"))?;
+        Ok(1024 * pids.lines().filter_map(kibibytes).sum::<u64>())
+    }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        (0..self.children).for_each(|index| _ = fs::remove_dir(self.child(index)));
-        let _ = fs::remove_dir(&self.folder);
+        // A process that was killed takes a moment to leave.
+        for _ in 0..100 {
+            let children = self.folder.read_dir().into_iter().flatten().flatten();
+            children.for_each(|child| _ = fs::remove_dir(child.path()));
+            if fs::remove_dir(&self.folder).is_ok() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
     }
 }

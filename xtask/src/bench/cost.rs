@@ -83,7 +83,7 @@ impl Held {
         Duration::from_nanos(self.program_nanoseconds.values().sum())
     }
 
-    fn observe(&mut self, pid: u32) {
+    pub fn observe(&mut self, pid: u32) {
         // Keyed by id, as several descriptors may stand for one object.
         let mut bytes = HashMap::new();
         let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo"));

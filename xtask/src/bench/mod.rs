@@ -8,6 +8,7 @@ mod cgroups;
 mod convert;
 mod cost;
 mod fleet;
+mod load;
 mod off_cpu;
 mod record;
 mod runtimes;
@@ -21,6 +22,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+
+pub use cgroups::Tree;
+pub use cost::Held;
+pub use load::Running;
+pub use table::Table;
 
 use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
@@ -47,23 +53,23 @@ struct Benchmark {
 }
 
 /// What a benchmark works with.
-struct Setting<'a> {
-    root: &'a Path,
-    perfkit: &'a Path,
+pub struct Setting<'a> {
+    pub root: &'a Path,
+    pub perfkit: &'a Path,
     /// An empty folder, removed afterwards.
-    scratch: &'a Path,
+    pub scratch: &'a Path,
 }
 
 impl Setting<'_> {
     /// A command that runs in the scratch folder. `arguments` are split at spaces.
-    fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.scratch).args(arguments.split_whitespace());
         command
     }
 
     /// Compiles `tests/programs/NAME.c` to `NAME` in the scratch folder.
-    fn compile(&self, name: &str, flags: &str) -> Result<()> {
+    pub fn compile(&self, name: &str, flags: &str) -> Result<()> {
         let source = self.root.join(format!("tests/programs/{name}.c"));
         tools::run(self.command("gcc", flags).arg(source).args(["-o", name]))
     }
@@ -71,8 +77,8 @@ impl Setting<'_> {
 
 /// Runs the benchmarks that are named, or all.
 pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
-    let chosen = choose(names)?;
-    let Some(perfkit) = std::env::var_os(PREPARED).map(PathBuf::from) else {
+    let chosen = choose(ALL, |benchmark| benchmark.name, names)?;
+    let Some(perfkit) = prepared() else {
         let path = install::provide(root, chosen.iter().flat_map(|benchmark| benchmark.tools))?;
         if chosen.iter().any(|benchmark| benchmark.name == viewer::BENCHMARK.name) {
             install::node_modules(root, &path)?;
@@ -80,10 +86,7 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
         if chosen.iter().any(|benchmark| benchmark.name == runtimes::BENCHMARK.name) {
             runtimes::install(root)?;
         }
-        let environment =
-            [("PATH", path), (PREPARED, cargo::build_perfkit(root, "release")?.into())];
-        let mut again = privileges::as_root(std::env::current_exe()?, &environment)?;
-        return tools::run(again.arg("bench").args(names));
+        return again_as_root(root, "bench", names, path);
     };
     let kernel = rustix::system::uname();
     let cpus = std::thread::available_parallelism()?;
@@ -97,14 +100,31 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-fn choose(names: &[OsString]) -> Result<Vec<&'static Benchmark>> {
+/// The binary to measure, if this is the second stage.
+pub fn prepared() -> Option<PathBuf> {
+    std::env::var_os(PREPARED).map(PathBuf::from)
+}
+
+/// Builds perfkit, and starts the second stage of a task.
+pub fn again_as_root(root: &Path, task: &str, names: &[OsString], path: OsString) -> Result<()> {
+    let environment = [("PATH", path), (PREPARED, cargo::build_perfkit(root, "release")?.into())];
+    let mut again = privileges::as_root(std::env::current_exe()?, &environment)?;
+    tools::run(again.arg(task).args(names))
+}
+
+/// Those that are named, or all.
+pub fn choose<'a, T>(
+    all: &'a [T],
+    name_of: fn(&T) -> &str,
+    names: &[OsString],
+) -> Result<Vec<&'a T>> {
     if names.is_empty() {
-        return Ok(ALL.iter().collect());
+        return Ok(all.iter().collect());
     }
     let find = |name: &OsString| {
-        ALL.iter().find(|benchmark| name == benchmark.name).with_context(|| {
-            let known: Vec<_> = ALL.iter().map(|benchmark| benchmark.name).collect();
-            format!("there is no benchmark {}; choose from {}", name.display(), known.join(", "))
+        all.iter().find(|it| name == name_of(it)).with_context(|| {
+            let known = Vec::from_iter(all.iter().map(name_of)).join(", ");
+            format!("there is no {}; choose from {known}", name.display())
         })
     };
     names.iter().map(find).collect()

@@ -32,6 +32,10 @@ impl Table {
         self.0.push(vec![name.into(), figure(measured), limit.to_string(), result.into()]);
     }
 
+    pub fn all_met(&self) -> bool {
+        self.0[1..].iter().all(|row| row.last().is_some_and(|result| result == "met"))
+    }
+
     pub fn print(&self) {
         let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max();
         let widths: Vec<_> = (0..self.0[0].len()).filter_map(width).collect();

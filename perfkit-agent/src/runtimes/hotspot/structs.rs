@@ -24,7 +24,7 @@ const EXPORTS: [&str; 11] = [
 ];
 
 /// Where the variables that lead to the tables are in a file.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Exports([u64; EXPORTS.len()]);
 
 impl Exports {
@@ -35,7 +35,9 @@ impl Exports {
 }
 
 /// The offset of each `Class::field`, the address of each static one, and the size of each `Class`.
-pub struct Structs(Map<String, u64>);
+pub struct Structs(Box<Lookup>);
+
+type Lookup = dyn Fn(&str) -> Option<u64>;
 
 impl Structs {
     /// They are incomplete until libjvm's constructors have run.
@@ -63,15 +65,29 @@ impl Structs {
             }
             all.insert(memory.c_string(name), size);
         }
-        Self(all)
+        Self(Box::new(move |name| all.get(name).copied()))
+    }
+
+    /// Every field is somewhere in the first kilobyte.
+    #[cfg(any(test, feature = "fuzz"))]
+    pub fn imagined(version: u32) -> Self {
+        let place = |name: &str| {
+            name.bytes().fold(0, |sum, byte| (sum * 31 + u64::from(byte)) % 127) * 8 + 8
+        };
+        Self(Box::new(move |name| match name {
+            "PcDesc" => Some(16),
+            "PcDesc::_pc_offset" => Some(0),
+            "PcDesc::_scope_decode_offset" => Some(4),
+            _ => (version >= 25 || !name.contains("immutable")).then(|| place(name)),
+        }))
     }
 
     pub fn address(&self, name: &str) -> Option<u64> {
-        self.0.get(name).copied().filter(|&address| address != 0)
+        self.0(name).filter(|&address| address != 0)
     }
 
     /// An offset or a size.
     pub fn get(&self, name: &str) -> Option<u32> {
-        u32::try_from(*self.0.get(name)?).ok()
+        u32::try_from(self.0(name)?).ok()
     }
 }

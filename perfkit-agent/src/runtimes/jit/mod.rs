@@ -162,3 +162,12 @@ impl Source {
         Some(())
     }
 }
+
+#[cfg(any(test, feature = "fuzz"))]
+pub fn fuzz(file: &File) {
+    let mut names = Names::default();
+    for parse in [perf_map::parse as Parse, jitdump::parse] {
+        Source::new(file.try_clone().expect("a descriptor")).read(parse, &mut names);
+    }
+    [0, 0x1010, u64::MAX].into_iter().for_each(|address| _ = names.find(address));
+}

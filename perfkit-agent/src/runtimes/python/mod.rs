@@ -116,3 +116,10 @@ fn text(memory: &mut LiveMemory, at: &Offsets, object: u64, field: u32) -> Optio
     };
     Some(bytes.chunks(width).map(character).collect())
 }
+
+#[cfg(any(test, feature = "fuzz"))]
+pub fn imagined(layouts: &mut Layouts) -> Box<dyn Runtime> {
+    let offsets = Offsets::find(&[], || Some(0x030c_00f0));
+    layouts.python = offsets.as_ref().expect("3.12 is known").layout;
+    Box::new(Python { runtime: 0, offsets })
+}

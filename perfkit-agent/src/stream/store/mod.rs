@@ -4,7 +4,7 @@
 //! never holds up spooling.
 
 mod backlog;
-mod parcel;
+pub(super) mod parcel;
 mod s3;
 mod shelf;
 #[cfg(test)]

@@ -119,6 +119,8 @@ impl Names {
             build_id(tasks.images.iter().map(|(_, image)| image).find(is_kernel)?, description);
         let same_release = description.is_of_running_release();
         let may_be = match id {
+            // Reading the kernel's symbols for every input would take nearly all of the time.
+            _ if cfg!(feature = "fuzz") => false,
             [] => same_release != Some(false),
             id => same_id(id, &hex::decode(self.symbolizer.kernel_build_id()).ok()?),
         };

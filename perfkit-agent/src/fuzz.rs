@@ -1,0 +1,82 @@
+//! Each parser as a function of any bytes, which must neither panic nor hang.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use perfkit_common::unwind::table::CHUNK_BYTES;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::analysis::hotspots::Phase;
+use crate::binary::Binary;
+use crate::profile::Profile;
+use crate::symbols::Symbolizer;
+use crate::{cfi, counters, formats, runtimes, stream};
+
+/// A name, and what it feeds.
+type Target = (&'static str, fn(&[u8]));
+
+/// Those of `cargo xtask fuzz`.
+const TARGETS: [Target; 8] = [
+    ("perf-data", |data| profile(&[b"PERFILE2", data.get(8..).unwrap_or_default()].concat())),
+    ("perf-script", profile),
+    ("perf-stat", |data| _ = counters::text::read(data)),
+    ("phases", |data| _ = Phase::parse(&String::from_utf8_lossy(data))),
+    ("jit", |data| runtimes::jit::fuzz(&file_of(data))),
+    ("spool", stream::fuzz),
+    ("tables", tables),
+    ("runtimes", |data| runtimes::fuzz(file_of(data), data.len() as u64)),
+];
+
+/// Feeds the parser that `PERFKIT_FUZZ` names.
+pub fn feed(data: &[u8]) {
+    target(&std::env::var("PERFKIT_FUZZ").unwrap_or_default())(data);
+}
+
+fn target(name: &str) -> fn(&[u8]) {
+    TARGETS.iter().find(|target| name.starts_with(target.0)).expect("a target's name").1
+}
+
+fn file_of(data: &[u8]) -> File {
+    let mut file =
+        File::from(memfd_create("input", MemfdFlags::CLOEXEC).expect("a file in memory"));
+    file.write_all(data).expect("room in memory");
+    file
+}
+
+/// What is read must also hold together.
+fn profile(data: &[u8]) {
+    let file = file_of(data);
+    let _ = formats::read(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(), &mut |batch| {
+        for sample in &batch.samples {
+            let _ = (&batch.texts[batch.threads[sample.thread].name], batch.events[sample.event]);
+            batch.stacks[sample.stack].iter().for_each(|&frame| _ = batch.frame_name(frame));
+        }
+        Ok(())
+    });
+}
+
+fn tables(data: &[u8]) {
+    let binary = Arc::new(Binary::from_bytes("libjvm-python".into(), data.into()));
+    runtimes::Recogniser::default().runtime_in(&binary);
+    let (mut compiler, mut symbolizer) = (cfi::Compiler::new(false), Symbolizer::offline());
+    for (offset, _, size) in binary.elf().code().take(2) {
+        let rows = compiler.compile(&binary, offset / CHUNK_BYTES * CHUNK_BYTES);
+        assert!(rows[0].0 == 0 && rows.is_sorted_by(|a, b| a.0 < b.0));
+        symbolizer.user(&binary, offset + size / 2, &mut Profile::default(), &mut Vec::new());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_input_of_the_corpus_breaks_its_parser() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/corpus/fuzz");
+        for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            let name = file.file_name().into_string().unwrap();
+            println!("{name}");
+            super::target(&name)(&std::fs::read(file.path()).unwrap());
+        }
+    }
+}

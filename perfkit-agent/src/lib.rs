@@ -1,0 +1,30 @@
+//! All of the `perfkit` binary. It is a library only so that it can be fuzzed, and has no stable interface.
+#![doc(hidden)]
+
+mod analysis;
+mod binary;
+mod capture;
+mod cfi;
+mod cli;
+mod counters;
+mod doctor;
+mod events;
+mod formats;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
+mod net;
+mod profile;
+mod programs;
+mod render;
+mod runtimes;
+mod stream;
+mod symbols;
+mod sys;
+
+/// Does what the command line says.
+pub fn main() -> std::process::ExitCode {
+    if symbols::serve_if_worker() {
+        return std::process::ExitCode::SUCCESS;
+    }
+    cli::main()
+}
