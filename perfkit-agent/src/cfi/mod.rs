@@ -61,7 +61,8 @@ impl Compiler {
         self.rules.fill(Rule::GUESS);
         let mut work = MOST_WORK;
         for (offset, address, size) in binary.elf().code() {
-            let (first, end) = (offset.max(chunk), (offset + size).min(chunk + CHUNK_BYTES));
+            let (first, end) =
+                (offset.max(chunk), (offset + size).min(chunk.saturating_add(CHUNK_BYTES)));
             if first >= end || work == 0 {
                 continue;
             }
