@@ -6,6 +6,8 @@
 #![cfg_attr(target_arch = "bpf", no_std)]
 #![cfg(target_arch = "bpf")]
 
+mod baseline;
+mod block;
 mod cgroup;
 mod copy;
 mod count;

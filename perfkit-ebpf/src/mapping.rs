@@ -9,6 +9,7 @@ use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
 
+use crate::kernel::tasks::Typed;
 use crate::kernel::{LAYOUT, Lookup, field, fresh, read, read_into, repeat};
 use crate::maps::FILES;
 
@@ -30,6 +31,7 @@ struct Recent {
     first: Frame,
 }
 
+#[repr(C)]
 pub struct AddressSpace {
     pub mm: u64,
     /// A hash of all that `recent` depends on.
@@ -42,16 +44,20 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
-    /// Turns to the address space of a sample.
+    /// Turns to the address space of a sample. Returns whether it is that of the last, unchanged.
     #[inline(always)]
-    pub fn enter(&mut self, mm: u64, sample: &Sample) {
-        let process = mix(mix(mm, sample.key.started), sample.key.execs.into());
-        let changes = read::<u32>(field!(mm, mm_changes)).into();
-        let version = mix(mix(process, changes), sample.header.time >> EPOCH_BITS);
-        if version != self.version || fresh(&LAYOUT.mm_changes) == 0 {
+    pub fn enter(&mut self, mm: Typed, sample: &Sample) -> bool {
+        let is_counted = fresh(&LAYOUT.mm_changes) != 0;
+        let changes: u32 = if is_counted { mm.get(&LAYOUT.mm_changes) } else { 0 };
+        mm.store_address(&mut self.mm);
+        let process = mix(mix(fresh(&self.mm), sample.key.started), sample.key.execs.into());
+        let version = mix(mix(process, changes.into()), sample.header.time >> EPOCH_BITS);
+        let is_same = version == self.version;
+        if !is_same || !is_counted {
             self.forget();
         }
-        (self.mm, self.version) = (mm, version);
+        self.version = version;
+        is_same
     }
 
     #[inline(always)]

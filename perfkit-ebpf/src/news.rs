@@ -8,15 +8,17 @@ use crate::kernel::{self, Lookup, config};
 use crate::maps::TOLD;
 
 /// Makes all news that follows part of this sample. A process that is older than the agent may have
-/// a runtime that the agent does not know of yet.
+/// a runtime that the agent does not know of yet, unless this CPU has just met it.
 #[inline(always)]
-pub fn begin(news: &mut News, sample: &Sample) {
+pub fn begin(news: &mut News, sample: &Sample, just_met: bool) {
     let key = &sample.key;
     news.header = Header { kind: kind::NEW_PROCESS, ..sample.header };
     (news.pid, news.tid) = (key.pid, key.tid);
-    news.code.hash =
-        mix(mix(config!(seed), key.started), u64::from(key.pid) << 32 | u64::from(key.execs));
-    tell(news);
+    if !just_met {
+        let life = u64::from(key.pid) << 32 | u64::from(key.execs);
+        news.code.hash = mix(mix(config!(seed), key.started), life);
+        tell(news);
+    }
     news.header.kind = kind::NEW_CODE;
 }
 

@@ -50,14 +50,13 @@ pub fn visit(visit: Visit) -> Option<()> {
     }
     (sample.header.cpu, sample.header.time, sample.period) = (cpu, now, config!(clock_period));
     (sample.key.pid, sample.key.tid, sample.key.state) = (ids.pid, ids.tid, copy.state as u32);
-    task::describe(task, &mut sample.key);
-    kernel::read_into(&mut sample.key.comm, field!(task, task_comm));
+    task::describe(visit.typed(), &mut sample.key);
     let cgroup: u64 = read(field!(read::<u64>(field!(task, task_cgroups)), css_set_unified));
     sample.key.cgroup = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));
 
     *thread_pointer = read(field!(task, task_thread_pointer));
     let is_64_bit = registers::start_at(&mut state.walk, registers, visit.entry_registers());
-    let has_user_part = take::has_user_part(task, read(field!(task, task_mm)), state.walk.ip);
+    let has_user_part = take::user_memory(visit.typed(), state.walk.ip).is_some();
     *is_32_bit = (has_user_part && !is_64_bit).into();
     if !has_user_part || !is_64_bit {
         state.walk.ip = 0;

@@ -9,21 +9,24 @@ use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished};
 use perfkit_common::reason::{End, Loss, Truncation};
 
 use crate::copy::Copier;
-use crate::deliver;
-use crate::kernel::{self, Lookup, config, field, read, repeat};
+use crate::kernel::tasks::Typed;
+use crate::kernel::{self, LAYOUT, Lookup, config, repeat};
 use crate::maps::{COUNTERS, RULES, SCRATCH};
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::task::{self, Ids};
 use crate::unwind::{self, Unwinder};
+use crate::{deliver, news};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// One CPU's working memory. No program that uses it interrupts another that is loaded with it.
+/// What every sample touches lies close together, since it is seldom still in the CPU's caches.
+#[repr(C)]
 pub struct Scratch {
-    state: Unfinished,
-    registers: Registers,
     copier: Copier,
+    registers: Registers,
     unwinder: Unwinder,
+    state: Unfinished,
     stack: Stack,
 }
 
@@ -63,7 +66,7 @@ fn take(
     scratch: &mut Scratch,
 ) -> Result<(), Loss> {
     let Scratch { state, stack, unwinder, copier, registers, .. } = scratch;
-    let task = kernel::current_task();
+    let task = Typed::current_task();
     let key = &mut state.sample.key;
     task::describe(task, key);
     if key.tid == 0 {
@@ -71,28 +74,26 @@ fn take(
         key.started = state.sample.header.cpu.into();
     }
     key.cgroup = kernel::current_cgroup();
-    kernel::current_comm(&mut key.comm);
 
     stack.head.len = 0;
     stack.head.hash = config!(seed);
     stack.head.end = End::COMPLETE;
     stack.frames[0] = Frame(0);
-    let mm: u64 = read(field!(task, task_mm));
-    let is_64_bit = if let Some(event) = event.filter(|event| registers::in_user_mode(event)) {
-        registers::start_at_event(&mut state.walk, event)
+    let (mm, is_64_bit) = if let Some(event) = event.filter(|event| registers::in_user_mode(event))
+    {
+        (task.follow(&LAYOUT.task_mm), registers::start_at_event(&mut state.walk, event))
     } else {
         add_kernel_frames(context, stack);
         let is_64_bit = registers::start_at(&mut state.walk, registers, kernel::entry_registers());
-        if !has_user_part(task, mm, state.walk.ip) {
-            return deliver::finished(&mut state.sample, stack);
-        }
-        is_64_bit
+        (user_memory(task, state.walk.ip), is_64_bit)
     };
+    let Some(mm) = mm else { return deliver::finished(&mut state.sample, stack) };
 
-    unwinder.task.space.enter(mm, &state.sample);
+    let just_met = unwinder.task.space.enter(mm, &state.sample);
     if !is_64_bit {
         stack.head.end = End::truncated(Truncation::Compat);
     } else if let Some(rules) = RULES.find(&0) {
+        news::begin(&mut unwinder.task.news, &state.sample, just_met);
         unwinder.run(state, rules, stack);
     }
     if stack.head.end == End::DEFERRED {
@@ -117,11 +118,12 @@ fn add_kernel_frames(context: *mut c_void, stack: &mut Stack) {
     });
 }
 
-/// Not so for a kernel thread, a task that has given up its memory at exit, an io_uring worker
+/// `None` for a kernel thread, a task that has given up its memory at exit, an io_uring worker
 /// (whose `ip` is 0), or an exec that has dropped the old program and not yet loaded the new one.
 #[inline(always)]
-pub fn has_user_part(task: u64, mm: u64, ip: u64) -> bool {
-    read::<u32>(field!(task, task_flags)) & PF_KTHREAD == 0
-        && ip != 0
-        && read::<u64>(field!(mm, mm_end_code)) != 0
+pub fn user_memory(task: Typed, ip: u64) -> Option<Typed> {
+    if task.get::<u32>(&LAYOUT.task_flags) & PF_KTHREAD != 0 || ip == 0 {
+        return None;
+    }
+    task.follow(&LAYOUT.task_mm).filter(|mm| mm.get::<u64>(&LAYOUT.mm_end_code) != 0)
 }

@@ -2,7 +2,8 @@
 
 use perfkit_common::maps::SampleKey;
 
-use crate::kernel::{self, config, field, fresh, read, repeat};
+use crate::kernel::tasks::Typed;
+use crate::kernel::{self, LAYOUT, config, field, fresh, read, repeat};
 
 /// The kernel's `MAX_PID_NS_LEVEL`, and the initial namespace.
 const LEVELS: u32 = 33;
@@ -32,13 +33,13 @@ pub fn ids_of(task: u64) -> Option<Ids> {
     (ids.tid != 0).then_some(ids)
 }
 
-/// Fills in what tells a task's process from others.
+/// Fills in a task's names, and what tells its process from others.
 #[inline(always)]
-pub fn describe(task: u64, key: &mut SampleKey) {
-    let leader: u64 = read(field!(task, task_leader));
-    key.started = read(field!(leader, task_start_time));
-    key.execs = read(field!(task, task_exec_id));
-    kernel::read_into(&mut key.process, field!(leader, task_comm));
+pub fn describe(task: Typed, key: &mut SampleKey) {
+    (key.comm, key.execs) = (task.comm(), task.get(&LAYOUT.task_exec_id));
+    if let Some(leader) = task.follow(&LAYOUT.task_leader) {
+        (key.process, key.started) = (leader.comm(), leader.get(&LAYOUT.task_start_time));
+    }
 }
 
 /// The kernel's `task_pid_nr_ns`.
@@ -48,7 +49,7 @@ fn number(task: u64) -> u32 {
     let deepest: u32 = read(field!(pid, pid_level));
     let mut found = 0;
     repeat(deepest.wrapping_add(1).min(LEVELS), |level| {
-        let size = fresh(&kernel::LAYOUT.upid_size);
+        let size = fresh(&LAYOUT.upid_size);
         let upid = field!(pid, pid_numbers).wrapping_add(u64::from(level.wrapping_mul(size)));
         let namespace: u64 = read(field!(upid, upid_namespace));
         let ours = read::<u32>(field!(namespace, namespace_inode)) == config!(pid_namespace);

@@ -7,28 +7,27 @@ use perfkit_common::reason::{End, Truncation};
 use perfkit_common::runtimes::{self, CodeRef, Guests, Layouts, Memory, Thread};
 use perfkit_common::unwind::{Machine, Rule};
 
+use crate::block::Block;
 use crate::kernel::{self, Lookup, config, field, fresh, read, read_user, repeat};
 use crate::mapping::AddressSpace;
 use crate::maps::{HOSTS, WORKSPACE};
 use crate::news;
 use crate::rules::{RuleCache, Search};
 
-/// One read of the stack serves several frames. A block never crosses a page.
-const BLOCK_BYTES: u64 = 512;
-
+#[repr(C)]
 pub struct Unwinder {
-    pub task: TaskState,
     pub guests: Guests,
+    pub task: TaskState,
 }
 
+#[repr(C)]
 pub struct TaskState {
     pub space: AddressSpace,
     search: Search,
-    news: News,
+    pub news: News,
     /// For user frames.
     room: u64,
-    block_address: u64,
-    block: [u64; BLOCK_BYTES as usize / 8],
+    block: Block,
 }
 
 struct CurrentTask<'a> {
@@ -51,16 +50,7 @@ impl Machine for CurrentTask<'_> {
 
     #[inline(always)]
     fn word(&mut self, address: u64) -> Option<u64> {
-        let TaskState { block_address, block, .. } = self.state;
-        let start = address & !(BLOCK_BYTES - 8);
-        if start != *block_address {
-            if !start.is_multiple_of(8) || !read_user(block, start) {
-                *block_address = u64::MAX;
-                return None;
-            }
-            *block_address = start;
-        }
-        Some(block[(address % BLOCK_BYTES / 8) as usize])
+        self.state.block.word(address)
     }
 
     #[inline(always)]
@@ -134,9 +124,9 @@ impl Unwinder {
     pub fn run(&mut self, state: &mut Unfinished, rules: &mut RuleCache, stack: &mut Stack) {
         let Self { task, guests } = self;
         let Unfinished { sample, walk, mapping, epoch, .. } = state;
-        (task.block_address, task.room) = (u64::MAX, MAX_USER_FRAMES as u64);
+        task.block.clear();
+        task.room = MAX_USER_FRAMES as u64;
         guests.clear();
-        news::begin(&mut task.news, sample);
         let mut task = CurrentTask { state: task, rules, mapping, stack };
         let layouts = HOSTS.find(&sample.key.pid).map(|layouts| &*layouts);
         *epoch = 0;

@@ -14,6 +14,14 @@ const STAMP: &str = "perfkit.x86_64.bpf.stamp";
 const SOURCES: [&str; 2] = ["perfkit-common", "perfkit-ebpf"];
 const TARGET: &str = "bpfel-unknown-none";
 const LINKER_VERSION: &str = "0.13.0";
+const FLAGS: [&str; 4] = [
+    "--cfg=bpf_target_arch=\"x86_64\"",
+    "-Clink-arg=--btf",
+    // It has 32-bit arithmetic, and needs Linux 5.1.
+    "-Ctarget-cpu=v3",
+    // With that expansion, LLVM clears every structure in a loop of single bytes.
+    "-Clink-arg=--disable-expand-memcpy-in-order",
+];
 
 /// The folder of the object that `perfkit` embeds.
 pub fn checked_in(root: &Path) -> PathBuf {
@@ -67,8 +75,7 @@ fn cargo(root: &Path, subcommand: &str) -> Result<Command> {
     let library = core_source(root)?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or(std::env::home_dir().map(|home| home.join(".cargo")));
-    let mut flags =
-        ["--cfg=bpf_target_arch=\"x86_64\"", "-Clink-arg=--btf"].map(String::from).to_vec();
+    let mut flags = FLAGS.map(String::from).to_vec();
     // No local path may end up in the checked-in object. The last matching prefix wins.
     let mut prefixes = vec![(root.to_owned(), "perfkit"), (library.clone(), "rust")];
     let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());

@@ -7,7 +7,9 @@ use core::mem::MaybeUninit;
 use core::ptr::{from_mut, from_ref};
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::{
+    BPF_F_USER_STACK, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
+};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
@@ -104,6 +106,14 @@ pub fn read_user<T: Copy>(into: &mut T, address: u64) -> bool {
     }
 }
 
+/// Fills the first `bytes` of `into` from the current task's memory.
+#[inline(always)]
+pub fn read_user_words<const N: usize>(into: &mut [u64; N], bytes: u64, address: u64) -> bool {
+    let bytes = fresh(&bytes).min(N as u64 * 8) as u32;
+    // SAFETY: the helper checks the source, and writes within `into`.
+    unsafe { helper::bpf_probe_read_user(into.as_mut_ptr().cast(), bytes, address as _) == 0 }
+}
+
 /// A word of the current task's memory, or 0 if that faults.
 #[inline(always)]
 pub fn peek(address: u64) -> u64 {
@@ -133,12 +143,6 @@ getters! {
     current_cgroup: u64 = bpf_get_current_cgroup_id;
 }
 
-#[inline(always)]
-pub fn current_comm(into: &mut [u8; 16]) {
-    // SAFETY: the helper writes exactly `into`.
-    unsafe { helper::bpf_get_current_comm(into.as_mut_ptr().cast(), 16) };
-}
-
 /// The address of the registers that the current task had when it entered the kernel.
 #[inline(always)]
 pub fn entry_registers() -> u64 {
@@ -160,6 +164,14 @@ pub fn kernel_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Cop
     let bytes =
         unsafe { helper::bpf_get_stack(context, frames.as_mut_ptr().cast(), N as u32 * 8, 0) };
     bytes.max(0) as u32 / 8
+}
+
+/// Fills `frames` with the user stack, by frame pointers.
+#[inline(always)]
+pub fn user_stack<const N: usize>(context: *mut c_void, frames: &mut [u64; N]) {
+    let into = frames.as_mut_ptr().cast();
+    // SAFETY: the helper writes exactly `frames`.
+    unsafe { helper::bpf_get_stack(context, into, N as u32 * 8, BPF_F_USER_STACK.into()) };
 }
 
 /// The count of an event of this CPU, or `None` if there is none at `index`.

@@ -1,4 +1,4 @@
-//! The helpers that take a task other than the current one, which Aya does not wrap.
+//! Tasks as the verifier knows them, and the helpers that take one, which Aya does not wrap.
 //!
 //! The verifier lets only a pointer that it handed out itself stand for such a task.
 
@@ -9,6 +9,46 @@ use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
 use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
 use aya_ebpf::btf_maps::PerfEventArray;
 use aya_ebpf::helpers::generated as helper;
+
+/// A kernel structure whose type the verifier knows, so that reading a field takes no helper call.
+#[derive(Clone, Copy)]
+pub struct Typed(u64);
+
+impl Typed {
+    #[inline(always)]
+    pub fn current_task() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { helper::bpf_get_current_task_btf() } as u64)
+    }
+
+    /// The integer at an offset from [`super::LAYOUT`].
+    #[inline(always)]
+    pub fn get<T: Copy + Into<u64>>(self, offset: &u32) -> T {
+        // SAFETY: the verifier checks the offset against the type, and a fault gives 0.
+        unsafe { (self.0.wrapping_add(super::fresh(offset).into()) as *const T).read_volatile() }
+    }
+
+    /// The structure that a field points to.
+    #[inline(always)]
+    pub fn follow(self, offset: &u32) -> Option<Self> {
+        Some(self.get(offset)).filter(|&pointer| pointer != 0).map(Self)
+    }
+
+    /// A task's name, which the kernel pads with zeros.
+    #[inline(always)]
+    pub fn comm(self) -> [u8; 16] {
+        let start = self.0.wrapping_add(super::fresh(&super::LAYOUT.task_comm).into());
+        // SAFETY: as for `get`.
+        let word = |index| unsafe { (start as *const u64).add(index).read_volatile() };
+        (u128::from(word(0)) | u128::from(word(1)) << 64).to_le_bytes()
+    }
+
+    /// Once it is read back from a map, the address is a plain number.
+    #[inline(always)]
+    pub fn store_address(self, into: &mut u64) {
+        *into = self.0;
+    }
+}
 
 /// A value for each task, which the kernel frees with it. The loader reads the types of the fields.
 #[repr(C)]
@@ -90,6 +130,11 @@ fn list_parked(context: *const u64) -> u32 {
 }
 
 impl Visit {
+    #[inline(always)]
+    pub fn typed(self) -> Typed {
+        Typed(self.task)
+    }
+
     /// The address of the registers that the task had when it entered the kernel.
     #[inline(always)]
     pub fn entry_registers(self) -> u64 {

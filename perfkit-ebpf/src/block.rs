@@ -1,0 +1,45 @@
+//! The part of the stack that was read last. One read serves several frames.
+
+use crate::kernel::read_user_words;
+
+const PAGE: u64 = 4096;
+const WORDS: usize = 256;
+/// Most stacks are short, and memory that is not in a CPU's cache is slow to copy.
+const FIRST_BYTES: u64 = 512;
+/// A frame's saved registers lie just below its return address, and are read after it.
+const MARGIN: u64 = 48;
+
+#[repr(C)]
+pub struct Block {
+    start: u64,
+    /// In bytes. A block never crosses a page, so it can be read whole or not at all.
+    len: u64,
+    /// The most bytes of the next read.
+    next: u64,
+    words: [u64; WORDS],
+}
+
+impl Block {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.len, self.next) = (0, FIRST_BYTES);
+    }
+
+    /// An aligned word.
+    #[inline(always)]
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        if address.wrapping_sub(self.start) >= self.len {
+            self.read(address);
+        }
+        let index = address.wrapping_sub(self.start) as usize / 8;
+        (self.len != 0 && address.is_multiple_of(8)).then(|| self.words[index % WORDS])
+    }
+
+    #[inline(never)]
+    fn read(&mut self, address: u64) {
+        let within = ((address % PAGE) & !7).saturating_sub(MARGIN);
+        let len = self.next.min(PAGE - within);
+        (self.start, self.next) = (address & !(PAGE - 1) | within, WORDS as u64 * 8);
+        self.len = if read_user_words(&mut self.words, len, self.start) { len } else { 0 };
+    }
+}
