@@ -206,7 +206,9 @@ impl Capture {
                     self.admit_cpus();
                 }
                 self.drain(monotonic_now());
-                tokio::time::sleep(if is_slow { SLOW_REST } else { REST }).await;
+                // In tokio's sleep, each record would still wake the thread, for nothing.
+                std::thread::sleep(if is_slow { SLOW_REST } else { REST });
+                tokio::task::yield_now().await;
             }
         };
         tokio::select! {

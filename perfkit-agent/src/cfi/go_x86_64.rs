@@ -12,7 +12,7 @@ use super::Canvas;
 use crate::binary::Binary;
 use crate::binary::go::{Function, Values};
 
-/// What a few reads of the file count for, in painted bytes.
+/// What a few reads of the file count for, in bytes of instructions.
 const FUNCTION_WORK: u64 = 1024;
 /// No function that switches stacks is longer.
 const SWITCH_BYTES: u64 = 1024;

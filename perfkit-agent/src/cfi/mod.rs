@@ -8,6 +8,7 @@ mod go_x86_64;
 mod idioms_x86_64;
 mod rules_x86_64;
 mod section;
+mod strokes;
 mod stubs_x86_64;
 #[cfg(test)]
 mod tests;
@@ -23,20 +24,21 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 use crate::binary::Binary;
 use crate::profile::Map;
 use section::Sections;
+use strokes::Strokes;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A rule, and the offset in the chunk from which it holds.
 pub type Row = (u16, Rule);
 
-/// Bytes painted and bytes of instructions run for one chunk. Real code needs a hundredth of it.
+/// The work for one chunk, in bytes of instructions run. Real code needs a tenth of it at most.
 const MOST_WORK: u64 = 16 << 20;
+const STROKE_WORK: u64 = 32;
 /// The memory for sections that have to be read whole.
 const SECTIONS_BUDGET: usize = 48 << 20;
 
 pub struct Compiler {
     frame_pointers_only: bool,
-    rules: Vec<Rule>,
     context: UnwindContext<usize>,
     /// By the binary's id, with the number of the chunk that last needed them.
     sections: Map<u64, (Sections, u64)>,
@@ -47,7 +49,6 @@ impl Compiler {
     pub fn new(frame_pointers_only: bool) -> Self {
         Self {
             frame_pointers_only,
-            rules: vec![Rule::GUESS; CHUNK_BYTES as usize],
             context: UnwindContext::new(),
             sections: Map::default(),
             compiled: 0,
@@ -58,8 +59,7 @@ impl Compiler {
     pub fn compile(&mut self, binary: &Binary, chunk: u64) -> Vec<Row> {
         self.compiled += 1;
         self.make_room();
-        self.rules.fill(Rule::GUESS);
-        let mut work = MOST_WORK;
+        let (mut strokes, mut work) = (Strokes::default(), MOST_WORK);
         for (offset, address, size) in binary.elf().code() {
             let (first, end) =
                 (offset.max(chunk), (offset + size).min(chunk.saturating_add(CHUNK_BYTES)));
@@ -69,7 +69,8 @@ impl Compiler {
             let start = address + (first - offset);
             let mut canvas = Canvas {
                 range: start..start + (end - first),
-                rules: &mut self.rules[(first - chunk) as usize..(end - chunk) as usize],
+                in_chunk: first - chunk,
+                strokes: &mut strokes,
                 context: &mut self.context,
                 work: &mut work,
             };
@@ -84,20 +85,12 @@ impl Compiler {
             go_x86_64::paint(binary, &mut canvas);
         }
         if !binary.is_unchanged() {
-            self.rules.fill(Rule::GUESS);
+            strokes = Strokes::default();
         }
-        let mut rows: Vec<Row> = Vec::new();
-        let mut start = 0;
-        for run in self.rules.chunk_by(|a, b| a == b) {
-            let rule = run[0];
+        strokes.rows(|rule| {
             let replaced = self.frame_pointers_only && rule != Rule::OUTERMOST;
-            let rule = if replaced { Rule::FRAME_POINTER } else { rule };
-            if rows.last().is_none_or(|last| last.1 != rule) {
-                rows.push((start as u16, rule));
-            }
-            start += run.len();
-        }
-        rows
+            if replaced { Rule::FRAME_POINTER } else { rule }
+        })
     }
 
     fn make_room(&mut self) {
@@ -110,10 +103,12 @@ impl Compiler {
     }
 }
 
-/// The rule of each byte in a range of virtual addresses.
+/// Takes the rules for a range of virtual addresses.
 struct Canvas<'a> {
     range: Range<u64>,
-    rules: &'a mut [Rule],
+    /// Where the range starts in the chunk.
+    in_chunk: u64,
+    strokes: &'a mut Strokes,
     context: &'a mut UnwindContext<usize>,
     work: &'a mut u64,
 }
@@ -121,9 +116,9 @@ struct Canvas<'a> {
 impl Canvas<'_> {
     fn paint(&mut self, range: Range<u64>, rule: Rule) {
         let (start, end) = (range.start.max(self.range.start), range.end.min(self.range.end));
-        if start < end && self.spend(end - start) {
-            let base = self.range.start;
-            self.rules[(start - base) as usize..(end - base) as usize].fill(rule);
+        if start < end && self.spend(STROKE_WORK) {
+            let in_chunk = |address| address - self.range.start + self.in_chunk;
+            self.strokes.add(in_chunk(start)..in_chunk(end), rule);
         }
     }
 
@@ -152,7 +147,7 @@ impl Canvas<'_> {
         if entry.is_signal_trampoline() {
             return self.paint(function, Rule::SIGNAL);
         }
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(32);
         if let Ok(mut table) = entry.rows(section, bases, self.context) {
             while let Ok(Some(row)) = table.next_row()
                 && row.start_address() < self.range.end

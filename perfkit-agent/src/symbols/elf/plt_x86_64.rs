@@ -64,6 +64,10 @@ impl Stubs {
             Extent { offset: table.offset, size: table.size }.entries::<Rela64<LE>>(binary)
         });
         for relocation in relocations {
+            // The second table is often huge, and seldom needed.
+            if by_slot.is_empty() {
+                break;
+            }
             let target = match relocation.r_type(LE, false) {
                 elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT => {
                     Target::Symbol(relocation.r_sym(LE, false))
