@@ -1,5 +1,6 @@
 //! Finding a cgroup by the name that the user gives it.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
@@ -35,13 +36,10 @@ impl Cgroup {
             !roots.is_empty(),
             "no cgroup hierarchy is mounted; try `mount -t cgroup2 none /sys/fs/cgroup`"
         );
-        let mut found: Vec<Self> = Vec::new();
-        for name in names {
-            let cgroup = Self::find(name, &roots)?;
-            if found.iter().all(|earlier| earlier.path != cgroup.path) {
-                found.push(cgroup);
-            }
-        }
+        let mut found: Vec<_> =
+            names.iter().map(|name| Self::find(name, &roots)).collect::<Result<_>>()?;
+        let mut seen = HashSet::new();
+        found.retain(|cgroup| seen.insert((cgroup.v1, cgroup.id)));
         Ok(found)
     }
 

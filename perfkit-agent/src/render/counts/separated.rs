@@ -19,6 +19,8 @@ pub fn write(readings: &[Reading], separator: &str, out: &mut impl Write) -> io:
         place.extend(reading.cpu.map(|cpu| format!("CPU{cpu}")));
         place.extend(reading.scope.as_deref().map(name));
         place.extend(reading.scope_cpus.map(|cpus| cpus.to_string()));
+        let place = String::from_iter(place.iter().flat_map(|field| [field, separator]));
+        let cgroup = has_cgroups.then(|| name(reading.cgroup.as_deref().unwrap_or_default()));
         let metrics = Metrics::new(reading);
         for count in &reading.counts {
             let value = match count.value {
@@ -30,16 +32,21 @@ pub fn write(readings: &[Reading], separator: &str, out: &mut impl Write) -> io:
                 }
                 value => super::value(value, &count.unit),
             };
-            let mut row = place.clone();
-            row.extend([value, name(&count.unit), printable(&count.event).into_owned()]);
-            row.extend(has_cgroups.then(|| name(reading.cgroup.as_deref().unwrap_or_default())));
-            row.push(count.running.map(|time| time.to_string()).unwrap_or_default());
-            row.push(count.percent.map(|share| format!("{share:.2}")).unwrap_or_default());
-            let metric = metrics
-                .of(count)
-                .map(|(it, unit)| [format!("{it:.3}"), unit.trim_start_matches("% ").into()]);
-            row.extend(metric.unwrap_or_default());
-            writeln!(out, "{}", row.join(separator))?;
+            let (unit, event) = (name(&count.unit), printable(&count.event));
+            write!(out, "{place}{value}{separator}{unit}{separator}{event}{separator}")?;
+            cgroup.iter().try_for_each(|cgroup| write!(out, "{cgroup}{separator}"))?;
+            count.running.iter().try_for_each(|time| write!(out, "{time}"))?;
+            match count.percent {
+                Some(100.0) => write!(out, "{separator}100.00{separator}"),
+                Some(share) => write!(out, "{separator}{share:.2}{separator}"),
+                None => write!(out, "{separator}{separator}"),
+            }?;
+            match metrics.of(count) {
+                Some((it, unit)) => {
+                    writeln!(out, "{it:.3}{separator}{}", unit.trim_start_matches("% "))
+                }
+                None => writeln!(out, "{separator}"),
+            }?;
         }
     }
     Ok(())
