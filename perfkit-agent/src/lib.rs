@@ -15,11 +15,15 @@ pub mod fuzz;
 mod net;
 mod profile;
 mod programs;
+mod progress;
+mod query;
 mod render;
 mod runtimes;
+mod small_file;
 mod stream;
 mod symbols;
 mod sys;
+mod usage;
 
 /// Does what the command line says.
 pub fn main() -> std::process::ExitCode {

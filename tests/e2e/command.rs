@@ -22,6 +22,15 @@ fn wrong_usage_exits_with_2() {
         assert!(run.expect_status(2).stderr.contains(&flag), "{flags}");
     }
     assert!(!lab.has("launched"));
+    lab.write("in.txt", "a 1 1.0: 1 cpu-clock:\n\t10 f (a)\n\n");
+    for (line, word) in [
+        ("convert in.txt -o a.svg -o a.svg", "twice"),
+        ("convert - - -o a.svg", "stdin"),
+        ("report in.txt --from 2 --to 1", "--from"),
+        ("hotspots in.txt -o a.svg", "a.svg"),
+    ] {
+        lab.attempt(&format!("perfkit {line}")).expect_wrong_usage(&[word]);
+    }
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn an_address_that_cannot_be_served_is_refused() {
     lab.attempt(&format!("perfkit agent --listen {taken}")).expect_error(&[&taken, "in use"]);
     // In a network of its own, this address cannot be bound: trying first would give another error.
     let agent = |flags| lab.attempt(&format!("unshare --net perfkit agent --duration 1 {flags}"));
-    agent("--listen 192.0.2.1:7070").expect_error(&["192.0.2.1:7070", "add --token-file"]);
-    agent("--listen 7070").expect_error(&["IP:PORT"]);
+    agent("--listen 192.0.2.1:7070").expect_wrong_usage(&["192.0.2.1:7070", "add --token-file"]);
+    agent("--listen 7070").expect_wrong_usage(&["IP:PORT"]);
     agent("--listen 127.0.0.1:0 --token-file absent").expect_error(&["--token-file absent"]);
 }

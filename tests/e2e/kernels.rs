@@ -2,19 +2,13 @@
 
 use serde_json::Value;
 
-use crate::harness::{Lab, Stacks, on_each, parse_script};
+use crate::harness::{Lab, Stacks, figure, objects, on_each, parse_script};
 
 const HZ: f64 = 199.0;
 
 /// A figure that a program reported into a file.
 fn seconds(lab: &Lab, file: &str, name: &str) -> f64 {
-    let text = lab.read(file);
-    let figure = text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
-    figure.unwrap_or_else(|| panic!("no {name} in {text}")) / 1e9
-}
-
-fn objects(lab: &Lab, file: &str) -> Vec<Value> {
-    lab.read(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    figure(&lab.read(file), name).unwrap_or_else(|| panic!("no {name} in {file}")) / 1e9
 }
 
 /// An emulated timer is often late, and such ticks are counted as lost.
@@ -26,12 +20,17 @@ fn expect_due(count: u64, lost: u64, seconds: f64) {
 }
 
 fn lost(lab: &Lab, summary: &str) -> u64 {
-    objects(lab, summary)[0]["lost"].as_object().unwrap().values().flat_map(Value::as_u64).sum()
+    objects(&lab.read(summary))[0]["lost"]
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(Value::as_u64)
+        .sum()
 }
 
 #[track_caller]
 fn expect_counted(lab: &Lab, file: &str, cgroup: &str, seconds: f64) {
-    let rows = objects(lab, file);
+    let rows = objects(&lab.read(file));
     let row = rows.iter().find(|row| row["cgroup"].as_str().unwrap_or("") == cgroup).unwrap();
     let counted = row["counters"]["task_clock"].as_f64().unwrap() / 1e3;
     assert!((seconds * 0.9..seconds * 1.5 + 0.3).contains(&counted), "{counted} s, not {seconds}");
@@ -74,7 +73,7 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             .expect_share(99.0, |it| it.root() == "_start" && it.has_call("outer", "inner"));
         assert_eq!(whole(&lab.stacks("calls.folded"), "ask"), 50);
 
-        let rows = objects(&lab, "rows");
+        let rows = objects(&lab.read("rows"));
         let sum = |has: fn(&str) -> bool| {
             let has = |row: &&Value| {
                 row["stack"].as_array().unwrap().iter().flat_map(Value::as_str).any(has)

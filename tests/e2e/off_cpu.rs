@@ -178,6 +178,6 @@ fn a_tracepoint_is_sampled_at_each_hit_or_each_nth_and_opens_in_perf() {
         assert_eq!(text.matches("syscalls:sys_enter_getppid:").count() as u64, stacks.total());
         assert!(lab.run("perf report --stdio -i out.data").stdout.contains("ask"));
     }
-    record("-F 99").expect_error(&["-c"]);
-    record("--off-cpu").expect_error(&["--off-cpu", "cpu-clock"]);
+    record("-F 99").expect_wrong_usage(&["-c"]);
+    record("--off-cpu").expect_wrong_usage(&["--off-cpu", "cpu-clock"]);
 }

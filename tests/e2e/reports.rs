@@ -120,7 +120,6 @@ fn what_the_input_lacks_is_named() {
         ("a.folded --view process", "needs the time"),
         ("a.folded --from 1", "times of samples"),
         ("a.txt -e cycles", "its events are: cpu-clock"),
-        ("a.txt --from 2 --to 1", "earlier than --to"),
         ("a.txt --from 2026-01-01T00:00:00Z", "time of day"),
         ("a.txt --callers mai", "try main"),
     ] {

@@ -9,7 +9,7 @@ use crate::harness::Lab;
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/perf-stat");
 
 pub fn objects(lab: &Lab, line: &str) -> Vec<Value> {
-    lab.run(line).stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    crate::harness::objects(&lab.run(line).stdout)
 }
 
 fn size(objects: &[Value]) -> usize {

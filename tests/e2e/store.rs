@@ -6,19 +6,15 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Cgroup, Lab};
+use crate::harness::{Cgroup, Lab, objects};
 
 const FIELDS: &str = "start, duration, host, task, cgroup, pid, process, tid, thread, state, \
                       labels::JSON AS labels, event, stack, modules, count, period";
 
-fn objects(lines: &str) -> impl Iterator<Item = Value> {
-    lines.lines().map(|line| serde_json::from_str(line).unwrap())
-}
-
 fn query(lab: &Lab, sql: &str) -> Vec<Value> {
     lab.write("query.sql", &format!("COPY ({sql}) TO 'rows.json';"));
     lab.run("duckdb -bail < query.sql");
-    objects(&lab.read("rows.json")).collect()
+    objects(&lab.read("rows.json"))
 }
 
 /// The count and the period for each value of the other fields.
@@ -43,7 +39,7 @@ fn the_store_holds_exactly_the_samples_of_stdout() {
     assert_eq!(sums(rows), sums(objects(&lines)));
     assert!(lab.run("ls s/date=*/*.parquet").stdout.lines().count() > 1);
 
-    let kept = objects(&lines).filter(|row| !row["tid"].is_null());
+    let kept = objects(&lines).into_iter().filter(|row| !row["tid"].is_null());
     let kept: u64 = kept.map(|row| row["count"].as_u64().unwrap()).sum();
     let folded = lab.run("perfkit convert s --host web_1 --format folded -o -").stdout;
     let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
@@ -71,7 +67,7 @@ fn a_killed_agent_stores_each_interval_once() {
     let stored = sums(query(&lab, &format!("SELECT {FIELDS} FROM 's/date=*/*.parquet'")));
     for round in 0..3 {
         let text = lab.read(&format!("{round}.json"));
-        let mut printed = Vec::from_iter(objects(&text[..text.rfind('\n').unwrap()]));
+        let mut printed = objects(&text[..text.rfind('\n').unwrap()]);
         // The two sinks run side by side, so either may be ahead at the end.
         let is_stored = |row: &Value| sums([row.clone()]).keys().all(|it| stored.contains_key(it));
         printed.truncate(printed.iter().rposition(is_stored).expect("nothing was stored") + 1);
@@ -112,7 +108,8 @@ fn a_report_on_a_store_spans_its_intervals() {
     lab.run(&format!("perfkit agent -F 999 --interval 60m --store s -- {load}"));
     let report = format!("perfkit report s --view process --cgroup {}", cgroup.path.display());
     let rows = lab.run(&format!("{report} --format json")).stdout;
-    let percent: f64 = objects(&rows).flat_map(|row| row["weight_pct"].as_f64()).sum();
+    let percent: f64 = objects(&rows).iter().flat_map(|row| row["weight_pct"].as_f64()).sum();
     assert!((20.0..150.0).contains(&percent), "{percent}% of one CPU: {rows}");
-    lab.attempt(&format!("{report} -o s.folded")).expect_error(&["s.folded", "perfkit convert"]);
+    lab.attempt(&format!("{report} -o s.folded"))
+        .expect_wrong_usage(&["s.folded", "perfkit convert"]);
 }

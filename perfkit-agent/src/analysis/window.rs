@@ -1,6 +1,8 @@
 //! The stretch of time that a report is about.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+
+use crate::usage::ensure_usage;
 
 /// One end of the window, as the user gave it.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +48,7 @@ impl Window {
             bound.map_or(Ok(open), |bound| bound.resolve(first.context(lacking)?, unix_offset))
         };
         let limits = Self { start: place(from, Self::ALL.start)?, end: place(to, Self::ALL.end)? };
-        ensure!(limits.length() > 0, "--from must be earlier than --to");
+        ensure_usage!(limits.length() > 0, "--from must be earlier than --to");
         Ok(limits)
     }
 

@@ -10,7 +10,7 @@ use perf_event_open_sys::bindings as abi;
 
 use crate::binary::mappings::{MappedFile, Region};
 use crate::events::online_cpus;
-use crate::sys::perf_event::{Attr, PerfEvent, RecordBuffer, Who};
+use crate::sys::perf_event::{Attr, PerfEvent, RecordBuffer, Who, dummy};
 
 const MOST_PAGES: usize = 64;
 const FEWEST_PAGES: usize = 4;
@@ -84,8 +84,7 @@ impl SideBand {
 
     /// Replaces what it had for a CPU.
     pub fn listen(&mut self, cpu: u32) -> Result<()> {
-        let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
-        attr.config = abi::PERF_COUNT_SW_DUMMY.into();
+        let mut attr = dummy();
         attr.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
         attr.clockid = libc::CLOCK_MONOTONIC;
         // A short-lived program must be opened before it is gone, so every record wakes the agent.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::formats::{Format, OutputFile};
 use crate::render::report::Style;
+use crate::usage::ensure_usage;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Form {
@@ -41,7 +42,7 @@ impl DestinationArgs {
         let forms = self.output.iter().map(|path| {
             let named = || Form::from_str(path.extension()?.to_str()?, true).ok();
             let form = self.format.or_else(named);
-            ensure!(
+            ensure_usage!(
                 form.is_some() || Format::of(path).is_none_or(|it| it == Format::PerfScript),
                 "{} is named like a profile; write one with `perfkit convert`, or give --format",
                 path.display()

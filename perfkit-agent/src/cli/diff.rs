@@ -8,13 +8,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::{FilterArgs, bound, label};
-use super::select::warn_of_rates;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{self, Bound, Filter, Outcome, Sums, View};
 use crate::formats::OutputFile;
+use crate::query::warn_of_rates;
 use crate::render::DiffGraph;
 use crate::render::report::{self, Style};
+use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +81,7 @@ fn side(path: &Path, parts: &[Part], shared: &Filter) -> (String, Filter) {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let paths = [&args.before, args.after.as_ref().unwrap_or(&args.before)];
-    ensure!(
+    ensure_usage!(
         paths.iter().any(|&it| it != Path::new("-")),
         "only one of the two inputs can be stdin"
     );

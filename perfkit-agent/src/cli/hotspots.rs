@@ -6,20 +6,20 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
-use super::select::{select_digests, warn_of_rates};
 use super::trino::EngineArgs;
-use crate::analysis::hotspots::{GroupBy, Job, Phase, PhaseGroup, Tally, rank};
-use crate::analysis::{Filter, Outcome, Selected};
+use crate::analysis::hotspots::{GroupBy, Job, Phase};
 use crate::formats::OutputFile;
-use crate::formats::parquet::Needs;
+use crate::query::{warn_of_misses, warn_of_rates};
 use crate::render::report;
+use crate::small_file;
+use crate::usage::{WrongUsage, ensure_usage};
 
 #[derive(clap::Args)]
 #[command(mut_arg("format", |format| format.value_parser(text_form())))]
@@ -61,7 +61,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (paths, filter) = (args.input.paths(), args.filter.for_report());
     let phases = match args.phases.as_deref() {
         Some(path) => {
-            ensure!(path != "-" || !paths.contains(&path), "stdin can hold the phases or an input");
+            ensure_usage!(
+                path != "-" || !paths.contains(&path),
+                "stdin can hold the phases or an input"
+            );
             read_phases(path)
                 .with_context(|| format!("cannot read the phases in {}", path.display()))?
         }
@@ -76,16 +79,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for (path, form) in args.destination.forms()? {
         let file = OutputFile::create(path)?;
         let style = form.style(&file, 0.0).with_context(|| {
-            format!("cannot write {}: hotspots are a table, CSV or JSON", path.display())
+            let path = path.display();
+            WrongUsage(format!("cannot write {path}: hotspots are a table, CSV or JSON"))
         })?;
         outputs.push((file, style));
     }
 
-    let (groups, input) = if args.engine.is_trino() {
-        args.engine.hotspots(&paths, &filter, &job)?
-    } else {
-        embedded(&paths, &filter, &job)?
-    };
+    let (groups, input) = args.engine.hotspots(&paths, &filter, &job)?;
     warn_of_rates(&input, "choose hosts of one rate, or use report, which goes by weight");
     warn_of_misses(&job, &filter, &input, &groups);
     for (file, style) in &mut outputs {
@@ -95,44 +95,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn embedded(paths: &[&Path], filter: &Filter, job: &Job) -> Result<(Vec<PhaseGroup>, Outcome)> {
-    let mut tally = Tally::default();
-    let needs = Needs { threads: job.group_by.task || job.group_by.thread, ..Needs::LEAST };
-    let count = |selected: Selected| Tally::of(&selected.batch, job);
-    let input = select_digests(paths, filter, false, needs, &count, &mut |part| {
-        tally.merge(&part);
-        Ok(())
-    })?;
-    Ok((rank(tally, job), input))
-}
-
 fn read_phases(path: &Path) -> Result<Vec<Phase>> {
     let file: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    file.take(Phase::MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= Phase::MAX_FILE, "it is over the {} KiB allowed", Phase::MAX_FILE >> 10);
-    Phase::parse(str::from_utf8(&bytes).context("it is not UTF-8; save it as UTF-8")?)
-}
-
-fn warn_of_misses(job: &Job, filter: &Filter, input: &Outcome, groups: &[PhaseGroup]) {
-    let hosts = match Vec::from_iter(input.hosts.iter().map(String::as_str)).join(", ") {
-        hosts if hosts.is_empty() => "no host names".to_owned(),
-        hosts => format!("the hosts {hosts}"),
-    };
-    let states = Vec::from_iter(input.states.iter().map(|state| state.name())).join(", ");
-    let present = format!("the input has {hosts}, and the states {states}");
-    let hosts = filter.hosts.iter().filter(|&host| !input.hosts.contains(host));
-    let states = filter.states.iter().filter(|state| !input.states.contains(state));
-    let mut misses = Vec::from_iter(hosts.map(|host| format!("--host {host}")));
-    misses.extend(states.map(|state| format!("--state {}", state.name())));
-    if input.kept > 0 {
-        let is_missed = |phase: &&Phase| groups.iter().all(|it| it.phase_name != phase.name);
-        misses.extend(job.phases.iter().filter(is_missed).map(|it| format!("phase `{}`", it.name)));
-    } else if misses.is_empty() {
-        misses.push("the selection".into());
-    }
-    misses.iter().for_each(|miss| log::warn!("{miss} matches no sample; {present}"));
+    Phase::parse(&small_file::text(file, Phase::MAX_FILE)?)
 }
 
 fn group_by(list: &str) -> Result<GroupBy> {

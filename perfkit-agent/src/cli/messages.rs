@@ -43,15 +43,8 @@ impl Log for Stderr {
 
 /// Escapes control characters: messages quote the names of untrusted processes and files.
 fn printable(text: &str, keep_lines: bool) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.trim_end().chars() {
-        if character.is_control() && !(keep_lines && character == '\n') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
+    let lines = text.trim_end().split(|it| keep_lines && it == '\n');
+    Vec::from_iter(lines.map(crate::render::printable)).join("\n")
 }
 
 #[cfg(test)]

@@ -16,12 +16,10 @@ mod man;
 mod messages;
 mod output;
 mod page;
-mod progress;
 mod record;
 mod report;
 mod sampling;
 mod schedule;
-mod select;
 mod stat;
 mod target;
 mod time;
@@ -34,6 +32,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{ArgAction, Parser, Subcommand};
 use log::LevelFilter;
+
+use crate::usage::WrongUsage;
 
 /// A Linux profiler that unwinds and counts stacks in the kernel
 #[derive(Parser)]
@@ -109,7 +109,7 @@ pub fn main() -> ExitCode {
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
         }
     }
 }

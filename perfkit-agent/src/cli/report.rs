@@ -3,18 +3,19 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
-use super::select::warn_of_rates;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{self, Sums, Timeline, View, Window};
 use crate::formats::{Format, OutputFile, Outputs, WriteOptions};
 use crate::profile::State;
+use crate::query::warn_of_rates;
 use crate::render::report::{self, Style};
+use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     if !pages.is_empty() {
         let is_all = texts.is_empty() && pictures.is_empty();
-        ensure!(
+        ensure_usage!(
             is_all || !paths.iter().any(|&path| path == "-"),
             "HTML beside another output reads the input twice; give a file, not a pipe"
         );

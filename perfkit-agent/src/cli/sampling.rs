@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::capture::{self, CallGraph, Capture, Rules};
 use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
+use crate::usage::WrongUsage;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
@@ -87,7 +88,10 @@ impl SamplingArgs {
     pub fn check(&self) -> Result<Option<EventSpec>> {
         let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
         if let Some(event) = event.as_ref().filter(|event| self.off_cpu && !event.is_clock()) {
-            bail!("--off-cpu counts time, and {} does not; use -e cpu-clock", event.name);
+            let name = &event.name;
+            bail!(WrongUsage(format!(
+                "--off-cpu counts time, and {name} does not; use -e cpu-clock"
+            )));
         }
         self.rules()?;
         Ok(event)

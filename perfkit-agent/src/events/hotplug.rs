@@ -4,13 +4,12 @@
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
-use perf_event_open_sys::bindings as abi;
 use rustix::net::netlink::{KOBJECT_UEVENT, SocketAddrNetlink};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
 use tokio::io::unix::AsyncFd;
 
 use super::online_cpus;
-use crate::sys::perf_event::{Attr, PerfEvent, Who};
+use crate::sys::perf_event::{PerfEvent, Who, dummy};
 
 /// The group to which the kernel sends its news of devices.
 const KERNEL_GROUP: u32 = 1;
@@ -56,8 +55,7 @@ impl Hotplug {
 
     /// The CPUs that have come online since the last call.
     pub fn arrivals(&mut self) -> Vec<u32> {
-        let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
-        attr.config = abi::PERF_COUNT_SW_DUMMY.into();
+        let attr = dummy();
         let mut cpus = online_cpus().unwrap_or_default();
         cpus.retain(|&cpu| {
             let runs = |event: &PerfEvent| event.read().ok() != event.read().ok();

@@ -13,6 +13,7 @@ use perf_event_open_sys::bindings as abi;
 use super::cpus::possible_cpus;
 use super::{EventSpec, Target};
 use crate::sys::perf_event::{Attr, PerfEvent, Who};
+use crate::usage::ensure_usage;
 
 const SECOND: u64 = 1_000_000_000;
 /// The kernel silently stretches a shorter period of a clock event to this many nanoseconds.
@@ -123,13 +124,13 @@ fn check_rate(event: &EventSpec, rate: Rate, limit: u64) -> Result<()> {
     let raise = "or raise kernel.perf_event_max_sample_rate with sysctl";
     match rate {
         Rate::Frequency(frequency) => {
-            ensure!(
+            ensure_usage!(
                 !event.is_tracepoint(),
                 "{} is a tracepoint, which has no frequency; leave out -F to sample every hit, or \
                  use -c N for every Nth",
                 event.name
             );
-            ensure!(frequency > 0, "a frequency of 0 takes no samples; try -F 999");
+            ensure_usage!(frequency > 0, "a frequency of 0 takes no samples; try -F 999");
             ensure!(
                 frequency <= limit,
                 "{frequency} Hz is above the kernel's limit of {limit} Hz; use -F {limit}, {raise}"
@@ -142,8 +143,8 @@ fn check_rate(event: &EventSpec, rate: Rate, limit: u64) -> Result<()> {
             );
         }
         Rate::Period(period) => {
-            ensure!(period > 0, "a period of 0 takes no samples; give -c a number of events");
-            ensure!(period <= i64::MAX as u64, "a period of {period} is too long; lower -c");
+            ensure_usage!(period > 0, "a period of 0 takes no samples; give -c a number of events");
+            ensure_usage!(period <= i64::MAX as u64, "a period of {period} is too long; lower -c");
             let shortest = SHORTEST_CLOCK_PERIOD.max(SECOND / limit.max(1));
             ensure!(
                 !event.is_clock() || period >= shortest,

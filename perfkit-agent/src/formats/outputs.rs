@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::parquet::{ParquetWriter, Purpose};
 use super::{Format, OutputFile, WriteOptions, Writer, file};
 use crate::profile::Profile;
+use crate::usage::ensure_usage;
 
 /// The outputs of one run. No file appears before all of them are complete.
 pub struct Outputs {
@@ -74,12 +75,12 @@ fn is_stdout(path: &Path) -> bool {
 
 fn refuse_repeats(paths: &[PathBuf]) -> Result<()> {
     let stdouts = paths.iter().filter(|path| is_stdout(path)).count();
-    ensure!(stdouts < 2, "only one output can go to stdout; give the others a file with -o");
+    ensure_usage!(stdouts < 2, "only one output can go to stdout; give the others a file with -o");
     let mut seen = HashSet::new();
     for path in paths {
         // A path that does not resolve gets a better message when it is opened.
         let target = file::resolve(path).unwrap_or_else(|_| path.clone());
-        ensure!(
+        ensure_usage!(
             seen.insert(target),
             "{} is given twice; give each -o its own file",
             path.display()

@@ -12,6 +12,12 @@ use super::check;
 /// What an event counts, and how.
 pub type Attr = abi::perf_event_attr;
 
+/// An event that counts nothing.
+pub fn dummy() -> Attr {
+    let config = abi::PERF_COUNT_SW_DUMMY.into();
+    Attr { type_: abi::PERF_TYPE_SOFTWARE, config, ..Attr::default() }
+}
+
 /// Whose activity an event counts.
 #[derive(Clone, Copy, Debug)]
 pub enum Who<'a> {
@@ -223,8 +229,7 @@ mod tests {
 
     #[test]
     fn records_that_wrap_around_the_ring_arrive_whole() {
-        let mut attr = Attr { type_: abi::PERF_TYPE_SOFTWARE, ..Attr::default() };
-        attr.config = abi::PERF_COUNT_SW_DUMMY.into();
+        let mut attr = dummy();
         attr.set_exclude_kernel(1);
         attr.set_comm(1);
         let Ok(event) = PerfEvent::open(&attr, Who::Task(0), None) else {

@@ -1,11 +1,11 @@
 //! The stand-in for OTLP and Pyroscope servers, and what it received.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Lab, Process, skip};
+use super::{Lab, Process};
 
 const TESTS: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -21,11 +21,8 @@ pub struct Collector {
 impl Collector {
     /// `arguments` are those of `python/collector.py`, after the log.
     pub fn start(lab: &Lab, arguments: &str) -> Option<Self> {
-        let python = Path::new(TESTS).join("../target/tools/python/bin/python");
-        if !python.exists() {
-            return skip("the Python packages that `cargo xtask test` installs");
-        }
-        let script = format!("'{}' '{TESTS}/python/collector.py'", python.display());
+        let python = lab.installed("python/bin/python")?;
+        let script = format!("'{python}' '{TESTS}/python/collector.py'");
         let process = lab.start(&format!("{script} requests {arguments}"));
         Some(Self {
             port: process.figure("port") as u16,

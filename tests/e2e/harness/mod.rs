@@ -19,7 +19,7 @@ pub use collector::{Collector, Counts};
 pub use guest::on_each;
 pub use lab::{Lab, skip};
 pub use machine::{allowed_cpus, stolen_seconds};
-pub use process::{Finished, Process, wait_until};
+pub use process::{Finished, Process, figure, objects, wait_until};
 pub use recording::Recording;
 pub use script::{Sample, parse_script};
 pub use stacks::{Stack, Stacks};

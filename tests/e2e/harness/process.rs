@@ -103,7 +103,18 @@ impl Finished {
     /// Requires a failure with one message, which has all of these words.
     #[track_caller]
     pub fn expect_error(self, words: &[&str]) {
-        let Self { stderr, process, .. } = self.expect_status(1);
+        self.expect_status(1).expect_message(words);
+    }
+
+    /// As [`Self::expect_error`], for flags that are wrong on any machine.
+    #[track_caller]
+    pub fn expect_wrong_usage(self, words: &[&str]) {
+        self.expect_status(2).expect_message(words);
+    }
+
+    #[track_caller]
+    fn expect_message(self, words: &[&str]) {
+        let Self { stderr, process, .. } = self;
         let is_one = stderr.lines().count() == 1 && stderr.starts_with("perfkit: error: ");
         let has_words = words.iter().all(|word| stderr.contains(word));
         assert!(is_one && has_words, "expected {words:?}, but `{}` said: {stderr}", process.line);
@@ -126,6 +137,11 @@ fn text(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
 }
 
-fn figure(stdout: &str, name: &str) -> Option<f64> {
+pub fn figure(stdout: &str, name: &str) -> Option<f64> {
     stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
+
+/// Each line of a text, as JSON.
+pub fn objects(lines: &str) -> Vec<serde_json::Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, Parser};
 use toml::{Spanned, Value};
@@ -14,7 +13,7 @@ use toml::{Spanned, Value};
 use super::Args;
 use crate::cli::{self, Cli};
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 const NOT_KEYS: [&str; 5] = ["config", "check", "help", "quiet", "verbose"];
 /// A flag among these replaces all of them in the file.
 const TARGETS: [&str; 4] = ["all_cpus", "pid", "tid", "cgroup"];
@@ -38,10 +37,7 @@ pub fn load(path: Option<&Path>) -> Result<Args> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= MAX_BYTES, "a config may have at most 1 MiB");
-    Ok(text)
+    crate::small_file::text(File::open(path)?, MAX_BYTES)
 }
 
 /// The file's settings as flags, less those that `given` overrides.

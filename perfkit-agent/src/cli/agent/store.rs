@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::remote::RemoteArgs;
@@ -12,6 +12,7 @@ use crate::cli::time;
 use crate::net::s3::Bucket;
 use crate::stream::store::{Folder, Limits, S3, Shelf, Store};
 use crate::stream::{Health, NamedSink};
+use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 pub struct StoreArgs {
@@ -49,7 +50,10 @@ impl StoreArgs {
             ("max-age", self.store_max_age.is_zero()),
             ("max-mib", self.store_max_mib == 0),
         ] {
-            ensure!(!is_zero, "--store-{flag} must be above 0; for no limit, give a large value");
+            ensure_usage!(
+                !is_zero,
+                "--store-{flag} must be above 0; for no limit, give a large value"
+            );
         }
         Ok(())
     }

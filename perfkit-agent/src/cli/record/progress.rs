@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::capture::Tally;
-use crate::cli::progress::draw;
+use crate::progress::draw;
 
 /// Dropping it erases the line.
 pub struct Progress;

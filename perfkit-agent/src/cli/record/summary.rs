@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::capture::Tally;
 use crate::formats::{OutputFile, Outputs};
 use crate::symbols::UnnamedJit;
+use crate::usage::ensure_usage;
 
 /// A smaller share of lost or truncated samples is a notice, and a larger one a warning.
 const WARN_ABOVE_PERCENT: f64 = 1.0;
@@ -18,7 +19,7 @@ pub struct Summary(Option<OutputFile>);
 impl Summary {
     pub fn create(path: Option<&Path>, outputs: &[PathBuf]) -> Result<Self> {
         let is_taken = path.is_some_and(|path| outputs.iter().any(|output| output == path));
-        ensure!(!is_taken, "--summary and -o name the same file; give each its own");
+        ensure_usage!(!is_taken, "--summary and -o name the same file; give each its own");
         Ok(Self(path.map(OutputFile::create).transpose()?))
     }
 

@@ -23,7 +23,7 @@ pub use session::Session;
 pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Result<Ending> {
     let (session, target) = (Arc::new(session), &request.target);
     // A task's events follow it to any CPU.
-    let (mut hotplug, is_on_cpus) = (Hotplug::watch(), !target.scope.is_tasks());
+    let mut hotplug = (!target.scope.is_tasks()).then(Hotplug::watch);
     let (command, to_stderr) = (target.command.as_deref(), request.child_stdout_to_stderr);
     let mut run = Run::start(request.schedule, command, to_stderr, session.clone())?
         .until_gone(&target.scope);
@@ -45,9 +45,9 @@ pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Resul
             biased;
             ending = run.ended() => break ending?,
             Some(start) = interval_end(&session, request) => deliver(start, monotonic_now())?,
-            () = hotplug.announced(), if is_on_cpus => {}
+            true = announced(hotplug.as_ref()) => {}
         }
-        if is_on_cpus {
+        if let Some(hotplug) = &mut hotplug {
             session.counter().admit(&hotplug.arrivals())?;
         }
     };
@@ -55,6 +55,12 @@ pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Resul
         deliver(start, end)?;
     }
     Ok(ending)
+}
+
+async fn announced(hotplug: Option<&Hotplug>) -> bool {
+    let Some(hotplug) = hotplug else { return false };
+    hotplug.announced().await;
+    true
 }
 
 /// Sleeps until the next whole number of intervals after enabling, and returns the time of enabling.

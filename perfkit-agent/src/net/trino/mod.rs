@@ -3,7 +3,6 @@
 mod connection;
 
 use std::fmt;
-use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +13,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use connection::Address;
 use connection::Connection;
+
+use crate::progress::draw;
 
 /// As a shell reports death by SIGINT.
 const INTERRUPTED: i32 = 130;
@@ -102,7 +103,7 @@ impl Trino {
         if let Some(url) = self.note(None) {
             self.connection.cancel(&url);
         }
-        show("");
+        draw("");
         outcome
     }
 
@@ -119,7 +120,7 @@ impl Trino {
             let Stats { state, completed_splits, total_splits, processed_rows } = page.stats;
             ensure!(state != "FAILED" || next.is_some(), "Trino's query {} failed", page.id);
             let state = state.to_lowercase().replace(char::is_control, "");
-            show(&format!(
+            draw(&format!(
                 "Trino: {state}, {completed_splits}/{total_splits} splits, {processed_rows} rows"
             ));
             if let Some(data) = page.data {
@@ -137,9 +138,3 @@ impl Trino {
 }
 
 type Each<'a, R> = &'a mut dyn FnMut(Vec<R>) -> Result<()>;
-
-fn show(progress: &str) {
-    if io::stderr().is_terminal() && log::log_enabled!(log::Level::Info) {
-        eprint!("\r\x1b[K{progress}");
-    }
-}

@@ -1,6 +1,5 @@
 //! Who may ask: profiles reveal what a host runs.
 
-use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
@@ -12,7 +11,9 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
-const MAX_TOKEN_FILE: u64 = 4096;
+use crate::usage::{WrongUsage, ensure_usage};
+
+const MAX_TOKEN_FILE: usize = 4096;
 
 /// An address, and the rule for its clients. There is none for an unguarded public address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,10 @@ impl Access {
     pub fn new(listen: &str, token_file: Option<&Path>) -> Result<Self> {
         let numeric = listen.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
         let address: SocketAddr = (numeric.as_deref().unwrap_or(listen).parse().ok())
-            .with_context(|| format!("--listen {listen} is not IP:PORT; try 127.0.0.1:7070"))?;
-        ensure!(
+            .with_context(|| {
+                WrongUsage(format!("--listen {listen} is not IP:PORT; try 127.0.0.1:7070"))
+            })?;
+        ensure_usage!(
             is_loopback(address.ip()) || token_file.is_some(),
             "--listen {listen} would show other hosts what this one runs; \
              add --token-file, or listen on 127.0.0.1"
@@ -59,10 +62,8 @@ impl Access {
 }
 
 fn read_token(path: &Path) -> Result<[u8; 32]> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_TOKEN_FILE + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= MAX_TOKEN_FILE, "it is over {MAX_TOKEN_FILE} bytes");
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let text = crate::small_file::text(std::fs::File::open(path)?, MAX_TOKEN_FILE)?;
+    let token = text.trim();
     ensure!(
         !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
         "it must hold one word of ASCII, such as `openssl rand -hex 32` prints"

@@ -1,11 +1,10 @@
 //! A server's address, and the certificates and headers that it takes to talk to it.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Url, redirect};
@@ -14,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::net;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE: usize = 1 << 20;
 
 /// What the user says about a server.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,10 +104,6 @@ fn secret(text: &str) -> Option<HeaderValue> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
-        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-    ensure!(text.len() as u64 <= LARGEST_FILE, "{} is larger than 1 MiB", path.display());
-    Ok(text.trim_start_matches('\u{feff}').into())
+    let read = || crate::small_file::text(File::open(path)?, LARGEST_FILE);
+    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,19 +1,18 @@
 //! Reads inputs through the filter. A store is read on every core, and only in part.
 
-#[cfg(test)]
-mod tests;
-
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use log::LevelFilter;
 
+use super::notices::tell;
+use crate::analysis::hotspots::{Job, PhaseGroup, Tally, rank};
 use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
-use crate::cli::progress::Bar;
 use crate::formats;
 use crate::formats::parquet::{Needs, Scan, Scope, Step};
 use crate::profile::Profile;
+use crate::progress::Bar;
+use crate::usage::ensure_usage;
 
 /// Hands over the samples of `paths` that pass, with their weights if `weigh` is set.
 pub fn select(
@@ -33,7 +32,7 @@ enum Part<T> {
 }
 
 /// As [`select`], with a first step that may run on any thread.
-pub fn select_digests<T: Send>(
+fn select_digests<T: Send>(
     paths: &[&Path],
     filter: &Filter,
     weigh: bool,
@@ -42,7 +41,7 @@ pub fn select_digests<T: Send>(
     sink: &mut dyn FnMut(T) -> Result<()>,
 ) -> Result<Outcome> {
     let stdins = paths.iter().filter(|&&path| path == "-").count();
-    ensure!(stdins < 2, "stdin can be read only once; give - once");
+    ensure_usage!(stdins < 2, "stdin can be read only once; give - once");
     let first = first_time(paths, filter)?;
     let start = || Selection::new(filter.clone(), weigh, first);
     let (mut selection, mut hosts, mut damaged) = (start(), Vec::new(), 0);
@@ -87,30 +86,15 @@ pub fn select_digests<T: Send>(
     Ok(outcome)
 }
 
-pub fn tell(filter: &Filter, outcome: &Outcome) {
-    let list = |sums: &BTreeMap<String, u64>| {
-        Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
-    };
-    if filter.events.is_empty() && outcome.events.len() > 1 {
-        log::info!("these events count together, unless -e picks one: {}", list(&outcome.events));
-    }
-    if !outcome.lost.is_empty() {
-        log::warn!("the recording lost samples: {}", list(&outcome.lost));
-    }
-    if outcome.read == 0 {
-        log::warn!("the store has no samples of these hosts and times; loosen the filters");
-    } else if outcome.kept == 0 {
-        let idle = if filter.drop_idle { ", or add --idle" } else { "" };
-        log::warn!("none of the {} samples is selected; loosen the filters{idle}", outcome.read);
-    }
-}
-
-/// For output that can only count samples.
-pub fn warn_of_rates(outcome: &Outcome, remedy: &str) {
-    if let Some(rates) = outcome.rates.mix() {
-        let rates = Vec::from_iter(rates.iter().map(u64::to_string)).join(", ");
-        log::warn!("samples taken at {rates} Hz count alike, which favours the faster; {remedy}");
-    }
+pub fn hotspots(paths: &[&Path], filter: &Filter, job: &Job) -> Result<(Vec<PhaseGroup>, Outcome)> {
+    let mut tally = Tally::default();
+    let needs = Needs { threads: job.group_by.task || job.group_by.thread, ..Needs::LEAST };
+    let count = |selected: Selected| Tally::of(&selected.batch, job);
+    let input = select_digests(paths, filter, false, needs, &count, &mut |part| {
+        tally.merge(&part);
+        Ok(())
+    })?;
+    Ok((rank(tally, job), input))
 }
 
 fn scope(filter: &Filter, weigh: bool, mut needs: Needs, first: Option<u64>) -> Scope {

@@ -3,11 +3,14 @@
 use std::fs;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use tempfile::TempDir;
 
-use super::*;
+use super::embedded::select;
+use crate::analysis::{Bound, Filter, Outcome};
 use crate::analysis::{Sums, View, functions};
 use crate::formats::parquet::name::{self, SECOND};
+use crate::formats::parquet::{Needs, Scan, Scope, Step};
 use crate::formats::parquet::{ParquetWriter, Purpose, Span};
 use crate::profile::{Event, Pid, Thread, example};
 

@@ -1,0 +1,9 @@
+//! Takes inputs through a filter, on this machine or on Trino.
+
+pub mod embedded;
+mod notices;
+#[cfg(test)]
+mod tests;
+pub mod trino;
+
+pub use notices::{warn_of_misses, warn_of_rates};
