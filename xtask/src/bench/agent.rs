@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::cgroups::Tree;
 use super::cost::Cost;
 use super::table::Table;
-use super::{Benchmark, Running, Setting};
+use super::{Benchmark, Running, Setting, bee};
 use crate::install::debian;
 
 pub(super) const BENCHMARK: Benchmark =
@@ -18,28 +19,43 @@ pub(super) const BENCHMARK: Benchmark =
 /// The agent's defaults.
 const HZ: f64 = 99.0;
 const INTERVAL: u64 = 10;
-/// Seconds past a drain at which the agent starts, and since its start at which the window opens
-/// and closes: midway between drains, so that it holds exactly three, and not the first.
+/// The seconds past a drain at which the agent starts.
 const START: u64 = 3;
-const WINDOW: [u64; 2] = [12, 42];
-const DURATION: u64 = WINDOW[1] + 1;
+/// The seconds that are measured. They start midway between drains, and so hold exactly three.
+const WINDOW: u64 = 30;
 
 struct Load {
     name: &'static str,
-    /// Keeps `$CPUS` CPUs busy for longer than [`DURATION`].
+    /// Keeps `$CPUS` CPUs busy for longer than the agent runs.
     script: &'static str,
+    /// The seconds at which windows open. The targets are for the first.
+    windows: &'static [u64],
     most_cpu_percent: f64,
     most_with_ebpf: Option<f64>,
     most_megabytes: f64,
+    beside_bee: bool,
+}
+
+impl Load {
+    /// The seconds at which each window opens and closes.
+    fn marks(&self) -> impl Iterator<Item = u64> {
+        self.windows.iter().flat_map(|&start| [start, start + WINDOW])
+    }
+
+    fn duration(&self) -> u64 {
+        self.marks().last().unwrap_or_default() + 1
+    }
 }
 
 const LOADS: [Load; 2] = [
     Load {
         name: "steady",
         script: "for cpu in $(seq $CPUS); do ./bench_deep 120000 & done; wait",
+        windows: &[12],
         most_cpu_percent: 0.1,
         most_with_ebpf: Some(0.2),
         most_megabytes: 100.0,
+        beside_bee: true,
     },
     Load {
         name: "cargo build",
@@ -48,18 +64,20 @@ const LOADS: [Load; 2] = [
             printf '[package]\nname = "orbits"\nedition = "2024"\n[workspace]\n' > Cargo.toml
             for copy in $(seq $((CPUS * 16))); do cp "$PROGRAMS/orbits.rs" src/bin/o$copy.rs; done
             export RUSTC="$TOOLCHAIN/rustc"
-            for round in $(seq 200); do
+            for round in $(seq 2000); do
                 "$TOOLCHAIN/cargo" build --quiet --offline --release --target-dir target
                 rm -r target
             done"#,
+        windows: &[12, 122],
         most_cpu_percent: 1.0,
         most_with_ebpf: None,
         most_megabytes: 250.0,
+        beside_bee: false,
     },
 ];
 
 fn run(setting: &Setting) -> Result<()> {
-    println!("The agent at its defaults, from second {} to {}.\n", WINDOW[0], WINDOW[1]);
+    println!("The agent at its defaults, for {WINDOW} s from second 12 unless said otherwise.\n");
     setting.compile("bench_deep", "-O2 -fomit-frame-pointer")?;
     let cpus = std::thread::available_parallelism()?.get();
     let mut table = Table::new([
@@ -73,20 +91,38 @@ fn run(setting: &Setting) -> Result<()> {
     ]);
     let mut targets = Table::of_targets();
     for load in &LOADS {
-        let usage = measure(setting, load, cpus)?;
-        let [first, last] = usage.marks[..] else { anyhow::bail!("the agent ended early") };
-        let machine = (last.time - first.time).as_secs_f64() * cpus as f64;
-        let percent = |time: Duration| 100.0 * time.as_secs_f64() / machine;
-        let (own, ebpf) = (percent(last.cpu - first.cpu), percent(last.ebpf - first.ebpf));
+        let duration = load.duration();
+        let agent = format!("agent --duration {duration}");
+        let usage = measure(setting, load, cpus, setting.command(setting.perfkit, &agent))?;
+        let (own, ebpf) = usage.percents(0, cpus)?;
         let [memory, maps] = [usage.peak_bytes, usage.map_bytes].map(|bytes| bytes as f64 / 1e6);
-        let due = DURATION as f64 * HZ * cpus as f64;
+        let due = duration as f64 * HZ * cpus as f64;
         let [sampled, lost] = samples(&setting.scratch.join("rows"))?.map(|n| 100.0 * n / due);
         table.figures(load.name, [own, own + ebpf, memory, maps, sampled, lost].map(Some));
+        for (index, start) in load.windows.iter().enumerate().skip(1) {
+            let (own, ebpf) = usage.percents(index, cpus)?;
+            let figures = [Some(own), Some(own + ebpf), None, None, None, None];
+            table.figures(&format!("the same, from second {start}"), figures);
+        }
         targets.at_most(&format!("{}: own CPU, %", load.name), Some(own), load.most_cpu_percent);
         if let Some(most) = load.most_with_ebpf {
             targets.at_most(&format!("{}: with eBPF, %", load.name), Some(own + ebpf), most);
         }
         targets.at_most(&format!("{}: memory, MB", load.name), Some(memory), load.most_megabytes);
+        if load.beside_bee && bee::is_here() {
+            let flags =
+                format!("--frequency {HZ} --flush-interval {INTERVAL}000 --time {duration}000");
+            let mut command = setting.command(bee::COMMAND[0], "");
+            command.args(&bee::COMMAND[1..]).args(flags.split(' '));
+            let usage = measure(setting, load, cpus, command)?;
+            bee::check(setting)?;
+            let (its_own, its_ebpf) = usage.percents(0, cpus)?;
+            let [memory, maps] = [usage.peak_bytes, usage.map_bytes].map(|it| it as f64 / 1e6);
+            let figures = [its_own, its_own + its_ebpf, memory, maps].map(Some);
+            table.figures("the same, profile-bee", figures.into_iter().chain([None, None]));
+            let ratio = (own + ebpf) / (its_own + its_ebpf);
+            targets.at_most("with eBPF, over profile-bee's", Some(ratio), 0.1);
+        }
     }
     table.print();
     targets.print();
@@ -95,10 +131,20 @@ fn run(setting: &Setting) -> Result<()> {
 
 #[derive(Default)]
 struct Usage {
-    /// At the two ends of [`WINDOW`].
+    /// At the two ends of each window.
     marks: Vec<Mark>,
     peak_bytes: u64,
     map_bytes: u64,
+}
+
+impl Usage {
+    /// Its own CPU time and that of its eBPF programs, as shares of the machine.
+    fn percents(&self, window: usize, cpus: usize) -> Result<(f64, f64)> {
+        let [first, last] = self.marks.as_chunks().0.get(window).context("it ended early")?;
+        let machine = (last.time - first.time).as_secs_f64() * cpus as f64;
+        let percent = |time: Duration| 100.0 * time.as_secs_f64() / machine;
+        Ok((percent(last.cpu - first.cpu), percent(last.ebpf - first.ebpf)))
+    }
 }
 
 /// Totals since the agent's start.
@@ -109,13 +155,14 @@ struct Mark {
     ebpf: Duration,
 }
 
-fn measure(setting: &Setting, load: &Load, cpus: usize) -> Result<Usage> {
+fn measure(setting: &Setting, load: &Load, cpus: usize, profiler: Command) -> Result<Usage> {
     // A cgroup's account is exact, and includes the threads and workers that have exited.
     let tree = Tree::new(&format!("perfkit-bench-{}", std::process::id()), 1)?;
     let cgroup = tree.child(0);
     let mut agent = setting.command("sh", "-ec");
-    agent.arg(format!(r#"echo $$ > "$0/cgroup.procs"; exec "$1" agent --duration {DURATION}"#));
-    agent.arg(&cgroup).arg(setting.perfkit).stdout(File::create(setting.scratch.join("rows"))?);
+    agent.arg(r#"echo $$ > "$0/cgroup.procs"; exec "$@""#).arg(&cgroup);
+    agent.arg(profiler.get_program()).args(profiler.get_args());
+    agent.stdout(File::create(setting.scratch.join("rows"))?);
 
     while UNIX_EPOCH.elapsed()?.as_secs() % INTERVAL != START {
         std::thread::sleep(Duration::from_millis(20));
@@ -124,7 +171,7 @@ fn measure(setting: &Setting, load: &Load, cpus: usize) -> Result<Usage> {
     let (start, mut usage) = (Instant::now(), Usage::default());
     Cost::watching(&mut agent, |held| {
         let time = start.elapsed();
-        if WINDOW.get(usage.marks.len()).is_some_and(|&due| time.as_secs() >= due) {
+        if load.marks().nth(usage.marks.len()).is_some_and(|due| time.as_secs() >= due) {
             usage.marks.push(Mark { time, cpu: cpu_time(&cgroup)?, ebpf: held.ebpf() });
         }
         usage.map_bytes = held.peak_bytes;

@@ -4,14 +4,17 @@
 //! where they can be, since absolute figures say more about the machine than about perfkit.
 
 mod agent;
+mod bee;
 mod cgroups;
 mod convert;
 mod cost;
+mod felt;
 mod fleet;
 mod load;
 mod off_cpu;
 mod record;
 mod runtimes;
+mod sample;
 mod stacks;
 mod stat;
 mod table;
@@ -32,6 +35,7 @@ use crate::install::{self, Tool};
 use crate::{cargo, privileges, tools};
 
 const ALL: &[Benchmark] = &[
+    sample::BENCHMARK,
     record::BENCHMARK,
     stacks::BENCHMARK,
     runtimes::BENCHMARK,
@@ -88,16 +92,19 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
         }
         return again_as_root(root, "bench", names, path);
     };
+    let [benchmark] = chosen[..] else {
+        // A child's peak memory starts at its parent's, so no benchmark may follow another's.
+        return chosen.iter().try_for_each(|benchmark| {
+            tools::run(Command::new(std::env::current_exe()?).args(["bench", benchmark.name]))
+        });
+    };
     let kernel = rustix::system::uname();
     let cpus = std::thread::available_parallelism()?;
-    println!("Linux {}, {cpus} CPUs", kernel.release().to_string_lossy());
-    for benchmark in chosen {
-        println!("\n## {}\n", benchmark.name);
-        let scratch = tempfile::tempdir()?;
-        (benchmark.run)(&Setting { root, perfkit: &perfkit, scratch: scratch.path() })
-            .with_context(|| format!("the {} benchmark failed", benchmark.name))?;
-    }
-    Ok(())
+    println!("\n## {}\n", benchmark.name);
+    println!("Linux {}, {cpus} CPUs.", kernel.release().to_string_lossy());
+    let scratch = tempfile::tempdir()?;
+    (benchmark.run)(&Setting { root, perfkit: &perfkit, scratch: scratch.path() })
+        .with_context(|| format!("the {} benchmark failed", benchmark.name))
 }
 
 /// The binary to measure, if this is the second stage.

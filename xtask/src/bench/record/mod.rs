@@ -1,7 +1,6 @@
 //! `perfkit record` beside `perf record` and bpftrace, on a program without frame pointers.
 
 mod stacks;
-mod workload;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -10,11 +9,11 @@ use anyhow::{Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::cost::Cost;
+use super::felt::{self, Felt};
 use super::table::{Table, median};
 use super::{Benchmark, Setting};
 use crate::install::{self, debian};
 use stacks::Stacks;
-use workload::Felt;
 
 pub(super) const BENCHMARK: Benchmark = Benchmark {
     name: "record",
@@ -24,7 +23,7 @@ pub(super) const BENCHMARK: Benchmark = Benchmark {
 
 const FREQUENCY: u64 = 999;
 const SECONDS: u64 = 5;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Profiler {
@@ -46,8 +45,6 @@ const PROFILERS: [(&str, Profiler); 4] = [
 struct Round {
     profiler: Profiler,
     samples: f64,
-    pause_us: Option<f64>,
-    ebpf_us: Option<f64>,
     cpu_ms: f64,
     peak_mb: f64,
     bytes_a_sample: Option<f64>,
@@ -57,14 +54,11 @@ struct Round {
 
 type Figure = fn(&Round) -> Option<f64>;
 
-const PAUSE: Figure = |round| round.pause_us;
 const CPU: Figure = |round| Some(round.cpu_ms);
 const SIZE: Figure = |round| round.bytes_a_sample;
 const FIRST_SAMPLE: Figure = |round| round.first_sample_ms;
-const FIGURES: [(&str, Figure); 8] = [
+const FIGURES: [(&str, Figure); 6] = [
     ("samples", |round| Some(round.samples)),
-    ("pause a sample, µs", PAUSE),
-    ("eBPF time a sample, µs", |round| round.ebpf_us),
     ("own CPU to a readable profile, ms", CPU),
     ("peak memory, MB", |round| Some(round.peak_mb)),
     ("file bytes a sample", SIZE),
@@ -77,7 +71,7 @@ fn run(setting: &Setting) -> Result<()> {
         "A 30-frame stack without frame pointers, cpu-clock at {FREQUENCY} Hz for {SECONDS} s; \
          medians of {ROUNDS} rounds.\n"
     );
-    setting.compile(workload::PROGRAM, "-O2 -fomit-frame-pointer")?;
+    setting.compile(felt::PROGRAM, "-O2 -fomit-frame-pointer")?;
     let mut rounds = Vec::new();
     // The profilers take turns, so that a change in the machine's load falls on them all.
     for (_, profiler) in PROFILERS.repeat(ROUNDS) {
@@ -97,7 +91,6 @@ fn run(setting: &Setting) -> Result<()> {
 
     let ratio = |figure| Some(of(Profiler::Perfkit, figure)? / of(PERF_DWARF, figure)?);
     let mut targets = Table::of_targets();
-    targets.at_most("pause, over perf dwarf's", ratio(PAUSE), 1.0);
     targets.at_most("own CPU, over perf dwarf's", ratio(CPU), 0.25);
     targets.at_most("file size, over perf dwarf's", ratio(SIZE), 0.05);
     targets.at_most("start to first sample, ms", of(Profiler::Perfkit, FIRST_SAMPLE), 150.0);
@@ -120,14 +113,10 @@ fn measure(setting: &Setting, profiler: Profiler) -> Result<Round> {
     };
     ensure!(stacks.samples > 0, "a profiler took no samples");
     let samples = stacks.samples as f64;
-    let samples_due = felt.cpu.as_secs_f64() * FREQUENCY as f64;
     let start = start.tv_sec as f64 + start.tv_nsec as f64 / 1e9;
     Ok(Round {
         profiler,
         samples,
-        pause_us: felt.pause_at(1_000_000_000 / FREQUENCY).map(|pause| pause / 1e3),
-        // This includes the runs that only find that another task is on the CPU.
-        ebpf_us: cost.ebpf.map(|time| time.as_secs_f64() * 1e6 / samples_due),
         cpu_ms: cost.cpu.saturating_sub(felt.cpu).as_secs_f64() * 1e3,
         peak_mb: cost.peak_bytes as f64 / 1e6,
         bytes_a_sample: file("perf.data").metadata().ok().map(|data| data.len() as f64 / samples),
@@ -138,7 +127,7 @@ fn measure(setting: &Setting, profiler: Profiler) -> Result<Round> {
 
 /// Has `profiler` launch the workload and leave its named stacks in `stacks.txt`.
 fn profile(setting: &Setting, profiler: Profiler) -> Result<Cost> {
-    let workload = format!("../{} {SECONDS} felt", workload::PROGRAM);
+    let workload = format!("../{} {SECONDS} felt", felt::PROGRAM);
     let record = format!("record -e cpu-clock -F {FREQUENCY} -o perf.data");
     let stacks = || File::create(setting.scratch.join("stacks.txt"));
     match profiler {
