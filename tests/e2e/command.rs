@@ -26,7 +26,7 @@ fn wrong_usage_exits_with_2() {
     for (line, word) in [
         ("convert in.txt -o a.svg -o a.svg", "twice"),
         ("convert - - -o a.svg", "stdin"),
-        ("report in.txt --from 2 --to 1", "--from"),
+        ("report in.txt --from 2 --to 1", "earlier than --to"),
         ("hotspots in.txt -o a.svg", "a.svg"),
     ] {
         lab.attempt(&format!("perfkit {line}")).expect_wrong_usage(&[word]);

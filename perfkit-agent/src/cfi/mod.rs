@@ -31,7 +31,7 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 /// A rule, and the offset in the chunk from which it holds.
 pub type Row = (u16, Rule);
 
-/// The work for one chunk, in bytes of instructions run. Real code needs a tenth of it at most.
+/// The work for one chunk, in bytes of instructions run. It bounds what a hostile file costs.
 const MOST_WORK: u64 = 16 << 20;
 const STROKE_WORK: u64 = 32;
 /// The memory for sections that have to be read whole.

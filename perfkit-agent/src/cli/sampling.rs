@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::capture::{self, CallGraph, Capture, Rules};
 use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
-use crate::usage::WrongUsage;
+use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
@@ -87,11 +87,12 @@ impl SamplingArgs {
     /// Refuses what needs no privileges to refuse, and returns the event if one is named.
     pub fn check(&self) -> Result<Option<EventSpec>> {
         let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
-        if let Some(event) = event.as_ref().filter(|event| self.off_cpu && !event.is_clock()) {
-            let name = &event.name;
-            bail!(WrongUsage(format!(
-                "--off-cpu counts time, and {name} does not; use -e cpu-clock"
-            )));
+        if let Some(event) = &event {
+            ensure_usage!(
+                !self.off_cpu || event.is_clock(),
+                "--off-cpu counts time, and {} does not; use -e cpu-clock",
+                event.name
+            );
         }
         self.rules()?;
         Ok(event)

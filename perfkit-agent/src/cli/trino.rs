@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::analysis::hotspots::{Job, PhaseGroup};
 use crate::analysis::sql::{Grain, Table};
@@ -13,7 +13,7 @@ use crate::analysis::{Filter, Outcome, Selected};
 use crate::formats::parquet::Needs;
 use crate::net::trino::{Address, Trino};
 use crate::query::{embedded, trino};
-use crate::usage::ensure_usage;
+use crate::usage::{WrongUsage, ensure_usage};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Trino")]
@@ -82,12 +82,12 @@ impl EngineArgs {
     fn table(&self, paths: &[&Path]) -> Result<(Address, Table)> {
         let address = Address::parse(self.trino.as_deref().unwrap_or_default())?;
         ensure_usage!(paths.len() == 1, "--trino reads one store; give one s3:// input");
-        let location = paths[0].to_string_lossy();
-        ensure_usage!(
-            location.starts_with("s3://"),
-            "Trino cannot read {location}; give an s3:// store, or drop --trino"
-        );
-        let table = Table::new(&address.catalog, &address.schema, &location);
+        let path = paths[0];
+        let location = path.to_str().filter(|it| it.starts_with("s3://")).with_context(|| {
+            let path = path.display();
+            WrongUsage(format!("Trino cannot read {path}; give an s3:// store, or drop --trino"))
+        })?;
+        let table = Table::new(&address.catalog, &address.schema, location);
         Ok((address, table))
     }
 
