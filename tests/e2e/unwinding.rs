@@ -24,6 +24,11 @@ fn libc_is_unwound() {
 }
 
 #[test]
+fn glibcs_arithmetic_is_unwound_despite_its_wrong_description() {
+    expect_whole(&["digits"]);
+}
+
+#[test]
 fn the_vdso_is_unwound() {
     for recording in expect_whole(&["vdso"]) {
         recording.stacks.expect_share(30.0, |stack| stack.leaf().contains("vdso"));

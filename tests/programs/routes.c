@@ -30,6 +30,15 @@ FRAME void libc(void) {
     }
 }
 
+// Most of this is long multiplication and division, in glibc's assembly.
+FRAME void digits(void) {
+    char text[5000];
+    REPEAT(5) {
+        snprintf(text, sizeof text, "%.0Lf", 1e4000L + i);
+        sink += strtold(text, NULL) > 0;
+    }
+}
+
 FRAME void vdso(void) { REPEAT(5000) sink += read_clock(CLOCK_MONOTONIC); }
 
 FRAME void plt(void) { REPEAT(2000) sink += sched_getcpu(); }
@@ -139,8 +148,8 @@ int main(int argc, char **argv) {
     work = argument(argc, argv, 2) * MS;
 #define ROUTE(name) \
     if (!strcmp(argv[1], #name)) name();
-    ROUTE(libc) ROUTE(vdso) ROUTE(plt) ROUTE(signalled) ROUTE(alternate) ROUTE(nested)
-    ROUTE(deep) ROUTE(too_deep) ROUTE(realigned) ROUTE(huge) ROUTE(callback)
+    ROUTE(libc) ROUTE(digits) ROUTE(vdso) ROUTE(plt) ROUTE(signalled) ROUTE(alternate)
+    ROUTE(nested) ROUTE(deep) ROUTE(too_deep) ROUTE(realigned) ROUTE(huge) ROUTE(callback)
     ROUTE(loader) ROUTE(reload) ROUTE(branches) ROUTE(bare)
     report("main", cpu_time());
 }

@@ -1,7 +1,7 @@
-//! Rules for the few routines that C libraries and compilers ship without call frame information.
-//! They are found by their instructions, since a stripped file has no names for them.
+//! Rules for the few routines that C libraries and compilers ship with no call frame information,
+//! or with the wrong one. They are found by their instructions, since a stripped file has no names.
 
-use memchr::memmem::{find_iter, rfind};
+use memchr::memmem::{find, find_iter, rfind};
 use perfkit_common::unwind::{Rule, Saved};
 
 use super::Canvas;
@@ -16,41 +16,73 @@ const AFTER_CLONE: &[u8] = b"\x0f\x05\x48\x85\xc0\x7c";
 const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// The end of `mov byte [completed], 1`, then `pop rbp; ret`
 const DESTRUCTORS_END: &[u8] = b"\0\x01\x5d\xc3";
+/// `push rbx; push rbp; lea rbx, [rdx]; neg rbx; mov rax, [rsi]; mov r10, [rdi]`
+const MULTIPLY_START: &[u8] = b"\x53\x55\x48\x8d\x1a\x48\xf7\xdb\x48\x8b\x06\x4c\x8b\x17";
+/// `pop rbp; pop rbx; ret`
+const MULTIPLY_END: &[u8] = b"\x5d\x5b\xc3";
 
-pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) {
-    let read = |start: u64| {
-        let code = binary.read_mapped(start, canvas.range.end - start + REACH)?;
-        (start + code.len() as u64 >= canvas.range.end).then_some((start, code))
-    };
-    let start = canvas.range.start;
-    let Some((base, code)) = read(start.saturating_sub(REACH)).or_else(|| read(start)) else {
-        return;
-    };
-    let mut paint = |from: usize, to: usize, rule| {
-        canvas.paint(base.saturating_add(from as u64)..base.saturating_add(to as u64), rule);
-    };
-    // glibc's `clone` and `clone3` go on with `jz child; ret`.
-    for at in find_iter(&code, AFTER_CLONE) {
-        if code.get(at + 7..at + 10) == Some(b"\x74\x01\xc3") {
-            paint(at, at + 2, pushed(0));
-            paint(at + 2, at + 9, Rule::AFTER_CLONE);
-            paint(at + 9, at + 10, pushed(0));
+/// The code of a canvas, and what is within reach of it.
+#[derive(Default)]
+pub struct Idioms {
+    base: u64,
+    code: Vec<u8>,
+}
+
+impl Idioms {
+    pub fn read(binary: &Binary, canvas: &Canvas<'_>) -> Self {
+        let read = |base: u64| {
+            let code = binary.read_mapped(base, canvas.range.end - base + REACH)?;
+            (base + code.len() as u64 >= canvas.range.end).then_some(Self { base, code })
+        };
+        let start = canvas.range.start;
+        read(start.saturating_sub(REACH)).or_else(|| read(start)).unwrap_or_default()
+    }
+
+    /// Paints those that may have no description.
+    pub fn supply(&self, canvas: &mut Canvas<'_>) {
+        let (code, mut paint) = (&self.code, self.brush(canvas));
+        // glibc's `clone` and `clone3` go on with `jz child; ret`.
+        for at in find_iter(code, AFTER_CLONE) {
+            if code.get(at + 7..at + 10) == Some(b"\x74\x01\xc3") {
+                paint(at, at + 2, pushed(0));
+                paint(at + 2, at + 9, Rule::AFTER_CLONE);
+                paint(at + 9, at + 10, pushed(0));
+            }
+        }
+        // A restorer. A return address is looked up one byte early, and a system call one byte late.
+        for at in find_iter(code, SIGNAL_RETURN) {
+            paint(at.saturating_sub(1), at + SIGNAL_RETURN.len() + 1, Rule::SIGNAL);
+        }
+        // GCC's `crtbegin.o`: two leaves, `__do_global_dtors_aux`, and the leaf `frame_dummy`.
+        for at in find_iter(code, DESTRUCTORS_END) {
+            let first = at.saturating_sub(64);
+            // `cmp byte [completed], 0; jne done; push rbp`
+            if let Some(compare) = rfind(&code[first..at], b"\x80\x3d").map(|found| first + found)
+                && let Some([0, 0x75, _, 0x55, ..]) = code.get(compare + 6..)
+                && code[..at].last_chunk::<5>().is_some_and(|store| store.starts_with(b"\xc6\x05"))
+            {
+                paint(compare.saturating_sub(0x74), compare + 0x45, pushed(0));
+                paint(compare + 10, at + 3, pushed(1).saving(Saved(-2), Saved::UNCHANGED));
+            }
         }
     }
-    // A restorer. A return address is looked up one byte early, and a system call one byte late.
-    for at in find_iter(&code, SIGNAL_RETURN) {
-        paint(at.saturating_sub(1), at + SIGNAL_RETURN.len() + 1, Rule::SIGNAL);
-    }
-    // GCC's `crtbegin.o`: two leaves, `__do_global_dtors_aux`, and the leaf `frame_dummy`.
-    for at in find_iter(&code, DESTRUCTORS_END) {
-        let first = at.saturating_sub(64);
-        // `cmp byte [completed], 0; jne done; push rbp`
-        if let Some(compare) = rfind(&code[first..at], b"\x80\x3d").map(|found| first + found)
-            && let Some([0, 0x75, _, 0x55, ..]) = code.get(compare + 6..)
-            && code[..at].last_chunk::<5>().is_some_and(|store| store.starts_with(b"\xc6\x05"))
-        {
-            paint(compare.saturating_sub(0x74), compare + 0x45, pushed(0));
-            paint(compare + 10, at + 3, pushed(1).saving(Saved(-2), Saved::UNCHANGED));
+
+    /// Paints over the descriptions that are wrong.
+    pub fn correct(&self, canvas: &mut Canvas<'_>) {
+        let (code, mut paint) = (&self.code, self.brush(canvas));
+        // glibc's `__mpn_addmul_1` and `__mpn_submul_1`, which print and parse floating-point
+        // numbers, are described as if they pushed nothing.
+        for at in find_iter(code, MULTIPLY_START) {
+            if let Some(pops) = find(&code[at..code.len().min(at + REACH as usize)], MULTIPLY_END) {
+                paint(at + 1, at + pops + 2, pushed(1).saving(Saved::UNCHANGED, Saved(-2)));
+                paint(at + 2, at + pops + 1, pushed(2).saving(Saved(-3), Saved(-2)));
+            }
         }
+    }
+
+    /// Paints from one index of the code to another.
+    fn brush(&self, canvas: &mut Canvas<'_>) -> impl FnMut(usize, usize, Rule) {
+        let address = |index: usize| self.base.saturating_add(index as u64);
+        move |from, to, rule| canvas.paint(address(from)..address(to), rule)
     }
 }

@@ -23,6 +23,7 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 
 use crate::binary::Binary;
 use crate::profile::Map;
+use idioms_x86_64::Idioms;
 use section::Sections;
 use strokes::Strokes;
 
@@ -76,13 +77,15 @@ impl Compiler {
             };
             canvas.spend(CHUNK_BYTES);
             stubs_x86_64::paint(binary, &mut canvas);
-            idioms_x86_64::paint(binary, &mut canvas);
+            let idioms = Idioms::read(binary, &canvas);
+            idioms.supply(&mut canvas);
             let sections =
                 self.sections.entry(binary.id).or_insert_with(|| (Sections::read(binary), 0));
             sections.1 = self.compiled;
             sections.0.paint(&mut canvas);
             eh_frame_hdr::paint(binary, &mut canvas);
             go_x86_64::paint(binary, &mut canvas);
+            idioms.correct(&mut canvas);
         }
         if !binary.is_unchanged() {
             strokes = Strokes::default();

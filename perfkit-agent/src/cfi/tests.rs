@@ -114,6 +114,13 @@ fn tables_agree_with_gimli_at_random_addresses_of_real_libraries() {
             let (offset, ip) = (start + distance, base + distance);
             let entry = index.fde_for_address(&frames, &bases, ip, EhFrame::cie_from_offset);
             let Ok(entry) = entry else { continue };
+            // gimli believes a description that leaves out the pushes that its code starts with.
+            let mut described = entry.instructions(&frames, &bases);
+            if matches!(described.next(), Ok(None | Some(gimli::CallFrameInstruction::Nop)))
+                && binary.read_mapped(entry.initial_address(), 2).unwrap() == b"\x53\x55"
+            {
+                continue;
+            }
             let chunk = offset & !(CHUNK_BYTES - 1);
             let rows = tables.entry(chunk).or_insert_with(|| compiler.compile(&binary, chunk));
             let rule = rows[rows.partition_point(|row| u64::from(row.0) <= offset - chunk) - 1].1;
