@@ -64,3 +64,10 @@ fn node_is_named_by_either_file_and_otherwise_the_summary_names_the_flag() {
     assert!(said.contains("--perf-basic-prof"), "{said}");
     assert!(lab.read("summary.json").contains(r#""unnamed_jit":{"Node.js":"#));
 }
+
+#[test]
+fn the_agent_names_the_flag_once() {
+    let Some(lab) = Lab::new(&["node"]) else { return };
+    let said = lab.run(&format!("perfkit agent -F 999 --interval 100ms -- node {NODE}")).stderr;
+    assert_eq!(said.matches("--perf-basic-prof").count(), 1, "{said}");
+}

@@ -1,5 +1,6 @@
 //! The thread that turns batches into intervals, and owns the sinks.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,8 @@ use super::outlet::{Outlet, Purpose};
 use super::{Health, Interval, Labels, Sink, service};
 use crate::capture::Batch;
 use crate::profile::Profile;
-use crate::symbols::{Symbolizer, name_batch};
+use crate::runtimes::jit::Advice;
+use crate::symbols::{Symbolizer, UnnamedJit, name_batch};
 
 /// How long sinks get to flush, at the end and at a reload.
 pub const FLUSH: Duration = Duration::from_secs(5);
@@ -55,6 +57,7 @@ impl Naming {
     /// Works until the queue is closed, and then closes the sinks.
     pub fn run(mut self, mut queue: Receiver<Work>, inline: bool) -> Result<()> {
         let mut symbolizer = Symbolizer::new(inline);
+        let mut advised = BTreeSet::new();
         let mut outcome = Ok(());
         while outcome.is_ok()
             && let Some(work) = queue.blocking_recv()
@@ -62,6 +65,7 @@ impl Naming {
             match work {
                 Work::Batch { batch, start, duration } => {
                     let mut profile = name_batch(*batch, &mut symbolizer);
+                    advise(std::mem::take(&mut symbolizer.unnamed_jit), &profile, &mut advised);
                     self.setup.labels.apply(&mut profile);
                     add_up(&mut profile, start + duration);
                     let interval = Arc::new(Interval { start, duration, profile });
@@ -102,6 +106,17 @@ impl Naming {
             Outlet::start(name, sink, health, purpose.clone())
         };
         sinks.into_iter().map(start).collect()
+    }
+}
+
+/// Says, once for each runtime, what would name its compiled code.
+fn advise(unnamed: UnnamedJit, profile: &Profile, advised: &mut BTreeSet<&'static Advice>) {
+    let samples = profile.samples.iter().map(|sample| sample.count).sum();
+    for (advice, count) in unnamed {
+        if Advice::is_due(count, samples) && advised.insert(advice) {
+            let Advice { runtime, remedy, .. } = advice;
+            log::warn!("{count} of {samples} samples are in unnamed JIT code, {runtime}: {remedy}");
+        }
     }
 }
 

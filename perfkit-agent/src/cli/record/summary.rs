@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use crate::capture::Tally;
 use crate::formats::{OutputFile, Outputs};
+use crate::runtimes::jit::Advice;
 use crate::symbols::UnnamedJit;
 use crate::usage::ensure_usage;
 
@@ -58,7 +59,7 @@ impl Summary {
             explain(count, samples + lost, "lost", reason.name(), reason.meaning());
         }
         for (advice, &count) in unnamed_jit {
-            if count as f64 > samples as f64 * WARN_ABOVE_PERCENT / 100.0 {
+            if Advice::is_due(count, samples) {
                 explain(count, samples, "in unnamed JIT code", advice.runtime, advice.remedy);
             }
         }

@@ -34,6 +34,11 @@ const KNOWN: [Advice; 9] = [
 const OTHER: Advice = advice("other", "", "have its runtime write /tmp/perf-PID.map or a jitdump");
 
 impl Advice {
+    /// Whether so many of the `samples` lack names that the user should be told.
+    pub fn is_due(unnamed: u64, samples: u64) -> bool {
+        unnamed > samples / 100
+    }
+
     pub fn for_process(mappings: &Mappings) -> &'static Self {
         let files = || mappings.iter().filter_map(|region| region.file.as_ref());
         let fits =
