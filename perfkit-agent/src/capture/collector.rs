@@ -22,7 +22,7 @@ use super::rules::CgroupRules;
 use super::side_band::{Record, text};
 use super::targets::Targets;
 use super::waits::SeenWaits;
-use crate::events::Rate;
+use crate::events::{Rate, live_thread};
 use crate::profile::{
     self, Change, Event, EventId, Map, ModuleId, Pid, Sample, StackId, TaskChange, Thread,
     ThreadId, Tid,
@@ -157,9 +157,7 @@ impl Collector {
     pub fn inspect(&mut self, pid: u32, tid: u32, time: u64) {
         let process = self.state.processes.get(pid);
         if !process.is_inspected {
-            // The thread may have been a brief one.
-            let is_there = std::fs::exists(format!("/proc/{tid}")).unwrap_or(false);
-            let tid = if is_there { tid } else { pid };
+            let tid = live_thread(pid, tid).unwrap_or(pid);
             process.complete(tid, time);
             process.is_inspected = process.is_complete();
             self.hosts.inspect(pid, tid, process, &mut self.stores.files);

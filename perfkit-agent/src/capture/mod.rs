@@ -166,8 +166,7 @@ impl Capture {
             state: State::new(),
         };
         if let Scope::Processes(pids) = scope {
-            // At the time 0, so that a main thread that has exited does not put off the next try.
-            pids.iter().for_each(|&pid| collector.inspect(pid, pid, 0));
+            pids.iter().for_each(|&pid| collector.inspect(pid, pid, monotonic_now()));
         }
         let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
         let wake = crate::sys::watch(wake)?;

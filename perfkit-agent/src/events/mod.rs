@@ -24,4 +24,4 @@ pub use run::{Ending, Run, Schedule, Switch};
 pub use sampler::{Rate, Sampler, max_frequency};
 pub use spec::{EventSpec, known_events};
 pub use target::{Scope, Target};
-pub use tasks::find_process;
+pub use tasks::{find_process, live_thread};

@@ -7,8 +7,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use crate::sys::status::Status;
+
 /// How often a thread is looked for. Before Linux 6.9, only whole processes have a pidfd.
 const THREAD_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// Threads that have exited are soon off the list, unless a tracer holds them.
+const THREADS_TRIED: usize = 8;
 
 /// The process that `id`, or the thread of that number, belongs to.
 pub fn find_process(id: u32) -> Result<u32> {
@@ -17,10 +21,19 @@ pub fn find_process(id: u32) -> Result<u32> {
     })?;
     // A process outlives its first thread if it has others.
     ensure!(
-        !status.exited || status.threads > 1,
+        !status.has_exited() || status.number("Threads:") > Some(1),
         "process {id} has already exited; `ps -e` lists those that are running"
     );
-    Ok(status.process)
+    status.number("Tgid:").with_context(|| format!("/proc/{id}/status names no process"))
+}
+
+/// `tid` while it runs, and then another thread of its process. `/proc` shows no memory and no
+/// mappings for one that has exited, even if it is the main one.
+pub fn live_thread(pid: u32, tid: u32) -> Option<u32> {
+    let others = std::iter::once_with(|| std::fs::read_dir(format!("/proc/{pid}/task")));
+    let others = others.flatten().flatten().take(THREADS_TRIED);
+    let others = others.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    std::iter::once(tid).chain(others).find(|&tid| is_running(tid))
 }
 
 /// Refuses a thread that is not running.
@@ -53,25 +66,27 @@ pub fn wait_for_threads(tids: &[u32], cancel: BorrowedFd<'_>) -> std::io::Result
 }
 
 fn is_running(tid: u32) -> bool {
-    Status::read(tid).is_some_and(|status| !status.exited)
+    Status::read(tid).is_some_and(|status| !status.has_exited())
 }
 
-struct Status {
-    process: u32,
-    threads: u32,
-    exited: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Status {
-    fn read(tid: u32) -> Option<Self> {
-        // The kernel escapes line breaks in the task's name, so a name cannot pose as a field.
-        let bytes = std::fs::read(format!("/proc/{tid}/status")).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        Some(Self {
-            process: field("Tgid:")?.parse().ok()?,
-            threads: field("Threads:")?.parse().ok()?,
-            exited: field("State:")?.starts_with(['Z', 'X']),
-        })
+    #[test]
+    fn a_thread_that_has_exited_gives_way_to_one_that_runs() {
+        let (pid, own) = (std::process::id(), || rustix::thread::gettid().as_raw_pid() as u32);
+        assert_eq!(live_thread(pid, own()), Some(own()));
+        let brief = std::thread::spawn(own).join().unwrap();
+        while is_running(brief) {
+            std::thread::yield_now();
+        }
+        assert_eq!(live_thread(pid, brief), Some(pid));
+
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        let (never, _writer) = std::io::pipe().unwrap();
+        wait_for_processes(&[child.id()], never.as_fd()).unwrap();
+        assert_eq!(live_thread(child.id(), child.id()), None);
+        child.wait().unwrap();
     }
 }

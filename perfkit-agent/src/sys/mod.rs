@@ -6,6 +6,7 @@
 pub mod bpf;
 pub mod perf_event;
 pub mod process;
+pub mod status;
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 

@@ -19,6 +19,7 @@ use rustix::fs::{Mode, ResolveFlags, openat2};
 
 use crate::binary::mappings::Mappings;
 use crate::binary::{NAME_ONLY, Root, regular};
+use crate::sys::status::Status;
 
 pub const MODULE: &str = "[jit]";
 /// The most that is read of a file at once.
@@ -67,14 +68,8 @@ pub fn is_dump(path: &[u8]) -> bool {
 
 impl Jit {
     pub fn of(pid: u32, tid: u32, mappings: &Mappings) -> Option<Self> {
-        let read =
-            |path: String| Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned());
-        let (status, stat) =
-            (read(format!("/proc/{tid}/status"))?, read(format!("/proc/{pid}/stat"))?);
-        let numbers = |key| {
-            let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-            line.split_whitespace().filter_map(|number| number.parse().ok())
-        };
+        let (status, stat) = (Status::read(tid)?, std::fs::read(format!("/proc/{pid}/stat")).ok()?);
+        let stat = String::from_utf8_lossy(&stat);
         let ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
         let seconds = |clock| rustix::time::clock_gettime(clock).tv_sec;
         let boot =
@@ -83,8 +78,8 @@ impl Jit {
             advice: Advice::for_process(mappings),
             folder: Root::at(&format!("/proc/{tid}/root"))
                 .and_then(|root| root.handle("/tmp".as_ref())),
-            pid: numbers("NStgid:").next_back().unwrap_or(pid),
-            users: numbers("Uid:").chain([0]).collect(),
+            pid: status.numbers("NStgid:").next_back().unwrap_or(pid),
+            users: status.numbers("Uid:").chain([0]).collect(),
             started: boot + (ticks / rustix::param::clock_ticks_per_second()) as i64,
             new_dump: OnceLock::new(),
             state: Mutex::default(),

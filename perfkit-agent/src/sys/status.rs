@@ -1,0 +1,27 @@
+//! The fields of `/proc/TID/status`.
+
+pub struct Status(String);
+
+impl Status {
+    pub fn read(tid: u32) -> Option<Self> {
+        let bytes = std::fs::read(format!("/proc/{tid}/status")).ok()?;
+        Some(Self(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.field("State:").starts_with(['Z', 'X'])
+    }
+
+    pub fn number(&self, key: &str) -> Option<u32> {
+        self.numbers(key).next()
+    }
+
+    pub fn numbers(&self, key: &str) -> impl DoubleEndedIterator<Item = u32> {
+        self.field(key).split_whitespace().filter_map(|number| number.parse().ok())
+    }
+
+    /// The kernel escapes line breaks in the task's name, so a name cannot pose as a field.
+    fn field(&self, key: &str) -> &str {
+        self.0.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().trim()
+    }
+}
