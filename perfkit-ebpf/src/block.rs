@@ -1,8 +1,10 @@
 //! The part of the stack that was read last. One read serves several frames.
 
+use perfkit_common::message::PAGE_BYTES;
+
 use crate::kernel::read_user_words;
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = PAGE_BYTES as u64;
 const WORDS: usize = 256;
 /// Most stacks are short, and memory that is not in a CPU's cache is slow to copy.
 const FIRST_BYTES: u64 = 512;

@@ -3,13 +3,13 @@
 use core::mem::offset_of;
 
 use perfkit_common::frame::mix;
-use perfkit_common::message::{Header, PAGE_BYTES, Page, Unfinished, kind};
+use perfkit_common::message::{Header, Page, Unfinished, kind};
 use perfkit_common::unwind::register::{BP, SP};
 
+use crate::block::PAGE;
 use crate::kernel::{self, config, field, is_crowded, read, read_user, repeat};
 use crate::mapping::AddressSpace;
 
-const PAGE: u64 = PAGE_BYTES as u64;
 /// Registers that an epilogue has popped are still found here, below the stack pointer.
 const RED_ZONE: u64 = 128;
 /// A large frame may be mostly pages that are untouched or blank, and those are not copied.

@@ -37,6 +37,7 @@ pub fn write(readings: &[Reading], separator: &str, out: &mut impl Write) -> io:
             cgroup.iter().try_for_each(|cgroup| write!(out, "{cgroup}{separator}"))?;
             count.running.iter().try_for_each(|time| write!(out, "{time}"))?;
             match count.percent {
+                // Nearly every row has this share, and a float is slow to print.
                 Some(100.0) => write!(out, "{separator}100.00{separator}"),
                 Some(share) => write!(out, "{separator}{share:.2}{separator}"),
                 None => write!(out, "{separator}{separator}"),

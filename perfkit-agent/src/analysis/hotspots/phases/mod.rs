@@ -50,7 +50,6 @@ impl Phase {
 
     /// Reads a file of either format.
     pub fn parse(source: &str) -> Result<Vec<Self>> {
-        let source = source.trim_start_matches('\u{feff}');
         let is_xml = source.trim_start().starts_with('<');
         let entries = if is_xml { xml::entries(source)? } else { toml::entries(source)? };
         let (element, key) =
