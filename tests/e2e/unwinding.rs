@@ -71,6 +71,31 @@ fn the_dynamic_loader_is_unwound_as_it_loads_and_unloads() {
 }
 
 #[test]
+fn assembly_that_realigns_the_stack_needs_no_description() {
+    expect_whole(&["spilled", "leaf"]);
+}
+
+#[test]
+fn musl_and_a_program_without_unwind_information_are_unwound() {
+    let Some(lab) = Lab::new(&["musl-gcc"]) else { return };
+    for linking in ["", "-static"] {
+        let flags = format!("-O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables {linking}");
+        lab.run(&format!("musl-gcc {flags} \"$PROGRAMS/routes.c\" -o routes"));
+        for mode in MODES {
+            follow(&lab, mode, "libc").expect_whole(99.0, &["libc"]);
+            follow(&lab, mode, "signalled").expect_whole(99.0, &["signalled", "handler", "leaf"]);
+            follow(&lab, mode, "threaded").stacks.through("leaf").expect_share(99.5, |stack| {
+                !stack.is_truncated() && stack.passes_through(&["beside", "leaf"])
+            });
+            follow(&lab, mode, "deep").stacks.through("leaf").expect_share(99.5, |stack| {
+                let depth = stack.frames.iter().filter(|frame| *frame == "recurse").count();
+                depth == 400 && stack.descends(&["deep", "recurse", "leaf"])
+            });
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_finished_keeps_its_frames_under_a_marker_and_is_counted() {
     let Some(lab) = Lab::with("routes", &[]) else { return };
     let cases = [("too_deep", "too_deep", "recurse", 480), ("bare", "no_unwind_info", "bare", 1)];

@@ -2,6 +2,7 @@
 #include "workload.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -139,10 +140,23 @@ BRANCH(right)
 
 FRAME void branches(void) { REPEAT(10) left(rand(), 16); }
 
-// It has no unwind information, and its frame pointer is an ordinary number.
-__asm__(".text\n.type bare, @function\nbare: push %rbp\nmov $1, %ebp\ncall leaf\npop %rbp\nret\n"
-        ".size bare, . - bare");
-void bare(void);
+#define ASSEMBLY(name, code) \
+    __asm__(".text\n.type " #name ", @function\n" #name ": " code "\n.size " #name ", . - " #name); \
+    void name(void);
+
+// These have no unwind information. The first keeps its stack pointer on the realigned stack, as
+// codecs do. The depth of the second is in a register, where no frame pointer is.
+ASSEMBLY(spilled, "push %rbx; mov %rsp, %rax; and $-64, %rsp; sub $64, %rsp; mov %rax, 8(%rsp);"
+                  "call leaf; mov 8(%rsp), %rsp; pop %rbx; ret")
+ASSEMBLY(bare, "push %rbp; mov $16, %ebp; sub %rbp, %rsp; call leaf; add %rbp, %rsp; pop %rbp; ret")
+
+FRAME void *beside(void *unused) { return leaf(), unused; }
+
+FRAME void threaded(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, beside, NULL);
+    pthread_join(thread, NULL);
+}
 
 int main(int argc, char **argv) {
     work = argument(argc, argv, 2) * MS;
@@ -150,6 +164,6 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], #name)) name();
     ROUTE(libc) ROUTE(digits) ROUTE(vdso) ROUTE(plt) ROUTE(signalled) ROUTE(alternate)
     ROUTE(nested) ROUTE(deep) ROUTE(too_deep) ROUTE(realigned) ROUTE(huge) ROUTE(callback)
-    ROUTE(loader) ROUTE(reload) ROUTE(branches) ROUTE(bare)
+    ROUTE(loader) ROUTE(reload) ROUTE(branches) ROUTE(spilled) ROUTE(bare) ROUTE(threaded)
     report("main", cpu_time());
 }

@@ -47,7 +47,7 @@ const TARGETS: [(&str, &str); 8] = [
     ),
     (
         "tables",
-        r#"for flags in '' '-g -fno-asynchronous-unwind-tables'; do
+        r#"for flags in '' -fno-asynchronous-unwind-tables '-g -fno-asynchronous-unwind-tables'; do
                gcc -O2 $flags -shared -fPIC -nostartfiles -Wl,-z,noseparate-code,-z,norelro "$ROOT/tests/programs/split.c" -o "split$flags"
            done"#,
     ),

@@ -23,6 +23,7 @@ const TOOLS: &[Tool] = &[
     debian("ip", "iproute2"),
     debian("ld.lld", "lld"),
     debian("ld.mold", "mold"),
+    debian("musl-gcc", "musl-tools"),
     debian("openssl", "openssl"),
     debian("perf", "linux-perf"),
     debian("prometheus", "prometheus"),

@@ -12,6 +12,8 @@ use crate::binary::Binary;
 const REACH: u64 = 256;
 /// `syscall; test rax, rax; jl`
 const AFTER_CLONE: &[u8] = b"\x0f\x05\x48\x85\xc0\x7c";
+/// `syscall; test eax, eax; jnz parent; xor ebp, ebp; pop rdi; call r9`
+const MUSL_CLONE: &[u8] = b"\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1";
 /// `mov rax, SYS_rt_sigreturn; syscall`
 const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// The end of `mov byte [completed], 1`, then `pop rbp; ret`
@@ -48,6 +50,11 @@ impl Idioms {
                 paint(at + 2, at + 9, Rule::AFTER_CLONE);
                 paint(at + 9, at + 10, pushed(0));
             }
+        }
+        for at in find_iter(code, MUSL_CLONE) {
+            paint(at, at + 22, pushed(0));
+            paint(at + 2, at + 21, Rule::AFTER_CLONE);
+            paint(at + 6, at + 21, Rule::OUTERMOST);
         }
         // A restorer. A return address is looked up one byte early, and a system call one byte late.
         for at in find_iter(code, SIGNAL_RETURN) {

@@ -1,11 +1,13 @@
 //! Compiles a binary's call frame information into unwind rules, one chunk of its code at a time.
 //!
 //! The work for a chunk does not depend on the size of its file, so a huge one holds nothing up.
-//! Each source of rules paints the bytes that it knows, the most trusted last.
+//! Each source of rules paints the bytes that it knows, the most trusted last. The rules for
+//! what is left are inferred.
 
 mod eh_frame_hdr;
 mod go_x86_64;
 mod idioms_x86_64;
+mod inferred_x86_64;
 mod rules_x86_64;
 mod section;
 mod strokes;
@@ -86,6 +88,9 @@ impl Compiler {
             eh_frame_hdr::paint(binary, &mut canvas);
             go_x86_64::paint(binary, &mut canvas);
             idioms.correct(&mut canvas);
+            if !self.frame_pointers_only {
+                inferred_x86_64::paint(binary, address..address + size, &mut canvas);
+            }
         }
         if !binary.is_unchanged() {
             strokes = Strokes::default();
@@ -123,6 +128,14 @@ impl Canvas<'_> {
             let in_chunk = |address| address - self.range.start + self.in_chunk;
             self.strokes.add(in_chunk(start)..in_chunk(end), rule);
         }
+    }
+
+    /// The addresses that are not painted yet, in order.
+    fn gaps(&mut self) -> Vec<Range<u64>> {
+        let address = |in_chunk| in_chunk - self.in_chunk + self.range.start;
+        let gaps =
+            self.strokes.gaps(self.in_chunk..self.range.end - self.range.start + self.in_chunk);
+        gaps.into_iter().map(|gap| address(gap.start)..address(gap.end)).collect()
     }
 
     fn overlaps(&self, range: &Range<u64>) -> bool {

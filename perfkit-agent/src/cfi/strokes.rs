@@ -27,6 +27,20 @@ impl Strokes {
         self.0.push(Stroke { number: self.0.len() as u32, start, end, rule });
     }
 
+    /// The parts of `range` that have no stroke, in order.
+    pub fn gaps(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
+        self.0.sort_by_key(|stroke| stroke.start);
+        let strokes = self.0.iter().map(|stroke| (stroke.start.into(), stroke.end.into()));
+        let (mut gaps, mut at) = (Vec::new(), range.start);
+        for (start, end) in strokes.chain([(range.end, range.end)]) {
+            if at < start.min(range.end) {
+                gaps.push(at..start.min(range.end));
+            }
+            at = at.max(end);
+        }
+        gaps
+    }
+
     /// What is not painted has [`Rule::GUESS`]. No two neighbours have the same rule.
     pub fn rows(mut self, adapt: impl Fn(Rule) -> Rule) -> Vec<Row> {
         self.0.sort_by_key(|stroke| stroke.start);
@@ -64,9 +78,12 @@ mod tests {
                 let random = mix(mix(seed << 32, number), 0);
                 let start = random % CHUNK_BYTES;
                 let end = (start + 1 + (random >> 16) % (4 << (number % 10))).min(CHUNK_BYTES);
-                strokes.add(start..end, Rule(random >> 61));
-                bytes[start as usize..end as usize].fill(Rule(random >> 61));
+                let rule = Rule(1 + (random >> 61));
+                strokes.add(start..end, rule);
+                bytes[start as usize..end as usize].fill(rule);
             }
+            let gaps = strokes.gaps(99..9999).into_iter().flatten();
+            assert!(gaps.eq((99..9999).filter(|&at| bytes[at as usize] == Rule::GUESS)));
             let mut expected = Vec::from_iter((0..=u16::MAX).zip(bytes));
             expected.dedup_by_key(|row| row.1);
             assert_eq!(strokes.rows(|rule| rule), expected);

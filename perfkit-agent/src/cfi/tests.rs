@@ -12,7 +12,7 @@ use perfkit_common::unwind::{Kind, Machine, Saved, Walk};
 use super::*;
 use crate::binary::tests::open;
 
-fn library(name: &str) -> PathBuf {
+pub fn library(name: &str) -> PathBuf {
     let output = Command::new("gcc").arg(format!("-print-file-name={name}")).output();
     String::from_utf8(output.expect("this test needs gcc").stdout).unwrap().trim().into()
 }

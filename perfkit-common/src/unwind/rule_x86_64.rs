@@ -38,6 +38,8 @@ pub enum Kind {
     Injected,
     /// `CFA = goroutine's stack top - *sp + offset`, where Go calls C. The goroutine is at `sp + 8`.
     Goroutine,
+    /// `Offset`, or `Indirect` if `extra` is not 0, going by the instructions: doubt the result.
+    Inferred,
     /// There is unwind information, but of no shape above.
     Unsupported,
 }
@@ -93,6 +95,7 @@ impl Rule {
             8 => Kind::ReturnInRegister,
             9 => Kind::Injected,
             10 => Kind::Goroutine,
+            11 => Kind::Inferred,
             _ => Kind::Unsupported,
         }
     }

@@ -115,13 +115,15 @@ impl Walk {
         let (mut frame, rule) = match machine.code(self.address()) {
             Ok(found) => found,
             Err(End::DEFERRED) => return Step::Stop(End::DEFERRED),
-            Err(_) if self.came_by_frame_pointer() => return Step::Stop(NO_INFO),
+            Err(_) if self.is_doubted() || self.last == Kind::FramePointer as u32 => {
+                return Step::Stop(NO_INFO);
+            }
             Err(end) => return Step::Stop(end),
         };
         if rule == Rule::SIGNAL {
             // Nothing called the trampoline: the handler returns to its first byte.
             frame.0 = frame.0.wrapping_add(self.ip.wrapping_sub(self.address()));
-        } else if self.last == Kind::Guess as u32
+        } else if self.is_doubted()
             && frame.in_file()
             && rule != Rule::OUTERMOST
             && machine.code_before(self.ip).is_some_and(|code| !ends_in_call(code))
@@ -134,9 +136,10 @@ impl Walk {
         }
     }
 
+    /// Whether the last step had no unwind information to go by.
     #[inline(always)]
-    fn came_by_frame_pointer(&self) -> bool {
-        self.last == Kind::Guess as u32 || self.last == Kind::FramePointer as u32
+    fn is_doubted(&self) -> bool {
+        self.last == Kind::Guess as u32 || self.last == Kind::Inferred as u32
     }
 
     #[inline(always)]
@@ -159,7 +162,11 @@ impl Walk {
                 let pushed = if self.ip % 16 >= rule.extra() { 8 } else { 0 };
                 self.sp.wrapping_add_signed(offset + pushed)
             }
-            Kind::Offset | Kind::Indirect | Kind::Indexed | Kind::ReturnInRegister => {
+            Kind::Offset
+            | Kind::Inferred
+            | Kind::Indirect
+            | Kind::Indexed
+            | Kind::ReturnInRegister => {
                 base = self.register(rule.register(), machine)?;
                 let address = match kind {
                     Kind::Indexed => self.sp.wrapping_add(base.wrapping_mul(8)),
@@ -167,7 +174,7 @@ impl Walk {
                     _ => base,
                 }
                 .wrapping_add_signed(offset);
-                if matches!(kind, Kind::Indirect | Kind::Indexed) {
+                if matches!(kind, Kind::Indirect | Kind::Indexed) || rule.extra() != 0 {
                     machine.word(address).ok_or(UNREADABLE)?.wrapping_add(rule.extra() * 8)
                 } else {
                     address

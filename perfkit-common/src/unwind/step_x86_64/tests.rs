@@ -95,7 +95,7 @@ fn realigned_and_variable_frames_are_followed() {
     let stack = [0, 0, STACK + 32, 0, 0x210];
     let indirect = Rule::new(Kind::Indirect, SP, 16, 1);
     let indexed = Rule::new(Kind::Indexed, 9, 8, 1);
-    for rule in [indirect, indexed] {
+    for rule in [indirect, indexed, Rule::new(Kind::Inferred, SP, 16, 1)] {
         assert_eq!(unwind(process(&[rule], &stack), &[(9, 1)], 0x100).0, [0x100, 0x20f]);
     }
 }
@@ -107,6 +107,16 @@ fn a_guessed_return_address_must_follow_a_call() {
     assert_eq!(unwind(process(&rules, &stack), &[(BP, STACK)], 0x100).1, End::COMPLETE);
     let no_call = Process { code: 0x9090_9090_9090_9090, ..process(&rules, &stack) };
     assert_eq!(unwind(no_call, &[(BP, STACK)], 0x100), (vec![0x100], NO_INFO));
+}
+
+#[test]
+fn an_inferred_return_address_must_follow_a_call() {
+    let rules = [Rule::new(Kind::Inferred, SP, 16, 0), offset(SP, 8)];
+    let stack = [0, 0x210, 0x310];
+    assert_eq!(unwind(process(&rules, &stack), &[], 0x100).1, End::COMPLETE);
+    let no_call = Process { code: 0x9090_9090_9090_9090, ..process(&rules, &stack) };
+    assert_eq!(unwind(no_call, &[], 0x100), (vec![0x100], NO_INFO));
+    assert_eq!(unwind(process(&rules, &[0, 0xdead_0000]), &[], 0x100), (vec![0x100], NO_INFO));
 }
 
 #[test]
