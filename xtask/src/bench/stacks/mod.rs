@@ -18,6 +18,7 @@ use crate::tools;
 pub(super) const BENCHMARK: Benchmark = Benchmark {
     name: "stacks",
     tools: &[
+        debian("busybox", "busybox"),
         debian("g++", "g++"),
         debian("openssl", "openssl"),
         debian("perf", "linux-perf"),
@@ -26,6 +27,7 @@ pub(super) const BENCHMARK: Benchmark = Benchmark {
         debian("rg", "ripgrep"),
         debian("shfmt", "shfmt"),
         debian("sqlite3", "sqlite3"),
+        debian("x264", "x264"),
         debian("xz", "xz-utils"),
     ],
     run,

@@ -71,6 +71,14 @@ pub const ALL: &[Program] = &[
                  from generate_series(1, 200000); create index i on t(word);
                  select count(distinct substr(word, 3)) from t'",
     },
+    Program {
+        name: "BusyBox awk (C, no unwind tables)",
+        script: "busybox awk '{ for (i = 1; i < 20; i++) n[$i i]++ }' long.sh long.sh long.sh",
+    },
+    Program {
+        name: "x264 (C, assembly without them)",
+        script: "x264 --quiet --input-res 160x120 --demuxer raw -p 1 -o out.264 binary",
+    },
     Program { name: "g++ (C++)", script: "g++ -O2 words.cpp -o words" },
     Program {
         name: "ripgrep (Rust)",
