@@ -1,5 +1,7 @@
 //! The keys, values and sizes of the maps.
 
+use core::num::NonZero;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::frame::Frame;
@@ -116,11 +118,51 @@ pub struct CpuCounters {
     /// When a clock event should fire next.
     pub next_tick: u64,
     /// Whether the last run met a target.
-    pub was_wanted: u64,
+    pub was_wanted: u32,
+    /// Nanoseconds by which runs came before `next_tick`, and that no gap has made up for yet.
+    pub early: u32,
     /// Ticks of a clock event for which the program did not run.
     pub skipped: u64,
     /// Those of them that may have been a target's.
     pub missed: u64,
     /// Indexed by [`Loss`](crate::reason::Loss).
     pub lost: [u64; 7],
+}
+
+impl CpuCounters {
+    /// Notes a run of a clock's program, and returns the ticks that were skipped since the last.
+    ///
+    /// Throttling restarts the timer out of step. A late run may then look like a gap, and the next
+    /// comes early by what was counted twice.
+    #[inline(always)]
+    pub fn tick(&mut self, time: u64, period: NonZero<u64>) -> u64 {
+        let early = u64::from(self.early) + self.next_tick.saturating_sub(time);
+        if self.next_tick == 0 || time < self.next_tick {
+            self.next_tick = time;
+        }
+        let gap = (time - self.next_tick) / period;
+        self.next_tick += (gap + 1) * period.get();
+        let repaid = gap.min(early / period);
+        self.early = (early - repaid * period.get()).min(u32::MAX.into()) as u32;
+        self.skipped += gap - repaid;
+        gap - repaid
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::mix;
+
+    #[test]
+    fn runs_and_skipped_ticks_add_up_to_the_time_however_the_timer_restarts() {
+        let period = NonZero::new(1000).unwrap();
+        let (mut counters, mut time) = (CpuCounters::zeroed(), 0);
+        for run in 1..=100_000 {
+            let random = mix(mix(run, 1), 2);
+            time += period.get() + if run % 100 == 0 { (random >> 32) % 5000 } else { 0 };
+            counters.tick(time + random % 300, period);
+            assert!((run + counters.skipped).abs_diff(time / period) <= 2, "at run {run}");
+        }
+    }
 }

@@ -50,12 +50,7 @@ fn is_idle(context: &PerfEventContext, ids: Option<Ids>) -> bool {
 fn count_run(counters: &mut CpuCounters, time: u64, wanted: bool) {
     counters.runs += 1;
     let Some(period) = core::num::NonZero::new(config!(clock_period)) else { return };
-    if counters.next_tick == 0 || time < counters.next_tick {
-        counters.next_tick = time;
-    }
-    let skipped = (time - counters.next_tick) / period;
-    counters.next_tick += (skipped + 1) * period.get();
-    counters.skipped += skipped;
+    let skipped = counters.tick(time, period);
     if counters.was_wanted != 0 {
         counters.missed += skipped;
     } else if wanted {
