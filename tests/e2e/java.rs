@@ -86,7 +86,7 @@ fn blocked_threads_agree_with_jstack() {
             let is_plain = |name: &&str| name.contains('.') && !name.contains("$$Lambda");
             let theirs = Vec::from_iter(calls.map(|(name, _)| name).filter(is_plain));
             let sample = samples.iter().find(|sample| sample.comm == name).unwrap();
-            let java = sample.frames.iter().filter(|(_, module)| module == "[java]");
+            let java = sample.frames.iter().filter(|(_, module)| module.ends_with(".java"));
             let ours = Vec::from_iter(java.map(|(name, _)| &**name).filter(is_plain));
             assert!(ours.len() > 2 && ours == theirs, "{home}: {ours:?} are not {theirs:?}");
         }

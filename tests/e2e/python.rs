@@ -82,7 +82,7 @@ fn threads_without_the_gil_agree_with_py_spy() {
         let theirs = Vec::from_iter(frames.map(|frame| frame["name"].as_str().unwrap()));
         let own = Vec::from_iter(samples.iter().filter(|it| thread["os_thread_id"] == it.tid));
         let agreeing = own.iter().filter(|sample| {
-            let python = sample.frames.iter().filter(|(_, module)| module == "[python]");
+            let python = sample.frames.iter().filter(|(_, module)| module.ends_with(".py"));
             python.map(|(name, _)| name).eq(theirs.iter().copied())
         });
         let (agreeing, all) = (agreeing.count(), own.len());

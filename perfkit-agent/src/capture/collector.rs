@@ -236,6 +236,7 @@ impl Collector {
             stack,
             count: count.samples,
             period: count.period,
+            ..Sample::default()
         });
     }
 
@@ -303,7 +304,12 @@ impl Collector {
         let (profile, sampler) = (&mut batch.profile, &self.targets.sampler);
         let (name, attr) = (profile.text(&sampler.event.name), &sampler.event.attr);
         let frequency = if let Rate::Frequency(frequency) = sampler.rate { frequency } else { 0 };
-        profile.events.intern(Event { name, code: Some((attr.type_, attr.config)), frequency });
+        profile.events.intern(Event {
+            name,
+            code: Some((attr.type_, attr.config)),
+            frequency,
+            ..Event::default()
+        });
         // A wait is stamped with its end, which comes a moment before its stack is taken.
         profile.samples.sort_by_key(|sample| sample.time);
         profile.unix_offset = Some(unix_offset());

@@ -2,9 +2,19 @@
 
 use anyhow::{Result, ensure};
 
-use crate::profile::{FrameKind, Profile, TRUNCATED};
+use crate::profile::{FrameKind, Profile, TRUNCATED, is_kernel_address};
 
 const DEEPEST_STACK: usize = 65_536;
+
+/// What perfkit calls the module of a runtime's code that has no source file.
+const RUNTIME_MODULES: [&str; 3] = ["[python]", "[java]", "[jit]"];
+/// A runtime's frame has its source file for a module. Python's `<string>` is one too.
+const SOURCE_ENDINGS: [&str; 7] = [".py", ">", ".java", ".kt", ".scala", ".js", ".rb"];
+/// The names in brackets that are of user space.
+const USER_MODULES: [&str; 10] = [
+    "unknown", "vdso", "vdso32", "vdsox32", "heap", "stack", "uprobes", "vectors", "sigpage",
+    "anon",
+];
 
 /// Whether a batch should be handed over. `bytes` is the size of the input that it has interned.
 pub fn is_full(batch: &Profile, bytes: usize) -> bool {
@@ -21,13 +31,16 @@ pub fn frame_kind(function: &str, path: &str, address: u64) -> FrameKind {
     let file = path.rsplit('/').next().unwrap_or(path);
     let is_kernel = path.starts_with("[kernel.")
         || path.starts_with("[guest.kernel")
+        || is_kernel_module(path)
         || file.starts_with("vmlinux")
         || file.ends_with(".ko")
         || file.contains(".ko.")
-        || address >> 56 == 0xff;
+        || is_kernel_address(address);
     let is_jit = (file.starts_with("perf-") && file.ends_with(".map"))
         || file.starts_with("jitted-")
-        || path.starts_with("[JIT]");
+        || path.starts_with("[JIT]")
+        || RUNTIME_MODULES.contains(&path)
+        || SOURCE_ENDINGS.iter().any(|ending| file.ends_with(ending));
     match function {
         TRUNCATED => FrameKind::Marker,
         _ if function.starts_with("[lost: ") => FrameKind::Marker,
@@ -35,4 +48,14 @@ pub fn frame_kind(function: &str, path: &str, address: u64) -> FrameKind {
         _ if is_jit => FrameKind::Jit,
         _ => FrameKind::Native,
     }
+}
+
+/// perf puts the name of a kernel module in brackets: `[xfs]`, `[bpf]`.
+fn is_kernel_module(path: &str) -> bool {
+    let name = path.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or_default();
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+    !name.is_empty()
+        && name.bytes().all(is_plain)
+        && !USER_MODULES.contains(&name)
+        && !RUNTIME_MODULES.contains(&path)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::{WriteOptions, written};
-use crate::profile::{Profile, State, Thread, example};
+use crate::profile::{Frame, Profile, State, Thread, example};
 
 const FILES: [&str; 4] = ["a.txt", "a.folded", "a.pb.gz", "a.parquet"];
 const COMMS: [&str; 10] =
@@ -125,4 +125,20 @@ fn damaged_files_are_read_or_refused() {
         }
     }
     assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
+}
+
+#[test]
+fn only_perf_data_tells_where_the_kernel_is() {
+    let mut batch = example(&[("a;main;read_[k]", 1), ("a", 1)]);
+    // Text from perf has the address, and does not say where the module starts.
+    let stray = Frame { address: 0xffff_ffff_c012_3456, ..Frame::default() };
+    let stray = batch.frames.intern(stray);
+    batch.samples[1].stack = batch.stack(&[stray]);
+    for name in ["a.data", "a.txt", "a.pb.gz", "a.parquet"] {
+        let bytes = written::bytes(name, &WriteOptions::default(), std::slice::from_ref(&batch));
+        let back = &read(&bytes.unwrap()).unwrap()[0];
+        let frames = back.frames.iter().map(|(_, frame)| frame.address);
+        let modules = back.modules.iter().flat_map(|(_, module)| [module.start, module.end]);
+        assert_eq!(frames.chain(modules).any(|it| it >= 1 << 63), name == "a.data", "{name}");
+    }
 }

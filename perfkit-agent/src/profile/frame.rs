@@ -54,3 +54,8 @@ impl Frame {
         self.kind == FrameKind::Jit && self.address == 0
     }
 }
+
+/// On x86-64 and arm64, with any number of page table levels.
+pub fn is_kernel_address(address: u64) -> bool {
+    address >> 56 == 0xff
+}

@@ -91,8 +91,8 @@ impl<'a> Importer<'a> {
 
     pub fn event(&mut self, id: EventId) -> EventId {
         let event = self.from.events[id];
-        let name = self.text(event.name);
-        self.into.events.intern(Event { name, ..event })
+        let (name, unit) = (self.text(event.name), self.text(event.unit));
+        self.into.events.intern(Event { name, unit, ..event })
     }
 
     pub fn sample(&mut self, sample: &Sample) -> Sample {
@@ -147,11 +147,10 @@ impl Totals {
                 let (first, last) = self.span.unwrap_or((time, time));
                 self.span = Some((first.min(time), last.max(time)));
             }
-            let sample = importer.sample(sample);
+            let Sample { thread, event, state, stack, .. } = importer.sample(sample);
             let rows = &mut importer.into.samples;
-            let key = (sample.thread, sample.event, sample.state, sample.stack);
-            let row = *self.rows.entry(key).or_insert_with(|| {
-                rows.push(Sample { time: None, cpu: None, count: 0, period: 0, ..sample });
+            let row = *self.rows.entry((thread, event, state, stack)).or_insert_with(|| {
+                rows.push(Sample { thread, event, state, stack, ..Sample::default() });
                 rows.len() - 1
             });
             rows[row].count = rows[row].count.saturating_add(sample.count);

@@ -4,6 +4,7 @@
 //! recording as a series of small profiles, called batches. A consumer that gathers them copies what
 //! it needs into a profile of its own with an [`Importer`]. This module imports no other.
 
+mod event;
 #[cfg(test)]
 mod example;
 mod frame;
@@ -11,11 +12,12 @@ mod import;
 mod sample;
 mod table;
 
+pub use event::Event;
 #[cfg(test)]
 pub use example::example;
-pub use frame::{Frame, FrameKind, Module, TRUNCATED};
+pub use frame::{Frame, FrameKind, Module, TRUNCATED, is_kernel_address};
 pub use import::{Importer, Totals};
-pub use sample::{Change, Event, Loss, Pid, Sample, State, TaskChange, Thread, Tid};
+pub use sample::{Change, Loss, Pid, Sample, State, TaskChange, Thread, Tid};
 pub use table::{EventId, FrameId, ModuleId, StackId, Table, TextId, ThreadId};
 
 use std::borrow::Cow;
@@ -99,6 +101,16 @@ impl Profile {
     pub fn comm(&self, thread: ThreadId) -> Option<&str> {
         let thread = &self.threads[thread];
         (thread.tid.is_some() || !thread.name.is_empty()).then(|| &*self.texts[thread.name])
+    }
+
+    /// A frame's address as every output but perf.data gives it. A kernel address would tell the
+    /// reader where the kernel was loaded, so it becomes an offset in its module, or else 0.
+    pub fn public_address(&self, frame: &Frame) -> u64 {
+        match self.modules[frame.module].start {
+            _ if !is_kernel_address(frame.address) => frame.address,
+            start if is_kernel_address(start) => frame.address.saturating_sub(start),
+            _ => 0,
+        }
     }
 
     /// The last part of a module's path.

@@ -28,29 +28,6 @@ pub struct Thread {
     pub labels: TextId,
 }
 
-/// What triggered a sample.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Event {
-    /// As perf spells it, with modifiers: `cpu-clock:u`.
-    pub name: TextId,
-    /// `type` and `config` of its `perf_event_attr`, where known.
-    pub code: Option<(u32, u64)>,
-    /// The samples a second that were asked for, or 0.
-    pub frequency: u64,
-}
-
-impl Event {
-    /// perf's event for time off the CPU. In a profile, a wait has a state and a clock's event.
-    pub const OFF_CPU: &str = "offcpu-time";
-    /// The event of a wait whose file names no clock.
-    pub const WAIT_CLOCK: &str = "cpu-clock";
-
-    /// Whether the periods of the event with this name are nanoseconds.
-    pub fn is_clock(name: &str) -> bool {
-        name.starts_with("cpu-clock") || name.starts_with("task-clock")
-    }
-}
-
 /// What a thread was doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
@@ -90,6 +67,10 @@ pub struct Sample {
     pub count: u64,
     /// The sum of their periods, or 0 if the input has none.
     pub period: u64,
+    /// If they were counted over an interval that ends at `time`, its nanoseconds, else 0.
+    pub duration: u64,
+    /// What a window adds to `period`, which is that of whole samples, to give the exact overlap.
+    pub correction: i64,
 }
 
 /// Samples that were due and are not in the profile.

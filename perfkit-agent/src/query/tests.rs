@@ -24,7 +24,7 @@ fn add(writer: &mut ParquetWriter<Vec<u8>>, host: &str, second: u64, hz: u64, fu
     let thread = Thread { host, pid: Some(Pid(7)), ..Thread::default() };
     batch.samples[0].thread = batch.threads.intern(thread);
     batch.events = Default::default();
-    batch.samples[0].event = batch.events.intern(Event { name, frequency: hz, code: None });
+    batch.samples[0].event = batch.events.intern(Event { name, frequency: hz, ..Event::default() });
     (batch.samples[0].period, batch.unix_offset) = (10 * SECOND, Some(0));
     let span = Span { start: (MIDNIGHT + second) * SECOND, duration: 10 * SECOND };
     writer.add(&batch, Some(span), thread).unwrap();

@@ -67,7 +67,7 @@ impl Naming {
                     let mut profile = name_batch(*batch, &mut symbolizer);
                     advise(std::mem::take(&mut symbolizer.unnamed_jit), &profile, &mut advised);
                     self.setup.labels.apply(&mut profile);
-                    add_up(&mut profile, start + duration);
+                    add_up(&mut profile, start + duration, duration);
                     let interval = Arc::new(Interval { start, duration, profile });
                     self.outlets.iter().chain(&self.lasting).for_each(|it| it.offer(&interval));
                 }
@@ -121,7 +121,7 @@ fn advise(unnamed: UnnamedJit, profile: &Profile, advised: &mut BTreeSet<&'stati
 }
 
 /// Stacks that the agent finished come one by one, and not through the kernel's counts.
-fn add_up(profile: &mut Profile, end: u64) {
+fn add_up(profile: &mut Profile, end: u64, duration: u64) {
     profile.samples.sort_unstable_by_key(|it| (it.thread, it.state, it.stack));
     profile.samples.dedup_by(|next, kept| {
         let is_same =
@@ -131,6 +131,6 @@ fn add_up(profile: &mut Profile, end: u64) {
         }
         is_same
     });
-    profile.samples.iter_mut().for_each(|sample| sample.time = Some(end));
+    profile.samples.iter_mut().for_each(|it| (it.time, it.duration) = (Some(end), duration));
     profile.unix_offset = Some(0);
 }

@@ -16,10 +16,11 @@ pub fn runtime_frames(code: Option<&Code>, offset: u32, profile: &mut Profile) -
         return vec![profile.frames.intern(Frame { kind: FrameKind::Jit, ..Frame::default() })];
     };
     let address = if code.start == 0 { 0 } else { code.start.wrapping_add(offset.into()) };
-    let place = Frame { address, ..in_module(code.module, profile) };
     let mut frames = Vec::from_iter(code.scopes_at(offset).map(|scope| {
         let (function, file) =
             (profile.text(&scope.function.name), profile.text(&scope.function.file));
+        let module = if file.is_empty() { code.module } else { &scope.function.file };
+        let place = Frame { address, ..in_module(module, profile) };
         let inlined = scope.caller.is_some();
         profile.frames.intern(Frame { function, file, line: scope.line, inlined, ..place })
     }));

@@ -82,8 +82,11 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
             let [pid, tid, cpu] = row.ids;
             let (pid, tid) = (pid.map(Pid), tid.map(Tid));
             let thread = Thread { host, cgroup, pid, tid, process, name, task, labels };
-            let event =
-                Event { name: batch.text(&row.event), code: None, frequency: row.frequency };
+            let event = Event {
+                name: batch.text(&row.event),
+                frequency: row.frequency,
+                ..Event::default()
+            };
             let sample = Sample {
                 time: row.time,
                 cpu,
@@ -93,6 +96,7 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
                 stack: batch.stack(&frames),
                 count: row.count,
                 period: row.period,
+                ..Sample::default()
             };
             batch.samples.push(sample);
         }

@@ -105,7 +105,9 @@ pub fn encode(
             "modules" => {
                 out.list::<ByteArrayType>(stack, |id| text(tables.modules[frame(id).module].path))
             }
-            "addresses" => out.list::<Int64Type>(detail, |id| frame(id).address as i64),
+            "addresses" => {
+                out.list::<Int64Type>(detail, |id| tables.public_address(frame(id)) as i64)
+            }
             "offsets" => out.list::<Int64Type>(detail, |id| frame(id).function_offset.into()),
             "files" => out.list::<ByteArrayType>(detail, |id| text(frame(id).file)),
             "lines" => out.list::<Int64Type>(detail, |id| frame(id).line.into()),

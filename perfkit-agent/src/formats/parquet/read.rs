@@ -60,7 +60,7 @@ fn batch(columns: &Columns<'_>, scope: &Scope) -> Result<Profile> {
         }
         let (name, frequency) = (events.get(row).unwrap_or_default(), whole(frequencies.get(row))?);
         let state = known.iter().find(|it| it.0 == states.get(row));
-        let event = Event { name, frequency, code: None };
+        let event = Event { name, frequency, ..Event::default() };
         batch.samples.push(Sample {
             time: times.get(row).map(|time| time.wrapping_sub(offset) as u64),
             cpu: cpus.get(row).map(|cpu| cpu as u32),
@@ -70,6 +70,7 @@ fn batch(columns: &Columns<'_>, scope: &Scope) -> Result<Profile> {
             stack,
             period,
             count,
+            ..Sample::default()
         });
     }
     if needs.details {

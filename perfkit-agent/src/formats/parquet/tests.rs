@@ -31,7 +31,7 @@ fn facts(batches: &[Profile]) -> Vec<String> {
             let frames = Vec::from_iter(batch.stacks[sample.stack].iter().map(|&frame| {
                 let it = batch.frames[frame];
                 let texts = [it.function, batch.modules[it.module].path, it.file].map(text);
-                (texts, it.address, it.function_offset, it.line, it.kind, it.inlined)
+                (texts, batch.public_address(&it), it.function_offset, it.line, it.kind, it.inlined)
             }));
             let event = text(batch.events[sample.event].name);
             let fields = (time, batch.unix_offset, cpu, state, count, period, it.pid, it.tid);

@@ -90,7 +90,7 @@ impl PerfDataWriter {
             // perf's own is a BPF output event, whose raw data newer releases would parse.
             let code = Some((abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into()));
             let name = self.catalog.text(Event::OFF_CPU);
-            self.catalog.events.intern(Event { name, code, frequency: 0 })
+            self.catalog.events.intern(Event { name, code, ..Event::default() })
         });
         if self.file.is_stream() {
             for index in known..self.catalog.events.len() {
@@ -182,7 +182,8 @@ impl Writer for PerfDataWriter {
         self.learn_facts(profile);
         let batch = self.catalogue(profile);
         let raw = self.tables.add(&mut self.records, profile)?;
-        let mut samples: Vec<_> = profile.samples.iter().zip(raw).collect();
+        let mut samples: Vec<_> =
+            profile.samples.iter().zip(raw).filter(|(sample, _)| sample.count > 0).collect();
         let time = |sample: &Sample| sample.time.unwrap_or(u64::MAX);
         samples.sort_by_key(|(sample, _)| time(sample));
         let mut changes = profile.changes.iter().peekable();

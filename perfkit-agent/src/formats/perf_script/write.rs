@@ -104,7 +104,7 @@ fn frame_line(batch: &Profile, id: FrameId) -> String {
         "" => "[unknown]",
         path => path,
     };
-    format!("\t{:16x} {symbol} ({})\n", frame.address, printable(module))
+    format!("\t{:16x} {symbol} ({})\n", batch.public_address(frame), printable(module))
 }
 
 #[cfg(test)]
@@ -122,7 +122,7 @@ mod tests {
         batch.samples[0].time = Some(248_004_694_999);
         batch.samples[0].cpu = Some(3);
         let expected = "my app    70/71    [003]   248.004694:       1000 cpu-clock: \n\
-            \tffffffff81000400 read+0x1a ([kernel.kallsyms])\n\
+            \t             400 read+0x1a ([kernel.kallsyms])\n\
             \t             300 next+0x1a (inlined)\n\
             \t             300 main+0x1a (/bin/app)\n\
             \t             200 [unknown] (/bin/app)\n\

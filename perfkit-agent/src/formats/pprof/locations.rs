@@ -59,12 +59,12 @@ impl<'a> Locations<'a> {
         let frame = self.profile.frames[frames[0]];
         let id = self.message.locations.len() as u64 + 1;
         let lines = frames.iter().rev().map(|&frame| self.line(frame)).collect();
-        let mut location = proto::Location { id, mapping_id: 0, address: frame.address, lines };
+        let address = self.profile.public_address(&frame);
+        let mut location = proto::Location { id, mapping_id: 0, address, lines };
         if frame.module != ModuleId::default() {
             let mapping = self.mapping(&frame);
             location.mapping_id = mapping.id;
-            location.address =
-                frame.address.wrapping_add(mapping.memory_start - mapping.file_offset);
+            location.address = address.wrapping_add(mapping.memory_start);
             mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
             mapping.has_filenames |= !frame.file.is_empty();
             mapping.has_line_numbers |= frame.line > 0;
@@ -93,16 +93,10 @@ impl<'a> Locations<'a> {
         let index = *self.mapping_indexes.entry(frame.module).or_insert_with(|| {
             let id = mappings.len() as u64 + 1;
             let module = &self.profile.modules[frame.module];
-            // As in perf, the kernel's file offsets are its addresses.
-            let (memory_start, file_offset) = match frame.kind {
-                FrameKind::Native => (id << FILE_SPACE_BITS, 0),
-                _ => (module.start, module.start),
-            };
+            let has_offsets = matches!(frame.kind, FrameKind::Native | FrameKind::Kernel);
             mappings.push(proto::Mapping {
                 id,
-                memory_start,
-                memory_limit: module.end,
-                file_offset,
+                memory_start: if has_offsets { id << FILE_SPACE_BITS } else { 0 },
                 filename: module.path.0.into(),
                 build_id: module.build_id.0.into(),
                 // Otherwise pprof names the frames anew, from whatever file is at the path by then.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::proto;
 use crate::formats::batches::frame_kind;
-use crate::profile::{Frame, FrameId, FrameKind, Map, Module, Profile};
+use crate::profile::{Frame, FrameId, FrameKind, Map, Module, Profile, is_kernel_address};
 
 pub struct Tables<'a> {
     texts: Vec<Cow<'a, str>>,
@@ -37,7 +37,9 @@ impl<'a> Tables<'a> {
             location.address.wrapping_sub(mapping.memory_start).wrapping_add(mapping.file_offset);
         let kind = frame_kind("", path, address);
         let (start, end) = match kind {
-            FrameKind::Kernel => (mapping.memory_start, mapping.memory_limit),
+            FrameKind::Kernel if is_kernel_address(address) => {
+                (mapping.memory_start, mapping.memory_limit)
+            }
             _ => (0, 0),
         };
         let build_id = batch.text(self.text(mapping.build_id)?);

@@ -65,7 +65,7 @@ fn a_location_leads_back_to_its_module_and_offset() {
         (text(&message, mapping.filename), text(&message, mapping.build_id), offset)
     };
     let places: Vec<_> = message.locations.iter().map(place).collect();
-    let kernel = ("[kernel.kallsyms]", "c0de", 0xffff_ffff_8100_0200);
+    let kernel = ("[kernel.kallsyms]", "c0de", 0x200);
     assert_eq!(places, [kernel, ("/bin/app", "b11d", 0x100)]);
     assert_eq!(text(&message, message.mappings[0].filename), "/bin/app");
 }

@@ -44,7 +44,9 @@ pub fn samples(
             Cell::id(tid),
             Cell::text(&*profile.texts[profile.events[sample.event].name]),
             if sample.period == 0 { Cell::Missing } else { Cell::Count(sample.period) },
-            leaf.map_or(Cell::Missing, |leaf| Cell::text(format!("{:#x}", leaf.address))),
+            leaf.map_or(Cell::Missing, |leaf| {
+                Cell::text(format!("{:#x}", profile.public_address(leaf)))
+            }),
             Cell::text(names.last().map_or("[unknown]", |name| name)),
             Cell::text(match leaf.map(|leaf| leaf.kind) {
                 Some(FrameKind::Native) => "user",

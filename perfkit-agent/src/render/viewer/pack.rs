@@ -38,7 +38,8 @@ pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
     tables.unknown = tables.add_unknown();
     let mut addresses = Table::<usize, u64>::default();
     let leaves = Vec::from_iter(profile.stacks.iter().map(|(_, stack)| {
-        addresses.intern(stack.last().map_or(0, |&leaf| profile.frames[leaf].address))
+        addresses
+            .intern(stack.last().map_or(0, |&leaf| profile.public_address(&profile.frames[leaf])))
     }));
     tables.addresses = addresses.iter().map(|(_, address)| format!("{address:#x}")).collect();
 

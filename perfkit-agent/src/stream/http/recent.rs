@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::analysis::{Timeline, Window};
+use crate::analysis::Timeline;
 use crate::profile::Profile;
-use crate::render::{Viewer, Whole};
+use crate::render::Viewer;
 use crate::stream::Interval;
 
 const KEPT_NANOSECONDS: u64 = 300_000_000_000;
@@ -46,14 +46,10 @@ impl Recent {
 
     /// `None` before the first interval.
     pub fn viewer(&self) -> Option<Viewer> {
-        let (start, end) = (self.0.front()?.start, self.0.back()?.end);
+        self.0.front()?;
         let mut timeline = Timeline::default();
         self.0.iter().for_each(|part| timeline.add(&part.timeline.profile));
-        // Counted samples lie at their interval's end, so they don't tell when the first began.
-        let first = timeline.profile.samples.iter().filter_map(|sample| sample.time).min();
-        let span = first.map(|first| (first, Window::of(end, end.saturating_sub(start))));
-        let whole = Some(Whole { weights: timeline.weights(), span });
-        Some(Viewer { title: "perfkit agent".into(), timeline, whole, ..Viewer::default() })
+        Some(Viewer { title: "perfkit agent".into(), timeline, ..Viewer::default() })
     }
 }
 

@@ -47,7 +47,7 @@ impl Origin {
     /// Writes a batch as this interval's.
     pub fn add(&self, mut batch: Profile, writer: &mut ParquetWriter<impl Write>) -> Result<()> {
         let [host, labels, name] = [&self.host, &self.labels, &self.event].map(|it| batch.text(it));
-        batch.events.intern(Event { name, frequency: self.frequency, code: None });
+        batch.events.intern(Event { name, frequency: self.frequency, ..Event::default() });
         batch.unix_offset = Some(0);
         writer.add(&batch, Some(self.span), Thread { host, labels, ..Thread::default() })
     }

@@ -100,7 +100,7 @@ impl Embedded {
         }
         for event in update.events {
             let (name, code) = (id(&all.texts, event.name)?, event.kind.zip(Some(event.config)));
-            all.events.intern(Event { name, code, frequency: event.frequency });
+            all.events.intern(Event { name, code, frequency: event.frequency, ..Event::default() });
         }
         Ok(())
     }
@@ -121,6 +121,7 @@ impl Embedded {
             stack,
             count: detail.count,
             period: if detail.no_period { 0 } else { fields.period },
+            ..Sample::default()
         })
     }
 }

@@ -80,7 +80,8 @@ impl Replay {
             }
             let name = name.clone().unwrap_or_else(|| crate::events::name_of(attr.code));
             let name = known.text(&name);
-            known.events.intern(Event { name, code: Some(attr.code), frequency: attr.frequency })
+            let (code, frequency, rank) = (Some(attr.code), attr.frequency, index as u32);
+            known.events.intern(Event { name, code, frequency, rank, ..Event::default() })
         });
         let thread = self.thread(&fields, about, known);
         let space = fields.task.and_then(|(pid, _)| self.tasks.space(pid)).cloned();

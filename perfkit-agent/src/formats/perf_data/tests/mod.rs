@@ -58,7 +58,8 @@ fn sample<'a>(
     let (pid, tid) = (Some(Pid(pid)), Some(Tid(pid)));
     let thread = batch.threads.intern(Thread { host, pid, tid, name, ..Thread::default() });
     let name = batch.text("cpu-clock");
-    let event = batch.events.intern(Event { name, code: Some((1, 0)), frequency: 999 });
+    let event =
+        batch.events.intern(Event { name, code: Some((1, 0)), frequency: 999, ..Event::default() });
     let stack = batch.stack(frames);
     let (time, cpu) = (Some(time), Some(1));
     let rest = Sample { count: 1, period: 1000, ..Sample::default() };
