@@ -1,5 +1,7 @@
 //! Events, their modifiers and their rates.
 
+use std::collections::BTreeSet;
+
 use crate::harness::{HZ, Lab, Stack, allowed_cpus, parse_script};
 
 fn is_in_kernel(stack: &Stack) -> bool {
@@ -38,6 +40,16 @@ fn a_clock_is_sampled_by_frequency_or_by_period() {
             assert_eq!((&*sample.event, sample.period), (event, period as u64));
         }
     }
+}
+
+#[test]
+fn the_default_event_is_cpu_clock_and_no_other_is_tried() {
+    let Some(lab) = Lab::with("split", &[]) else { return };
+    let said = lab.run("perfkit record -v -o out.txt -- ./split 100").stderr;
+    assert!(!said.contains("cycles"), "{said}");
+    let events =
+        BTreeSet::from_iter(parse_script(&lab.read("out.txt")).into_iter().map(|s| s.event));
+    assert_eq!(events, ["cpu-clock".to_owned()].into());
 }
 
 #[test]

@@ -87,6 +87,38 @@ fn a_kernel_without_btf_is_refused() {
 }
 
 #[test]
+fn a_kernel_that_can_deadlock_is_refused_unless_it_is_allowed() {
+    let Some(lab) = Lab::new(&["unshare", "mount", "script"]) else { return };
+    // Debian 12.0's kernel, and one of its updates. Both have CONFIG_HARDENED_USERCOPY.
+    let on = |version: &str, line: &str| {
+        lab.write("osrelease", "6.1.0-9-amd64\n");
+        lab.write("version", &format!("#1 SMP PREEMPT_DYNAMIC Debian {version}\n"));
+        lab.attempt_with_own_mounts(&format!(
+            "for name in osrelease version; do mount --bind $name /proc/sys/kernel/$name; done
+             mount --bind /dev/null /proc/kallsyms; {line}"
+        ))
+    };
+    let affected = |line: &str| on("6.1.27-1 (2023-05-08)", line);
+    let words = ["6.1.27", "CONFIG_HARDENED_USERCOPY", "6.1.36", "--allow-unsafe-kernel"];
+    for subcommand in ["record", "agent"] {
+        expect_refusal(&lab, affected(&format!("perfkit {subcommand} {COMMAND}")), &words);
+    }
+    for line in ["perfkit doctor", "script -qec 'perfkit top' /dev/null"] {
+        let said = affected(line).expect_status(1).stdout;
+        assert!(words.iter().all(|word| said.contains(word)) && !said.contains("loaded"), "{said}");
+    }
+
+    lab.write("agent.toml", "allow-unsafe-kernel = true");
+    for line in
+        ["perfkit record --allow-unsafe-kernel true", "perfkit agent --config agent.toml true"]
+    {
+        assert!(affected(line).expect_status(0).stderr.contains("warning: Linux 6.1.27"));
+    }
+    let fixed = on("6.1.94-1 (2024-06-21)", "perfkit record true").expect_status(0).stderr;
+    assert!(!fixed.contains("deadlock"), "{fixed}");
+}
+
+#[test]
 fn a_command_that_cannot_run_is_refused() {
     let Some(lab) = Lab::new(&[]) else { return };
     let run = lab.attempt("perfkit record -- no-such-program");

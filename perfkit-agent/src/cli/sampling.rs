@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::capture::{self, CallGraph, Capture, Rules};
+use crate::doctor::UsercopyDeadlock;
 use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
 use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingArgs {
-    /// The event, as perf names it; `perfkit list` shows them [default: cycles, else cpu-clock]
+    /// The event, as perf names it; `perfkit list` shows them [default: cpu-clock]
     #[arg(short, long)]
     event: Option<String>,
 
@@ -60,6 +61,10 @@ pub struct SamplingArgs {
     #[arg(long)]
     idle: bool,
 
+    /// Sample even on a kernel whose version is known to deadlock, which can freeze the host
+    #[arg(long)]
+    allow_unsafe_kernel: bool,
+
     /// Load this eBPF object, and not the built-in one
     #[arg(long, value_name = "FILE", hide = true)]
     ebpf_object: Option<PathBuf>,
@@ -84,18 +89,23 @@ fn call_graph(text: &str) -> Result<CallGraph> {
 }
 
 impl SamplingArgs {
-    /// Refuses what needs no privileges to refuse, and returns the event if one is named.
-    pub fn check(&self) -> Result<Option<EventSpec>> {
-        let event = self.event.as_deref().map(EventSpec::parse).transpose()?;
-        if let Some(event) = &event {
-            ensure_usage!(
-                !self.off_cpu || event.is_clock(),
-                "--off-cpu counts time, and {} does not; use -e cpu-clock",
-                event.name
-            );
-        }
+    /// Refuses what needs no privileges to refuse, and returns the event.
+    pub fn check(&self) -> Result<EventSpec> {
+        let event = EventSpec::parse(self.event.as_deref().unwrap_or("cpu-clock"))?;
+        ensure_usage!(
+            !self.off_cpu || event.is_clock(),
+            "--off-cpu counts time, and {} does not; use -e cpu-clock",
+            event.name
+        );
         self.rules()?;
         Ok(event)
+    }
+
+    fn check_kernel(&self) -> Result<()> {
+        let Some(deadlock) = UsercopyDeadlock::of_running_kernel() else { return Ok(()) };
+        ensure!(self.allow_unsafe_kernel, "{deadlock}; {}", UsercopyDeadlock::REMEDY);
+        log::warn!("{deadlock}; sampling all the same, as --allow-unsafe-kernel asks");
+        Ok(())
     }
 
     pub fn rules(&self) -> Result<Rules> {
@@ -106,10 +116,11 @@ impl SamplingArgs {
     /// Opens the event, disabled, and loads the programs.
     pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
         let event = self.check()?;
+        self.check_kernel()?;
         let rate = match (self.count, self.freq) {
             (Some(period), _) => Rate::Period(period),
             (_, Some(frequency)) => Rate::Frequency(frequency),
-            _ if event.as_ref().is_some_and(EventSpec::is_tracepoint) => Rate::Period(1),
+            _ if event.is_tracepoint() => Rate::Period(1),
             _ => Rate::Frequency(default_frequency.min(max_frequency())),
         };
         let read = |path: &PathBuf| {
@@ -125,7 +136,7 @@ impl SamplingArgs {
             rules: self.rules()?,
             object,
         };
-        let sampler = Sampler::open(event, counting || self.off_cpu, rate, target)?;
+        let sampler = Sampler::new(event, rate, target)?;
         Capture::open(sampler, &target.scope, &options)
     }
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use rustix::thread::CapabilitySet as Caps;
 
-use super::{Finding, Machine, Status};
+use super::{Finding, Machine, Status, UsercopyDeadlock};
 
 const DEFAULT_FREQUENCY: u64 = 999;
 /// The full size of the buffer that reports new processes. With less, a smaller one is used.
@@ -33,6 +33,7 @@ pub fn examine(machine: &Machine, load: impl FnOnce() -> anyhow::Result<()>) -> 
         ("privileges", privileges(machine)),
         ("perf events", perf_events(machine)),
         ("kernel types", kernel_types(machine)),
+        ("kernel bugs", kernel_bugs(machine)),
         ("lockdown", lockdown(machine)),
         ("PID namespace", pid_namespace(machine)),
         ("binaries", binaries(machine)),
@@ -108,6 +109,13 @@ fn kernel_types(machine: &Machine) -> Verdict {
     }
 }
 
+fn kernel_bugs(machine: &Machine) -> Verdict {
+    match machine.deadlock {
+        Some(deadlock) => failed(deadlock.to_string(), UsercopyDeadlock::REMEDY),
+        None => ok("none is known that makes sampling unsafe"),
+    }
+}
+
 fn lockdown(machine: &Machine) -> Verdict {
     match machine.lockdown.as_deref() {
         Some("confidentiality") => failed(
@@ -176,10 +184,10 @@ fn hardware_counters(machine: &Machine) -> Verdict {
             limited("unknown, as this user may not open them", "see perf events above")
         }
         Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-            limited("another program has them to itself; cpu-clock is used", "end that program")
+            limited("another program has them to itself", "end that program")
         }
         Err(_) => limited(
-            "there are none, so cpu-clock stands in for cycles",
+            "there are none, so cycles and other hardware events cannot be used",
             "in a virtual machine, turn on its virtual PMU",
         ),
     }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::UsercopyDeadlock;
 use crate::events::{EventSpec, cgroup, max_frequency, online_cpus};
 use crate::sys::perf_event::{PerfEvent, Who};
 
@@ -29,6 +30,7 @@ pub struct Machine {
     pub cycles: io::Result<()>,
     pub max_frequency: u64,
     pub btf: io::Result<()>,
+    pub deadlock: Option<UsercopyDeadlock>,
     /// The mode in force, if the kernel tells.
     pub lockdown: Option<String>,
     pub kptr_restrict: Option<i64>,
@@ -65,6 +67,7 @@ impl Machine {
             cycles: try_event("cycles")?,
             max_frequency: max_frequency(),
             btf: File::open("/sys/kernel/btf/vmlinux").map(drop),
+            deadlock: UsercopyDeadlock::of_running_kernel(),
             lockdown: lockdown(),
             kptr_restrict: setting("kptr_restrict"),
             kernel_addresses: kernel_addresses(),

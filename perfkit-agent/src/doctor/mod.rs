@@ -3,6 +3,7 @@
 //! [`Machine`] gathers the facts and changes nothing; [`examine`] judges them.
 
 mod checks;
+mod deadlock;
 mod machine;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 use std::fmt;
 
 pub use checks::examine;
+pub use deadlock::UsercopyDeadlock;
 pub use machine::Machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

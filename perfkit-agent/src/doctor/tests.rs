@@ -20,6 +20,7 @@ fn healthy() -> Machine {
         cycles: Ok(()),
         max_frequency: 100_000,
         btf: Ok(()),
+        deadlock: None,
         lockdown: Some("integrity".into()),
         kptr_restrict: Some(1),
         kernel_addresses: Some(true),
@@ -38,7 +39,7 @@ fn problems(machine: &Machine) -> Vec<Finding> {
 fn each_fault_gives_one_finding_with_its_remedy() {
     assert!(problems(&healthy()).is_empty());
     type Fault = fn(&mut Machine);
-    let faults: [(Fault, Status, &str); 15] = [
+    let faults: [(Fault, Status, &str); 16] = [
         (|m| m.capabilities -= Caps::BPF, Failed, "grant CAP_BPF ("),
         (|m| m.capabilities -= Caps::SYS_PTRACE, Limited, "grant CAP_SYS_PTRACE ("),
         (|m| m.in_user_namespace = true, Failed, "--userns=host"),
@@ -49,6 +50,7 @@ fn each_fault_gives_one_finding_with_its_remedy() {
         (|m| m.cycles = Err(ErrorKind::NotFound.into()), Limited, "PMU"),
         (|m| m.max_frequency = 750, Limited, "-F max"),
         (|m| m.btf = Err(ErrorKind::NotFound.into()), Failed, "CONFIG_DEBUG_INFO_BTF"),
+        (|m| m.deadlock = Some(UsercopyDeadlock([6, 2, 9])), Failed, "6.1.36"),
         (|m| m.lockdown = Some("confidentiality".into()), Failed, "lockdown=integrity"),
         (|m| m.kernel_addresses = Some(false), Limited, "CAP_SYSLOG"),
         (|m| m.cgroup2 = None, Limited, "cgroup2"),

@@ -51,23 +51,9 @@ pub fn max_frequency() -> u64 {
 }
 
 impl Sampler {
-    /// Opens `event`. The default is `cycles`, or `cpu-clock` if that is preferred or the only one.
-    pub fn open(
-        event: Option<EventSpec>,
-        prefer_clock: bool,
-        rate: Rate,
-        target: &Target,
-    ) -> Result<Self> {
-        if let Some(event) = event {
-            return Self::open_event(event, rate, target);
-        }
-        if !prefer_clock {
-            match Self::open_event(EventSpec::parse("cycles")?, rate, target) {
-                Ok(sampler) => return Ok(sampler),
-                Err(error) => log::debug!("falling back to cpu-clock: {error:#}"),
-            }
-        }
-        Self::open_event(EventSpec::parse("cpu-clock")?, rate, target)
+    /// Opens `event`, or else `cpu-clock`.
+    pub fn open(event: Option<EventSpec>, _: bool, rate: Rate, target: &Target) -> Result<Self> {
+        Self::new(event.map_or_else(|| EventSpec::parse("cpu-clock"), Ok)?, rate, target)
     }
 
     pub fn events(&self) -> MutexGuard<'_, Events> {
@@ -88,7 +74,8 @@ impl Sampler {
         })
     }
 
-    fn open_event(mut event: EventSpec, rate: Rate, target: &Target) -> Result<Self> {
+    /// Opens the event on each CPU of the target.
+    pub fn new(mut event: EventSpec, rate: Rate, target: &Target) -> Result<Self> {
         check_rate(&event, rate, max_frequency())?;
         let silent = [abi::PERF_COUNT_SW_DUMMY, abi::PERF_COUNT_SW_BPF_OUTPUT].map(u64::from);
         ensure!(
@@ -104,7 +91,8 @@ impl Sampler {
         }
         let mut events = BTreeMap::new();
         for &cpu in &target.cpus {
-            let opened = open_precisely(&mut event, cpu).map_err(|error| {
+            let open = |attr: &Attr| PerfEvent::open(attr, Who::Anyone, Some(cpu));
+            let opened = open_as_supported(&mut event, open).map_err(|error| {
                 let cause = explain(&error, &event, &counting, cpu);
                 anyhow!("cannot open {} on CPU {cpu}: {cause}", event.name)
             })?;
@@ -173,15 +161,27 @@ fn set_sampling(attr: &mut Attr, rate: Rate) {
     attr.clockid = libc::CLOCK_MONOTONIC;
 }
 
-/// Opens the event. For `:P`, it settles on the greatest precision that the PMU has.
-fn open_precisely(event: &mut EventSpec, cpu: u32) -> io::Result<PerfEvent> {
+/// Opens the event, and leaves in it what the PMU took: for `:P`, the greatest precision that it has.
+fn open_as_supported<T>(
+    event: &mut EventSpec,
+    open: impl Fn(&Attr) -> io::Result<T>,
+) -> io::Result<T> {
     loop {
-        match PerfEvent::open(&event.attr, Who::Anyone, Some(cpu)) {
-            Err(_) if event.most_precise && event.attr.precise_ip() > 0 => {
-                event.attr.set_precise_ip(event.attr.precise_ip() - 1);
+        let mut outcome = open(&event.attr);
+        // AMD's IBS refuses `exclude_guest`, and Apple's PMU demands it. As in perf, it comes second.
+        if outcome.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EOPNOTSUPP))
+            && event.attr.exclude_host() == 0
+        {
+            let mut host_only = event.attr;
+            host_only.set_exclude_guest(1);
+            if let Ok(opened) = open(&host_only) {
+                (event.attr, outcome) = (host_only, Ok(opened));
             }
-            outcome => return outcome,
         }
+        if outcome.is_ok() || !event.most_precise || event.attr.precise_ip() == 0 {
+            return outcome;
+        }
+        event.attr.set_precise_ip(event.attr.precise_ip() - 1);
     }
 }
 
@@ -232,6 +232,21 @@ mod tests {
         assert!(refusal("cpu-clock", Rate::Frequency(200_000), 1 << 20).is_some());
         assert!(refusal("cycles", Rate::Frequency(0), 5000).is_some());
         assert!(refusal("cycles", Rate::Period(0), 5000).is_some());
+    }
+
+    /// The precision and the `exclude_guest` that an event opens with, on a PMU with these errors.
+    fn settled(event: &str, pmu: fn(&Attr) -> Option<i32>) -> Option<(u64, u64)> {
+        let mut event = EventSpec::parse(event).unwrap();
+        let open =
+            |attr: &Attr| pmu(attr).map_or(Ok(()), |it| Err(io::Error::from_raw_os_error(it)));
+        open_as_supported(&mut event, open).ok()?;
+        Some((event.attr.precise_ip(), event.attr.exclude_guest()))
+    }
+
+    #[test]
+    fn a_pmu_that_demands_exclude_guest_gets_it() {
+        let apple = |attr: &Attr| (attr.exclude_guest() == 0).then_some(libc::EOPNOTSUPP);
+        assert_eq!([settled("cycles", apple), settled("cycles:G", apple)], [Some((0, 1)), None]);
     }
 
     #[test]

@@ -31,7 +31,6 @@ pub const DEFAULT_FREQUENCY: u64 = 99;
 /// Every long flag here is also a key of the config file.
 #[derive(clap::Args)]
 #[command(mut_arg("freq", |arg| arg.help("Samples a second on each CPU, or max [default: 99]")))]
-#[command(mut_arg("event", |arg| arg.help("The event, as perf names it [default: cpu-clock]")))]
 pub struct Args {
     /// Read settings from this TOML file, whose keys are the long flags; flags win
     #[arg(long, value_name = "FILE")]
