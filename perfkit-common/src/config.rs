@@ -43,6 +43,9 @@ pub struct Config {
     pub pid_namespace: u32,
     /// The kinds of [`rule`] that there are.
     pub rules: u32,
+    /// Whether a followed task's children are followed too.
+    pub inherits: u32,
+    pub unused: u32,
 }
 
 /// Byte offsets in the running kernel's structures, from its BTF.

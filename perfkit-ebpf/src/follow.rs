@@ -70,6 +70,7 @@ pub fn follow_fork(context: RawTracePointContext) -> u32 {
     let Some(child) = task::ids_of(context.arg(1)) else { return 0 };
     let inherited = match task::current() {
         Some(parent) if flags(parent.tid) & LAUNCHER != 0 => AFTER_EXEC,
+        _ if config!(inherits) == 0 => 0,
         Some(parent) if is_followed(parent) && child.pid == child.tid => PROCESS,
         Some(parent) if is_followed(parent) => THREAD,
         _ => 0,

@@ -40,6 +40,29 @@ fn a_pid_brings_its_existing_and_later_threads_and_its_children() {
 }
 
 #[test]
+fn a_pid_brings_its_descendants_old_and_new_unless_told_not_to() {
+    const OWN: [&str; 2] = ["server", "new_thread"];
+    const DESCENDANTS: [&str; 3] = ["old_worker", "old_helper", "new_worker"];
+    let Some(lab) = Lab::with("prefork", &[]) else { return };
+    for flag in ["", "--no-inherit"] {
+        let server = lab.start("./prefork 150");
+        server.figure("ready");
+        let (recording, server) =
+            lab.record_during(&format!("{flag} -p {}", server.pid()), |_| server.finish());
+        OWN.iter().for_each(|member| recording.expect_sampled(member, &server));
+        for member in DESCENDANTS {
+            match flag {
+                "" => recording.expect_sampled(member, &server),
+                _ => recording.stacks.through(member).expect_none(),
+            }
+        }
+    }
+    let recording = lab.record("--no-inherit -- ./prefork 150");
+    OWN.iter().for_each(|member| recording.expect_sampled(member, &recording.run));
+    DESCENDANTS.iter().for_each(|member| recording.stacks.through(member).expect_none());
+}
+
+#[test]
 fn a_tid_brings_the_threads_that_it_starts_and_not_its_siblings() {
     let Some(lab) = Lab::with("family", &[]) else { return };
     let family = lab.start("./family 200");

@@ -31,6 +31,7 @@ const TOOLS: &[Tool] = &[
     debian("redis-server", "redis-server"),
     debian("script", "bsdutils"),
     debian("setcap", "libcap2-bin"),
+    debian("sudo", "sudo"),
     debian("systemd-analyze", "systemd"),
     debian("tmux", "tmux"),
     debian("xz", "xz-utils"),

@@ -82,8 +82,9 @@ impl Collector {
         let pattern = self.task_pattern.as_ref();
         let wanted = |pid| self.targets.may_include(pid);
         let (pid, tid, change) = match record {
-            // The child's flags may not be set yet.
-            Record::Fork { pid, tid, parent, parent_thread } if wanted(parent) || wanted(pid) => {
+            Record::Fork { pid, tid, parent, parent_thread }
+                if self.targets.may_include_child(pid, parent) =>
+            {
                 if pid == tid {
                     processes.get(parent).task.read(pattern, parent_thread);
                     processes.fork(pid, parent, parent_thread, time);

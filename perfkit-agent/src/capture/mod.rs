@@ -107,12 +107,16 @@ pub fn probe() -> Result<()> {
     let sampler = Sampler::open(None, true, Rate::Frequency(1), &target)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
-    Capture::open(sampler, &Scope::Command, &Options::default()).map(drop)
+    Capture::new(sampler, &target, &Options::default()).map(drop)
 }
 
 impl Capture {
-    /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
     pub fn open(sampler: Sampler, scope: &Scope, options: &Options) -> Result<Self> {
+        Self::new(sampler, &Target::new(scope.clone(), None, Vec::new())?, options)
+    }
+
+    /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
+    pub fn new(sampler: Sampler, target: &Target, options: &Options) -> Result<Self> {
         let hotplug = Hotplug::watch();
         let always_copy = options.call_graph == CallGraph::Dwarf;
         // Copies of stacks take most of the room, and come as fast as samples do.
@@ -128,12 +132,14 @@ impl Capture {
             clock_period: sampler.clock_period().unwrap_or(0),
             tracepoint_period: if let Rate::Period(period) = sampler.rate { period } else { 0 },
             ring_bytes: ring_bytes as u64,
-            filter: targets::filter_for(scope)?,
+            filter: targets::filter_for(&target.scope)?,
             counting: options.counting.into(),
             keep_idle: options.keep_idle.into(),
             always_copy: always_copy.into(),
             pid_namespace: programs::pid_namespace()?,
             rules: options.rules.kinds(),
+            inherits: target.inherits.into(),
+            unused: 0,
         };
         let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
@@ -150,7 +156,7 @@ impl Capture {
         let counters =
             Arc::new(programs.words("COUNTERS", cpu_limit as usize * losses::COUNTER_WORDS)?);
         let mut collector = Collector {
-            targets: Arc::new(Targets::new(sampler, scope, counters.clone(), &mut programs)?),
+            targets: Arc::new(Targets::new(sampler, target, counters.clone(), &mut programs)?),
             chains: chains::Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
             stores: finish::Stores {
                 files: files::Files::new(programs.map("FILES")?),
@@ -165,8 +171,8 @@ impl Capture {
             task_pattern: options.task.clone(),
             state: State::new(),
         };
-        if let Scope::Processes(pids) = scope {
-            pids.iter().for_each(|&pid| collector.inspect(pid, pid, monotonic_now()));
+        for &pid in &collector.targets.clone().processes {
+            collector.inspect(pid, pid, monotonic_now());
         }
         let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
         let wake = crate::sys::watch(wake)?;

@@ -1,5 +1,6 @@
 //! Tells the kernel programs which tasks to sample, and turns the sampling on and off.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,7 +12,7 @@ use perfkit_common::maps::{MAX_CGROUPS, MAX_PIDS, follow};
 use perfkit_common::wait::Window;
 
 use super::losses::COUNTER_WORDS;
-use crate::events::{Sampler, Scope, Switch};
+use crate::events::{Sampler, Scope, Switch, Target};
 use crate::programs::Programs;
 use crate::sys::bpf::SharedWords;
 use crate::sys::monotonic_now;
@@ -27,11 +28,17 @@ pub fn filter_for(scope: &Scope) -> Result<u32> {
     Ok(if v1 == 0 { filter::CGROUPS } else { filter::CGROUPS_V1 })
 }
 
+/// The most searches for descendants. Each finds only those that were forked during the last.
+const MAX_SEARCHES: usize = 8;
+
 pub struct Targets {
     pub sampler: Sampler,
     /// A byte of flags for each id, if tasks are followed.
     followed: Option<SharedWords>,
     launches: bool,
+    inherits: bool,
+    /// Those that `-p` stood for at the start.
+    pub processes: BTreeSet<u32>,
     /// Each CPU's start with its window.
     counters: Arc<SharedWords>,
 }
@@ -39,15 +46,18 @@ pub struct Targets {
 impl Targets {
     pub fn new(
         sampler: Sampler,
-        scope: &Scope,
+        target: &Target,
         counters: Arc<SharedWords>,
         programs: &mut Programs,
     ) -> Result<Self> {
+        let Target { scope, inherits, .. } = target;
         let by_task = filter_for(scope)? == filter::TASKS;
         let followed = by_task.then(|| programs.words("FOLLOWED", MAX_PIDS / 8)).transpose()?;
-        let targets = Self { sampler, followed, counters, launches: *scope == Scope::Command };
+        let (launches, processes) = (*scope == Scope::Command, BTreeSet::new());
+        let mut targets =
+            Self { sampler, followed, counters, launches, inherits: *inherits, processes };
         match scope {
-            Scope::Processes(pids) => pids.iter().for_each(|&id| targets.flag(id, follow::PROCESS)),
+            Scope::Processes(_) => targets.follow_processes(target),
             Scope::Threads(tids) => {
                 for &tid in tids {
                     targets.flag(tid, follow::THREAD);
@@ -62,6 +72,20 @@ impl Targets {
             Scope::Machine | Scope::Command => {}
         }
         Ok(targets)
+    }
+
+    /// The kernel follows the children of a process once that is flagged. One that was forked
+    /// between a search and the flag is found by the next search.
+    fn follow_processes(&mut self, target: &Target) {
+        for _ in 0..MAX_SEARCHES {
+            let found = target.processes();
+            let unflagged = Vec::from_iter(found.iter().filter(|&&pid| !self.may_include(pid)));
+            unflagged.iter().for_each(|&&pid| self.flag(pid, follow::PROCESS));
+            self.processes.extend(&found);
+            if unflagged.is_empty() {
+                break;
+            }
+        }
     }
 
     /// The start and the end of each sampled CPU's window.
@@ -86,6 +110,11 @@ impl Targets {
         let flags = |word: &AtomicU64| (word.load(SeqCst) >> (pid % 8 * 8)) as u8;
         let is_flagged = |words: &SharedWords| words.get(pid as usize / 8).map_or(0, flags) != 0;
         (1..MAX_PIDS as u32).contains(&pid) && self.followed.as_ref().is_none_or(is_flagged)
+    }
+
+    /// Likewise for a task that was just forked, whose flags may not be set yet.
+    pub fn may_include_child(&self, pid: u32, parent: u32) -> bool {
+        self.may_include(pid) || (self.inherits && self.may_include(parent))
     }
 }
 

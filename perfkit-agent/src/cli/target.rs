@@ -14,7 +14,7 @@ pub struct TargetArgs {
     #[arg(short = 'a', long)]
     all_cpus: bool,
 
-    /// Running processes, with their threads and later children
+    /// Running processes, with their threads and descendants
     #[arg(short, long, value_name = "PID,…", value_delimiter = ',')]
     #[arg(conflicts_with_all = ["tid", "cgroup"])]
     pid: Vec<u32>,
@@ -31,6 +31,10 @@ pub struct TargetArgs {
     /// Only these CPUs, such as 0-3,7; implies -a unless -p, -t or -G is given
     #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpu_list)]
     cpu: Option<CpuList>,
+
+    /// Leave out the children of a command or of -p, and all that the threads of -t start
+    #[arg(short = 'i', long)]
+    no_inherit: bool,
 
     /// A command to launch and measure; beside another target, it only sets how long to run
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
@@ -54,7 +58,7 @@ impl TargetArgs {
         } else {
             Scope::Command
         };
-        Target::new(scope, self.cpu, self.command)
+        Ok(Target { inherits: !self.no_inherit, ..Target::new(scope, self.cpu, self.command)? })
     }
 }
 

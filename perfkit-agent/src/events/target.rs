@@ -15,11 +15,13 @@ pub struct Target {
     pub cpus: Vec<u32>,
     /// Whether a CPU that comes online later belongs to it too.
     pub is_everywhere: bool,
+    /// Whether a scope of tasks takes in their descendants, and named threads those that they start.
+    pub inherits: bool,
     /// The command to launch. Unless the scope is `Command`, it only sets how long to run.
     pub command: Option<Vec<OsString>>,
 }
 
-/// The tasks to measure. Their later threads and children belong to it too.
+/// The tasks to measure. See [`Target::inherits`] for their descendants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     Machine,
@@ -59,7 +61,17 @@ impl Target {
         if let Some(program) = command.first() {
             command::require_program(program)?;
         }
-        Ok(Self { scope, cpus, is_everywhere, command: (!command.is_empty()).then_some(command) })
+        let command = (!command.is_empty()).then_some(command);
+        Ok(Self { scope, cpus, is_everywhere, inherits: true, command })
+    }
+
+    /// The processes that `-p` stands for now: those that it names, then any descendants that count.
+    pub fn processes(&self) -> Vec<u32> {
+        match &self.scope {
+            Scope::Processes(pids) if self.inherits => tasks::with_descendants(pids),
+            Scope::Processes(pids) => pids.clone(),
+            _ => Vec::new(),
+        }
     }
 
     /// A few words for the top of a graph. A command's arguments may be secret, and are left out.

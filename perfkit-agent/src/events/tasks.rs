@@ -1,5 +1,6 @@
 //! Processes and threads that were running before perfkit: whether they exist, and when they end.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +26,26 @@ pub fn find_process(id: u32) -> Result<u32> {
         "process {id} has already exited; `ps -e` lists those that are running"
     );
     status.number("Tgid:").with_context(|| format!("/proc/{id}/status names no process"))
+}
+
+/// `pids`, then all their living descendants. perfkit is not among those, even if they started it.
+pub fn with_descendants(pids: &[u32]) -> Vec<u32> {
+    let mut children = BTreeMap::<u32, Vec<u32>>::new();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok())
+            && pid != std::process::id()
+            && !pids.contains(&pid)
+            && let Some(parent) = Status::read(pid).and_then(|status| status.number("PPid:"))
+        {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let (mut found, mut next) = (pids.to_vec(), 0);
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found
 }
 
 /// `tid` while it runs, and then another thread of its process. `/proc` shows no memory and no
