@@ -46,7 +46,7 @@ pub use rules::Rules;
 use side_band::Record;
 use targets::Targets;
 
-use crate::events::{Hotplug, Rate, Sampler, Scope, Switch, Target};
+use crate::events::{EventSpec, Hotplug, Rate, Sampler, Scope, Switch, Target};
 use crate::programs::{self, Programs, require_privileges};
 use crate::sys::monotonic_now;
 
@@ -104,7 +104,7 @@ pub struct Capture {
 pub fn probe() -> Result<()> {
     require_privileges()?;
     let target = Target::new(Scope::Command, None, Vec::new())?;
-    let sampler = Sampler::open(None, true, Rate::Frequency(1), &target)?;
+    let sampler = Sampler::new(EventSpec::parse("cpu-clock")?, Rate::Frequency(1), &target)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _entered = runtime.enter();
     Capture::new(sampler, &target, &Options::default()).map(drop)

@@ -17,7 +17,6 @@ use crate::stream::{Drains, Labels, Screen, Setup};
 
 #[derive(clap::Args)]
 #[command(mut_arg("freq", |arg| arg.help("Samples a second on each CPU, or max [default: 99]")))]
-#[command(mut_arg("event", |arg| arg.help("The event, as perf names it [default: cpu-clock]")))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,

@@ -51,11 +51,6 @@ pub fn max_frequency() -> u64 {
 }
 
 impl Sampler {
-    /// Opens `event`, or else `cpu-clock`.
-    pub fn open(event: Option<EventSpec>, _: bool, rate: Rate, target: &Target) -> Result<Self> {
-        Self::new(event.map_or_else(|| EventSpec::parse("cpu-clock"), Ok)?, rate, target)
-    }
-
     pub fn events(&self) -> MutexGuard<'_, Events> {
         self.events.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -168,7 +163,7 @@ fn open_as_supported<T>(
 ) -> io::Result<T> {
     loop {
         let mut outcome = open(&event.attr);
-        // AMD's IBS refuses `exclude_guest`, and Apple's PMU demands it. As in perf, it comes second.
+        // Apple's PMU demands `exclude_guest`. As in perf, that is the second try.
         if outcome.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EOPNOTSUPP))
             && event.attr.exclude_host() == 0
         {
@@ -241,6 +236,18 @@ mod tests {
             |attr: &Attr| pmu(attr).map_or(Ok(()), |it| Err(io::Error::from_raw_os_error(it)));
         open_as_supported(&mut event, open).ok()?;
         Some((event.attr.precise_ip(), event.attr.exclude_guest()))
+    }
+
+    #[test]
+    fn precise_cycles_open_on_amd() {
+        // The rules of `forward_event_to_ibs` and `perf_ibs_init`.
+        let ibs = |attr: &Attr| match attr.precise_ip() {
+            3 => Some(libc::EOPNOTSUPP),
+            1 | 2 if attr.exclude_guest() + attr.exclude_host() > 0 => Some(libc::EINVAL),
+            _ => None,
+        };
+        let opened = ["cycles:p", "cycles:pp", "cycles:P", "cycles:pH"].map(|it| settled(it, ibs));
+        assert_eq!(opened, [Some((1, 0)), Some((2, 0)), Some((2, 0)), None]);
     }
 
     #[test]

@@ -123,9 +123,9 @@ impl EventSpec {
         ensure!(precision <= 3, "the greatest precision is :ppp");
         self.most_precise = has('P');
         attr.set_precise_ip(if has('P') { 3 } else { precision });
-        // Precise sampling cannot follow the CPU into a guest. Otherwise guests are left out only
-        // on request, since many PMUs refuse the flag.
-        attr.set_exclude_guest((!has('G') && (has('H') || attr.precise_ip() > 0)).into());
+        // Guests are left out only on request, since many PMUs refuse the flag. AMD's IBS, which
+        // takes the precise events, is one.
+        attr.set_exclude_guest((has('H') && !has('G')).into());
         attr.set_exclude_host((has('G') && !has('H')).into());
         attr.set_exclude_idle(has('I').into());
         attr.set_pinned(has('D').into());
