@@ -119,6 +119,18 @@ fn signals_reload_and_flush_and_systemd_hears_of_it() {
 }
 
 #[test]
+fn a_signal_is_a_success_and_otherwise_the_status_is_the_commands() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    lab.attempt("perfkit agent -- sh -c 'exit 7'").expect_status(7);
+    // A terminal or a service manager signals the command too.
+    for kill in ["kill -TERM $PPID", "kill -INT $PPID", "kill -TERM 0"] {
+        lab.start(&format!("perfkit agent -- sh -c '{kill}; exec sleep 600'"))
+            .finish()
+            .expect_status(0);
+    }
+}
+
+#[test]
 fn a_closed_stdout_is_a_quiet_end() {
     let Some(lab) = Lab::with("split", &[]) else { return };
     let run = lab.run("(perfkit agent --interval 100ms ./split 60000; echo $? >status) | head -1");

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::harness::{Lab, Process};
 
-const CURL: &str = "curl --noproxy '*' -sS -m 100";
+pub const CURL: &str = "curl --noproxy '*' -sS -m 100";
 const GUARDED: [&str; 4] = ["/", "/metrics", "/stream", "/debug/pprof/profile?seconds=1"];
 
 /// Starts a server on a port of its choice, and returns the address that follows `words` in its log.
-fn start(lab: &Lab, line: &str, log: &str, words: &str) -> (Process, String) {
+pub fn start(lab: &Lab, line: &str, log: &str, words: &str) -> (Process, String) {
     lab.write(log, "");
     let (server, mut address) = (lab.start(&format!("{line} 2> {log}")), None);
     server.wait_until("it listens", || {

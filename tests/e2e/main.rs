@@ -29,6 +29,7 @@ mod outputs;
 mod package;
 mod peers;
 mod perf_data;
+mod privacy;
 mod python;
 mod queries;
 mod refusals;

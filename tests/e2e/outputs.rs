@@ -1,8 +1,11 @@
 //! Where the output goes, and what perfkit says about it.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::Instant;
 
-use crate::harness::{Lab, Recording, Stacks, parse_script};
+use rustix::process::Signal;
+
+use crate::harness::{Lab, Recording, Stacks, figure, parse_script, wait_until};
 
 #[test]
 fn one_run_writes_each_format_by_its_name() {
@@ -80,6 +83,85 @@ fn a_closed_pipe_ends_the_recording_quietly() {
         let run = lab.run(&format!("({record}; echo $? > status) | head -c 1"));
         assert_eq!((&*lab.read("status"), &*run.stderr), ("0\n", ""));
     }
+}
+
+#[test]
+fn a_closed_pipe_leaves_the_other_outputs_whole() {
+    let Some(lab) = Lab::with("split", &[]) else { return };
+    let record = "perfkit record -F 3999 --format perf-script -o - -o keep.txt -- ./split 1000";
+    let run = lab.run(&format!("({record}; echo $? > status) | head -1"));
+    assert_eq!(lab.read("status"), "0\n");
+    let spent = figure(&run.stderr, "main").expect("the command ran to its end") / 1e9;
+    let kept = parse_script(&lab.read("keep.txt")).len() as f64;
+    assert!(kept > 0.9 * spent * 3999.0, "{kept} samples of {spent} s: {}", run.stderr);
+
+    // The reader is gone before the first byte.
+    lab.run("mkfifo closed");
+    for command in
+        ["convert keep.txt", "report keep.txt", "hotspots keep.txt", "diff keep.txt keep.txt"]
+    {
+        lab.run(&format!(
+            "exec 3<> closed 4> closed 3<&-; perfkit {command} -o whole.txt &&
+             perfkit {command} -o - -o other.txt >&4 && cmp whole.txt other.txt && rm other.txt"
+        ));
+    }
+}
+
+#[test]
+fn a_full_disk_fails_only_its_own_output() {
+    let Some(lab) = Lab::with("split", &["unshare", "mount"]) else { return };
+    let run = lab.attempt_with_own_mounts(
+        "mkdir small; mount -t tmpfs -o size=16k none small; trap 'ls -A small > left' EXIT
+         perfkit record -F 3999 -o small/a.txt -o out.folded --summary summary -- ./split 1000",
+    );
+    let run = run.expect_status(1);
+    let error = run.stderr.lines().last().unwrap();
+    assert!(error.contains("error: cannot write small/a.txt: the disk is full"), "{}", run.stderr);
+    assert_eq!(lab.read("left"), "");
+    let (kept, spent) = (Stacks::parse(&lab.read("out.folded")).total(), run.seconds_in("main"));
+    assert!(kept as f64 > 0.9 * spent * 3999.0, "{kept} samples of {spent} s: {}", run.stderr);
+    assert!(lab.read("summary").contains(&format!("\"samples\":{kept}")));
+
+    for command in ["convert out.folded", "report out.folded", "diff out.folded out.folded"] {
+        let run = lab.attempt(&format!("perfkit {command} -q -o /dev/full -o other.svg"));
+        run.expect_error(&["/dev/full", "disk is full"]);
+        lab.run("grep -q heavy other.svg && rm other.svg");
+    }
+}
+
+#[test]
+fn a_file_size_limit_fails_only_the_output_that_reaches_it() {
+    let Some(lab) = Lab::with("split", &[]) else { return };
+    let run = lab.attempt("ulimit -f 64; perfkit record -o a.txt -o out.folded -- ./split 500");
+    assert!(run.expect_status(1).stderr.contains("a.txt: it is too large"));
+    assert!(!lab.has("a.txt") && lab.read("out.folded").contains("main;heavy"));
+}
+
+#[test]
+fn a_hangup_finishes_the_files_unless_it_is_ignored() {
+    let Some(lab) = Lab::with("split", &["script", "nohup"]) else { return };
+    let load = lab.start("./split 600000");
+    let job = "-- sh -c './split 100; touch ready; exec sleep 600'";
+    // The end of `script` closes the terminal, as a dropped SSH connection does.
+    lab.write("session.sh", &format!("exec perfkit record -o hung.folded {job}"));
+    let terminal = lab.start("env --default-signal=HUP script -qc 'exec sh session.sh' /dev/null");
+    terminal.wait_until("it has samples", || lab.has("ready"));
+    terminal.signal(Signal::KILL);
+    wait_until("the file is finished", || lab.has("hung.folded"));
+    assert!(lab.read("hung.folded").contains("main;heavy"));
+
+    let target = format!("-p {} -o out.folded", load.pid());
+    let hang_up = |line: &str| {
+        let perfkit = lab.start(line);
+        perfkit.wait_until_recording();
+        perfkit.signal(Signal::HUP);
+        let start = Instant::now();
+        perfkit.finish().expect_status(0);
+        lab.run("grep -q 'main;heavy' out.folded && rm out.folded");
+        start.elapsed().as_secs_f64()
+    };
+    hang_up(&format!("env --default-signal=HUP perfkit record {target}"));
+    assert!(hang_up(&format!("nohup perfkit record {target} --duration 2")) > 1.0);
 }
 
 #[test]

@@ -21,13 +21,15 @@ rm -f root/etc/dpkg/dpkg.cfg.d/*
 exec chroot root sh -c 'echo ready 1; exec cat'
 ";
 
-/// Packages the binary under test, and returns the words that run a command in a private root.
-fn private_root(lab: &Lab) -> Option<(Process, String)> {
+pub fn xtask() -> Option<PathBuf> {
     let built = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/debug/examples/xtask");
     let xtask = std::env::var_os("PERFKIT_XTASK").map_or_else(built, PathBuf::from);
-    if !xtask.is_file() {
-        return skip("xtask, from `cargo xtask help`");
-    }
+    if xtask.is_file() { Some(xtask) } else { skip("xtask, from `cargo xtask help`") }
+}
+
+/// Packages the binary under test, and returns the words that run a command in a private root.
+fn private_root(lab: &Lab) -> Option<(Process, String)> {
+    let xtask = xtask()?;
     lab.run(&format!("'{}' package --binary bin/perfkit --output packages", xtask.display()));
     lab.write("root.sh", PRIVATE_ROOT);
     let holder = lab.start("unshare --mount --propagation private sh -e root.sh");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Collector, Counts, Lab, Process};
+use crate::harness::{Collector, Counts, Lab, Process, Stacks};
 
 const SINKS: [&str; 2] = ["otlp", "pyroscope"];
 
@@ -127,6 +127,36 @@ fn a_busy_or_slow_server_is_tried_again_and_what_it_refuses_is_counted() {
 }
 
 #[test]
+fn only_a_batch_that_is_itself_at_fault_is_dropped() {
+    for answers in ["401 403 200 404 200 500 500 200 408", "400 200 413"] {
+        let Some(scene) = Scene::new(answers) else { return };
+        // An earlier outage has left a backlog.
+        scene.lab.write("requests.down", "");
+        scene.lab.run(&scene.both("--duration 0.5 >> rows; rm requests.down"));
+        let agent = scene.lab.start(&scene.both(">> rows"));
+        agent.wait_until("every answer is given", || {
+            SINKS.iter().all(|sink| scene.collector.requests(sink).len() > 10)
+        });
+        stop(agent);
+        let reasons: &[&str] = if answers.contains("400") { &["refused"] } else { &[] };
+        SINKS.iter().for_each(|sink| scene.expect_accounted(sink, reasons));
+    }
+}
+
+#[test]
+fn a_batch_that_always_gets_500_is_kept_and_holds_up_no_other() {
+    let Some(scene) = Scene::new("poison") else { return };
+    let agent = scene.lab.start(&scene.both("> rows"));
+    agent.wait_until("later batches arrive", || {
+        SINKS.iter().all(|sink| scene.collector.profiles(sink).0.len() > 4)
+    });
+    stop(agent);
+    for sink in SINKS {
+        assert_eq!(scene.spooled(sink).len(), 1, "{sink}");
+    }
+}
+
+#[test]
 fn a_dead_sink_holds_up_no_other_and_its_spool_serves_one_agent_and_one_address() {
     let Some(scene) = Scene::new("") else { return };
     // It takes connections, and never answers.
@@ -163,7 +193,26 @@ fn a_restart_delivers_what_waited_and_counts_damaged_files() {
 }
 
 #[test]
-fn a_full_disk_costs_the_oldest_batches_and_they_are_counted() {
+fn a_full_spool_disk_stops_no_delivery() {
+    // With no inodes left, not even the spool's folder can be made.
+    for limit in ["size=4k", "size=4k,nr_inodes=2"] {
+        let Some(scene) = Scene::new("503 200 503") else { return };
+        let script = format!(
+            "mkdir spool; mount -t tmpfs -o {limit} none spool; head -c 4096 /dev/zero > spool/other
+             {} > rows; perfkit convert store -o stored.folded",
+            scene.both("--store store --duration 1.5"),
+        );
+        let said = scene.lab.attempt_with_own_mounts(&script).expect_status(0).stderr;
+        assert!(said.contains("batches wait in memory"), "{said}");
+        SINKS.iter().for_each(|sink| scene.expect_accounted(sink, &[]));
+        let taken = scene.printed().into_iter().filter(|(stack, _)| !stack.starts_with("[lost"));
+        let stored = Stacks::parse(&scene.lab.read("stored.folded")).total();
+        assert_eq!(stored, taken.map(|it| it.1).sum::<u64>());
+    }
+}
+
+#[test]
+fn what_neither_the_server_nor_the_disk_has_taken_by_the_end_is_counted() {
     let Some(scene) = Scene::new("") else { return };
     let script = format!(
         "mkdir spool; mount -t tmpfs -o size=8k none spool; touch requests.down

@@ -1,7 +1,8 @@
 """A stand-in for an OTLP collector and a Pyroscope server, with their documented limits.
 
 Prints `port N`, and logs each request as a JSON line. A route's first requests get the answers
-given: a status, `slow`, `partial` or `drop`. While the file `LOG.down` exists, all are dropped.
+given: a status, `slow`, `partial`, `drop`, or `poison`, which is 500 for that body from then on.
+While the file `LOG.down` exists, all are dropped.
 """
 
 import argparse
@@ -113,6 +114,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         decode, content_type = ROUTES[self.path]
         answer = next(answers[self.path], "200")
+        if answer == "poison" or body in poisoned:
+            poisoned.add(body)
+            answer = "500"
         try:
             assert self.headers["Content-Type"] == content_type
             assert (self.headers["Content-Encoding"] == "gzip") == (decode is otlp)
@@ -156,6 +160,7 @@ parser.add_argument("answers", nargs="*")
 parser.add_argument("--tls", help="a PEM file with the key and the certificate")
 options = parser.parse_args()
 answers = {route: iter(options.answers) for route in ROUTES}
+poisoned: set[bytes] = set()
 lock = threading.Lock()
 Path(options.log).touch()
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)

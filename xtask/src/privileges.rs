@@ -1,16 +1,13 @@
 //! Gets root through `sudo` when, and only when, this process lacks what a step needs.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::process::Command;
-use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use rustix::process::{geteuid, getgid, getuid};
+use rustix::process::geteuid;
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::{install, tools};
+use crate::install;
 
 pub fn is_root() -> bool {
     geteuid().is_root()
@@ -23,7 +20,15 @@ pub fn can_profile() -> bool {
 }
 
 /// The words that run the program after them as root, with `environment`, which sudo would drop.
+/// perfkit then keeps its files root's, since root's perf refuses those of another user.
 pub fn sudo(environment: &[(&str, OsString)]) -> Result<Vec<OsString>> {
+    let mut words = sudo_for_the_user(environment)?;
+    words.splice(2..2, ["-u".into(), "SUDO_UID".into()]);
+    Ok(words)
+}
+
+/// As [`sudo`], but perfkit gives its files to the user who asked.
+pub fn sudo_for_the_user(environment: &[(&str, OsString)]) -> Result<Vec<OsString>> {
     ensure!(install::on_path("sudo"), "this needs root, and there is no sudo; run it as root");
     let mut words = vec!["sudo".into(), "env".into()];
     for (name, value) in environment {
@@ -37,25 +42,6 @@ pub fn as_root(program: impl Into<OsString>, environment: &[(&str, OsString)]) -
     let mut words = if is_root() { Vec::new() } else { sudo(environment)? };
     words.push(program.into());
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).envs(environment.iter().cloned());
+    command.args(&words[1..]).envs(environment.iter().cloned()).env_remove("SUDO_UID");
     Ok(command)
-}
-
-/// Gives the user who asked those of `paths` that are plain files written by root since `start`.
-pub fn hand_back(paths: &[PathBuf], start: SystemTime) -> Result<()> {
-    let owner = match (std::env::var("SUDO_UID"), std::env::var("SUDO_GID")) {
-        _ if !is_root() => format!("{}:{}", getuid().as_raw(), getgid().as_raw()),
-        (Ok(user), Ok(group)) => format!("{user}:{group}"),
-        _ => return Ok(()),
-    };
-    let is_ours = |path: &&PathBuf| {
-        path.symlink_metadata().is_ok_and(|file| {
-            file.is_file() && file.uid() == 0 && file.modified().is_ok_and(|time| time >= start)
-        })
-    };
-    let written: Vec<_> = paths.iter().filter(is_ours).collect();
-    if written.is_empty() {
-        return Ok(());
-    }
-    tools::run(as_root("chown", &[])?.args(["-h", "--", &owner]).args(written))
 }

@@ -1,33 +1,32 @@
 //! `cargo xtask run`: build perfkit, then profile this machine or pass the arguments on.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
 use crate::{cargo, privileges};
 
-/// The subcommands that measure the machine. The others only read files.
-const PRIVILEGED: [&str; 1] = ["record"];
+/// The subcommands that always load eBPF programs.
+const PRIVILEGED: [&str; 3] = ["record", "top", "agent"];
 const TOP_FUNCTIONS: usize = 15;
 /// Below this share of busy samples, the machine is called idle.
 const IDLE_BELOW: f64 = 0.05;
 
+/// `PERFKIT_BIN` names a binary to run in place of a fresh build, as it does for the tests.
 pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
-    let perfkit = cargo::build_perfkit(root, "release")?;
+    let built = std::env::var_os("PERFKIT_BIN").map(PathBuf::from);
+    let perfkit = built.map_or_else(|| cargo::build_perfkit(root, "release"), Ok)?;
     if !arguments.is_empty() {
         return Ok(launch(&perfkit, arguments)?.into());
     }
     let scratch = tempfile::tempdir()?;
     let folded = scratch.path().join("perf.folded");
-    // A clock ticks on an idle CPU too, where cycles would give next to no samples.
-    let record =
-        "record -a -e cpu-clock --idle --duration 5 -o perf.data -o perf.svg -o perf.html -o";
+    let record = "record -a --idle --duration 5 -o perf.data -o perf.svg -o perf.html -o";
     let mut arguments: Vec<_> = record.split(' ').map(OsString::from).collect();
     arguments.push(folded.clone().into());
     eprintln!("xtask: profiling this machine for five seconds");
@@ -45,16 +44,17 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
 fn launch(perfkit: &Path, arguments: &[OsString]) -> Result<u8> {
     let mut command = if needs_privileges(arguments) && !privileges::can_profile() {
         eprintln!("xtask: loading eBPF programs needs root, so perfkit runs under sudo");
-        privileges::as_root(perfkit, &[("PATH", std::env::var_os("PATH").unwrap_or_default())])?
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let words = privileges::sudo_for_the_user(&[("PATH", path)])?;
+        let mut sudo = Command::new(&words[0]);
+        sudo.args(&words[1..]).arg(perfkit);
+        sudo
     } else {
         Command::new(perfkit)
     };
-    // Ctrl-C reaches perfkit too, which then finishes its files. They must still be handed back.
+    // Ctrl-C reaches perfkit too, which then finishes its files.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default())?;
-    // File times come from a clock that lags by up to a tick.
-    let start = SystemTime::now() - Duration::from_millis(20);
     let status = command.args(arguments).status().context("cannot run perfkit")?;
-    privileges::hand_back(&outputs(arguments), start)?;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
@@ -62,21 +62,6 @@ fn needs_privileges(arguments: &[OsString]) -> bool {
     let mut words = arguments.iter().skip_while(|word| word.as_bytes().starts_with(b"-"));
     words.next().is_some_and(|subcommand| PRIVILEGED.iter().any(|name| subcommand == name))
         && words.next().is_none_or(|flag| flag != "--help" && flag != "-h")
-}
-
-/// The files that perfkit may write when it is given `arguments`.
-fn outputs(arguments: &[OsString]) -> Vec<PathBuf> {
-    let mut paths = vec![PathBuf::from("perf.data")];
-    for (index, word) in arguments.iter().enumerate() {
-        for flag in ["-o", "--output", "--summary"] {
-            match word.as_bytes().strip_prefix(flag.as_bytes()) {
-                Some([]) => paths.extend(arguments.get(index + 1).map(PathBuf::from)),
-                Some([b'=', path @ ..] | path) => paths.push(OsStr::from_bytes(path).into()),
-                None => {}
-            }
-        }
-    }
-    paths
 }
 
 /// The functions that most samples of a folded profile ended in.
@@ -132,12 +117,6 @@ mod tests {
         let text = summarize("swapper;halt 600\nmy app;a;hot 100\nmy app;b;hot 200\nsh;main 100\n");
         assert!(!text.contains("idle") && !text.contains("halt"), "{text}");
         assert!(text.contains("75.0%      300  my app           hot"), "{text}");
-    }
-
-    #[test]
-    fn every_spelling_of_an_output_is_found() {
-        let found = outputs(&words("record -o a -ob --output=c --summary d ls"));
-        assert_eq!(found, ["perf.data", "a", "b", "c", "d"].map(PathBuf::from));
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::filter::{FilterArgs, bound, label};
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{self, Bound, Filter, Outcome, Sums, View};
-use crate::formats::OutputFile;
+use crate::formats::{OutputFile, write_each};
 use crate::query::warn_of_rates;
 use crate::render::DiffGraph;
 use crate::render::report::{self, Style};
@@ -93,20 +93,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return print(0).and_then(|_| print(1));
     }
     let open = |(path, form): (&PathBuf, _)| Ok((OutputFile::create(path)?, form));
-    let mut files = args.destination.forms()?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+    let files = args.destination.forms()?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
     let (before, after) = (read(engine, paths[0], &sides[0])?, read(engine, paths[1], &sides[1])?);
     let runs = [("before: ", &before), ("after: ", &after)];
     let gaps = runs
         .map(|(label, run)| report::gaps(&run.0, &run.1).map(move |gap| format!("{label}{gap}")));
     let gaps = Vec::from_iter(gaps.into_iter().flatten());
     let title = format!("{} → {}", sides[0].0, sides[1].0);
-    for (file, form) in &mut files {
+    write_each(files, |(mut output, form)| {
+        let file = &mut output;
         let graph = || {
             runs.iter().for_each(|(_, run)| warn_of_rates(&run.1, "the table goes by weight"));
             DiffGraph::new(&before.0.profile, &after.0.profile)
         };
         match form.style(file, 0.0) {
-            None if *form == Form::Html => graph().page(file, &title, gaps.clone())?,
+            None if form == Form::Html => graph().page(file, &title, gaps.clone())?,
             None => graph().draw(file, &title, gaps.clone())?,
             Some(style) => {
                 if let Style::Table { width, .. } = style {
@@ -126,8 +127,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 )?;
             }
         }
-    }
-    files.into_iter().try_for_each(|(file, _)| file.commit().map(drop))?;
+        output.commit().map(drop)
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

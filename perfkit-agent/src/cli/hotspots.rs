@@ -15,7 +15,7 @@ use super::filter::FilterArgs;
 use super::input::InputArgs;
 use super::trino::EngineArgs;
 use crate::analysis::hotspots::{GroupBy, Job, Phase};
-use crate::formats::OutputFile;
+use crate::formats::{OutputFile, write_each};
 use crate::query::{warn_of_misses, warn_of_rates};
 use crate::render::report;
 use crate::small_file;
@@ -88,10 +88,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (groups, input) = args.engine.hotspots(&paths, &filter, &job)?;
     warn_of_rates(&input, "choose hosts of one rate, or use report, which goes by weight");
     warn_of_misses(&job, &filter, &input, &groups);
-    for (file, style) in &mut outputs {
-        report::hotspots(file, *style, &groups)?;
-    }
-    outputs.into_iter().try_for_each(|(file, _)| file.commit().map(drop))?;
+    write_each(outputs, |(mut file, style)| {
+        report::hotspots(&mut file, style, &groups)?;
+        file.commit().map(drop)
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -26,13 +26,13 @@ mod time;
 mod top;
 mod trino;
 
-use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{ArgAction, Parser, Subcommand};
 use log::LevelFilter;
 
+use crate::formats::is_closed_pipe;
 use crate::usage::WrongUsage;
 
 /// A Linux profiler that unwinds and counts stacks in the kernel
@@ -90,6 +90,9 @@ pub fn main() -> ExitCode {
         (false, _) => LevelFilter::Trace,
     });
     crate::sys::process::raise_file_limit();
+    if let Err(error) = crate::sys::process::survive_file_size_limit() {
+        log::debug!("cannot catch SIGXFSZ: {error}");
+    }
     let outcome = match cli.command {
         Command::Record(args) => record::run(*args),
         Command::Convert(args) => convert::run(*args),
@@ -118,15 +121,6 @@ pub fn main() -> ExitCode {
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.context("cannot start the event loop")?.block_on(work)
-}
-
-/// Whether the reader of the output has had enough, as `head` does.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
-        let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
-        kind == Some(io::ErrorKind::BrokenPipe)
-    })
 }
 
 #[cfg(test)]

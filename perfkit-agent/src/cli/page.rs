@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{Bound, Filter, View, Window};
-use crate::formats::OutputFile;
+use crate::formats::{OutputFile, write_each};
 use crate::render::{Opening, Viewer, Whole};
 
 /// The window, idle and the states only set the page's controls. Other filters leave samples out.
@@ -46,7 +46,7 @@ pub fn write(
         states: filter.states.iter().map(|state| state.name()).collect(),
     };
     viewer.whole = Some(Whole { weights, span: input.first.zip(input.window) });
-    files.into_iter().try_for_each(|mut file| {
+    write_each(files, |mut file| {
         viewer.write(&mut file)?;
         file.commit().map(drop)
     })

@@ -11,7 +11,7 @@ use super::input::InputArgs;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{self, Sums, Timeline, View, Window};
-use crate::formats::{Format, OutputFile, Outputs, WriteOptions};
+use crate::formats::{Failures, Format, OutputFile, Outputs, WriteOptions, write_each};
 use crate::profile::State;
 use crate::query::warn_of_rates;
 use crate::render::report::{self, Style};
@@ -74,15 +74,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
 
+    let mut failures = Failures::default();
     if !pages.is_empty() {
         let is_all = texts.is_empty() && pictures.is_empty();
         ensure_usage!(
             is_all || !paths.iter().any(|&path| path == "-"),
             "HTML beside another output reads the input twice; give a file, not a pipe"
         );
-        super::page::write(&args.engine, &paths, &pages, &filter, asked, args.input.title())?;
+        let title = args.input.title();
+        failures.note(super::page::write(&args.engine, &paths, &pages, &filter, asked, title));
         if is_all {
-            return Ok(ExitCode::SUCCESS);
+            return failures.result().map(|()| ExitCode::SUCCESS);
         }
     }
 
@@ -102,8 +104,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         warn_of_rates(&input, "the views go by weight");
     }
     let (all, window) = (sums.count(), input.window.unwrap_or(Window::ALL));
-    for (file, style) in &mut texts {
-        let (view, style) = (View::settle(asked, &input)?, *style);
+    let written = write_each(texts, |(mut output, style)| {
+        let (view, file) = (View::settle(asked, &input)?, &mut output);
         let is_utilization = !matches!(view, View::Functions | View::Samples);
         let counts = |state| state == State::Running || !filter.states.is_empty();
         let groups = if is_utilization { sums.groups(counts) } else { Vec::new() };
@@ -123,8 +125,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             (View::Samples, _) => report::samples(file, style, &listed.profile, &weights, window)?,
             _ => report::groups(file, style, &groups, view.grouping(), window.length())?,
         }
-    }
-    pictures.into_iter().try_for_each(|picture| picture.finish().map(drop))?;
-    texts.into_iter().try_for_each(|(file, _)| file.commit().map(drop))?;
-    Ok(ExitCode::SUCCESS)
+        output.commit().map(drop)
+    });
+    failures.note(written);
+    failures.note(write_each(pictures, |picture| picture.finish().map(drop)));
+    failures.result().map(|()| ExitCode::SUCCESS)
 }

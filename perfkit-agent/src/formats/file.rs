@@ -3,12 +3,14 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
+
+use crate::sys::sudo::SudoUser;
 
 const BUFFER: usize = 128 << 10;
 
@@ -32,7 +34,7 @@ struct Draft {
 }
 
 impl OutputFile {
-    /// Opens `path`, or stdout for `-`.
+    /// Opens `path`, or stdout for `-`. Under `sudo`, a new file belongs to the user who ran that.
     pub fn create(path: &Path) -> Result<Self> {
         let (file, draft) = open(path).map_err(|error| explain(path, error))?;
         Ok(Self { path: path.into(), file: BufWriter::with_capacity(BUFFER, file), len: 0, draft })
@@ -65,9 +67,19 @@ impl OutputFile {
 
     /// Lets only the owner read the file.
     pub fn make_private(&mut self) {
-        if !self.is_stream() {
+        self.change_mode(|_| 0o600);
+    }
+
+    /// Keeps out all but the owner and the group.
+    pub fn close_to_others(&mut self) {
+        self.change_mode(|mode| mode & 0o770);
+    }
+
+    fn change_mode(&self, change: impl FnOnce(u32) -> u32) {
+        let file = self.file.get_ref();
+        if let (false, Ok(metadata)) = (self.is_stream(), file.metadata()) {
             // A file system without modes, such as FAT, refuses this and is still worth writing to.
-            let _ = self.file.get_ref().set_permissions(Permissions::from_mode(0o600));
+            let _ = file.set_permissions(Permissions::from_mode(change(metadata.mode())));
         }
     }
 
@@ -79,7 +91,7 @@ impl OutputFile {
     }
 
     /// Gets everything onto the disk, which is when some file systems first say that they are full.
-    pub fn sync(&mut self) -> io::Result<()> {
+    fn sync(&mut self) -> io::Result<()> {
         self.flush()?;
         if self.is_stream() {
             return Ok(());
@@ -152,10 +164,18 @@ fn open(path: &Path) -> io::Result<(File, Option<Draft>)> {
     }
     let target = resolve(path)?;
     let (file, temporary) = open_draft(folder(&target))?;
-    if let Some(existing) = existing {
+    if let Some(existing) = &existing {
         rustix::fs::access(&target, Access::WRITE_OK)?;
         // Replacing a file must not show it to more people. Some file systems have no modes.
         let _ = file.set_permissions(Permissions::from_mode(existing.permissions().mode() & 0o777));
+    }
+    if let Some(user) = SudoUser::get() {
+        // Another's file stays out of their hands, unless they could have replaced it themselves.
+        let is_theirs = |it: fs::Metadata| it.uid() == user.uid;
+        let in_their_folder = !path.is_symlink() && folder(&target).metadata().is_ok_and(is_theirs);
+        if existing.is_none_or(is_theirs) || in_their_folder {
+            user.give(&file);
+        }
     }
     Ok((file, Some(Draft { target, temporary, keep_old: false })))
 }
@@ -198,6 +218,9 @@ fn explain(path: &Path, error: io::Error) -> io::Error {
         ErrorKind::ReadOnlyFilesystem => "the file system is read-only;",
         ErrorKind::StorageFull => "the disk is full (no space left on device); free some, or",
         ErrorKind::QuotaExceeded => "the disk quota is used up; free some space, or",
+        ErrorKind::FileTooLarge => {
+            "it is too large for `ulimit -f` or the file system; raise that, or"
+        }
         kind => return io::Error::new(kind, format!("cannot write {name}: {error}")),
     };
     io::Error::new(error.kind(), format!("cannot write {name}: {cause} name another file with -o"))

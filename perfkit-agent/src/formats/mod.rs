@@ -2,6 +2,7 @@
 //! [`read`] hands any input over in the same way.
 
 mod batches;
+mod failures;
 mod file;
 mod folded;
 mod html;
@@ -18,6 +19,7 @@ mod svg;
 #[cfg(test)]
 mod written;
 
+pub use failures::{Failures, is_closed_pipe, write_each};
 pub use file::OutputFile;
 pub use input::read;
 pub use outputs::Outputs;

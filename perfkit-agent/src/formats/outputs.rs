@@ -1,18 +1,20 @@
 //! Several files written from one recording.
 
 use std::collections::HashSet;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::parquet::{ParquetWriter, Purpose};
-use super::{Format, OutputFile, WriteOptions, Writer, file};
+use super::{Failures, Format, OutputFile, WriteOptions, Writer, file, is_closed_pipe};
 use crate::profile::Profile;
 use crate::usage::ensure_usage;
 
-/// The outputs of one run. No file appears before all of them are complete.
+/// The outputs of one run. One that fails or is closed is left behind, and the others go on.
 pub struct Outputs {
     writers: Vec<Box<dyn Writer>>,
+    failures: Failures,
     uses_stdout: bool,
 }
 
@@ -29,26 +31,42 @@ impl Outputs {
             writer(format, OutputFile::create(path)?, options)
         };
         let writers = paths.iter().map(open).collect::<Result<_>>()?;
-        Ok(Self { writers, uses_stdout: paths.iter().any(|path| is_stdout(path)) })
+        let uses_stdout = paths.iter().any(|path| is_stdout(path));
+        Ok(Self { writers, failures: Failures::default(), uses_stdout })
     }
 
     pub fn uses_stdout(&self) -> bool {
         self.uses_stdout
     }
 
+    /// Fails once no output is left: as a closed pipe does, unless one of them had an error.
     pub fn write(&mut self, batch: &Profile) -> Result<()> {
-        self.writers.iter_mut().try_for_each(|writer| writer.write(batch))
+        let mut errors = Vec::new();
+        self.writers.retain_mut(|it| it.write(batch).map_err(|error| errors.push(error)).is_ok());
+        for error in errors {
+            if !self.writers.is_empty() && !is_closed_pipe(&error) {
+                log::warn!("{error:#}; the other outputs go on");
+            }
+            self.failures.note::<()>(Err(error));
+        }
+        if self.writers.is_empty() {
+            let closed = || io::Error::from(ErrorKind::BrokenPipe).into();
+            return Err(self.failures.combined().unwrap_or_else(closed));
+        }
+        Ok(())
     }
 
-    /// Completes the files, and returns the path and the size in bytes of each.
+    /// Completes every file that can be, and fails if any could not.
     pub fn finish(self) -> Result<Vec<(PathBuf, u64)>> {
-        let mut files = Vec::new();
-        for writer in self.writers {
-            let mut file = writer.finish()?;
-            file.sync()?;
-            files.push(file);
-        }
-        files.into_iter().map(|file| Ok((file.path().to_owned(), file.commit()?))).collect()
+        let (files, failures) = self.finish_each();
+        failures.result().map(|()| files)
+    }
+
+    /// The path and the size in bytes of each file that is complete, and why the others are not.
+    pub fn finish_each(mut self) -> (Vec<(PathBuf, u64)>, Failures) {
+        let commit = |file: OutputFile| Ok((file.path().to_owned(), file.commit()?));
+        let files = self.writers.into_iter().map(|writer| writer.finish().and_then(commit));
+        (files.filter_map(|file| self.failures.note(file)).collect(), self.failures)
     }
 }
 
@@ -129,17 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn a_full_output_is_named_and_leaves_the_others_as_they_were() {
+    fn a_full_output_is_named_and_the_others_are_written() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("perf.data");
-        fs::write(&path, "before").unwrap();
-        let error = create(&[path.clone(), "/dev/full".into()]).unwrap().finish().unwrap_err();
-        assert!(
-            error.to_string().starts_with("cannot write /dev/full: the disk is full"),
-            "{error}"
-        );
-        assert_eq!(names(folder.path()), ["perf.data"]);
-        assert_eq!(fs::read(path).unwrap(), b"before");
+        let [first, last] = ["a.folded", "b.folded"].map(|name| folder.path().join(name));
+        let mut outputs = create(&[first.clone(), "/dev/full".into(), last.clone()]).unwrap();
+        outputs.write(&crate::profile::example(&[("app;main", 3)])).unwrap();
+        let error = outputs.finish().unwrap_err().to_string();
+        assert!(error.starts_with("cannot write /dev/full: the disk is full"), "{error}");
+        assert_eq!([first, last].map(|it| fs::read_to_string(it).unwrap()), ["app;main 3\n"; 2]);
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub struct Drains<'a> {
     pub setup: Setup,
     /// Sinks that a reload leaves alone.
     pub lasting: Vec<NamedSink>,
-    /// Called at SIGHUP. Without it, that signal ends the run.
+    /// Called at SIGHUP. Without it, that signal is left to the run.
     pub reload: Option<&'a dyn Fn() -> Result<Setup>>,
     /// Ends the run when notified.
     pub stop: Arc<Notify>,
@@ -52,7 +52,8 @@ impl Drains<'_> {
         start: impl FnOnce() -> Result<Run>,
     ) -> Result<Ending> {
         let Self { every, inline, health, setup, lasting, reload, stop } = self;
-        let mut hangups = signal(SignalKind::hangup()).context("cannot catch SIGHUP")?;
+        let hangups = reload.map(|_| signal(SignalKind::hangup())).transpose();
+        let mut hangups = hangups.context("cannot catch SIGHUP")?;
         health.last_drain.store(monotonic_now(), Relaxed);
         let purpose = Arc::new(Purpose(stop.clone()));
         let naming = Naming::open(setup, lasting, health.clone(), &purpose)?;
@@ -74,7 +75,7 @@ impl Drains<'_> {
                     () = stop.notified() => Wake::Stop,
                     () = work.closed(), if !is_stopping => Wake::Stop,
                     () = sleep_until(clock.wake_at) => Wake::Boundary,
-                    _ = hangups.recv() => Wake::Hangup,
+                    Some(()) = async { hangups.as_mut()?.recv().await } => Wake::Hangup,
                     () = sleep_until(last_beat + heartbeat.unwrap_or_default()),
                         if heartbeat.is_some() => Wake::Heartbeat,
                 }

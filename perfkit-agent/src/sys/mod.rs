@@ -6,7 +6,10 @@
 pub mod bpf;
 pub mod perf_event;
 pub mod process;
+mod signals;
+pub mod socket_owner;
 pub mod status;
+pub mod sudo;
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 

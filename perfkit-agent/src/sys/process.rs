@@ -2,55 +2,24 @@
 
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::check;
+pub use super::signals::{
+    catch_interrupts, reserve_hangup, survive_file_size_limit, was_interrupted,
+};
 
 static FIRST_FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
-static INTERRUPTS: OnceLock<Interrupts> = OnceLock::new();
 
 /// Raises the soft limit on open files to the hard one: each CPU takes several descriptors.
 pub fn raise_file_limit() {
     let first = *FIRST_FILE_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
     // Should this fail, whatever then runs out of descriptors says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: first.maximum, ..first });
-}
-
-struct Interrupts {
-    arrived: OwnedFd,
-    first_ignored: Vec<libc::c_int>,
-}
-
-/// Catches SIGINT and SIGTERM from now on. The descriptor is readable once either has arrived.
-pub fn catch_interrupts() -> io::Result<BorrowedFd<'static>> {
-    const SIGNALS: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
-    if let Some(interrupts) = INTERRUPTS.get() {
-        return Ok(interrupts.arrived.as_fd());
-    }
-    let arrived = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-    let first_ignored = SIGNALS.into_iter().filter(|&signal| is_ignored(signal)).collect();
-    let arrived = INTERRUPTS.get_or_init(|| Interrupts { arrived, first_ignored }).arrived.as_fd();
-    for signal in SIGNALS {
-        let note = move || _ = rustix::io::write(arrived, &1u64.to_ne_bytes());
-        // SAFETY: the handler only calls `write`, which is async-signal-safe.
-        unsafe { signal_hook_registry::register(signal, note)? };
-    }
-    Ok(arrived)
-}
-
-fn is_ignored(signal: libc::c_int) -> bool {
-    // SAFETY: all zeroes are a valid `sigaction`, and a null new action changes nothing.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 /// How the kernel schedules a thread.
@@ -130,7 +99,7 @@ pub fn without_files<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 /// perfkit itself started with, so that it behaves as it would without perfkit.
 pub fn launch_unchanged(command: &mut Command, scheduling: Scheduling) {
     let file_limit = FIRST_FILE_LIMIT.get().copied();
-    let ignored = INTERRUPTS.get().map_or(&[][..], |interrupts| &interrupts.first_ignored);
+    let ignored = super::signals::first_ignored();
     let restore = move || {
         scheduling.restore();
         for &signal in ignored {

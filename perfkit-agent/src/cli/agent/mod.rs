@@ -23,6 +23,7 @@ use crate::events::{Run, Schedule};
 use crate::stream::counters;
 use crate::stream::http::Server;
 use crate::stream::{Drains, Health, Labels, Setup};
+use crate::sys::process::{reserve_hangup, was_interrupted};
 use listen::ListenArgs;
 use sinks::SinkArgs;
 
@@ -92,6 +93,7 @@ fn label(text: &str) -> Result<(String, String)> {
 }
 
 pub fn run(flags: Args) -> Result<ExitCode> {
+    reserve_hangup().context("cannot catch SIGHUP")?;
     let path = flags.config.clone();
     let load = || config::load(path.as_deref());
     let args = load()?;
@@ -155,5 +157,7 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     if let Err(error) = ending.explain_if_never_enabled() {
         log::warn!("{error}");
     }
-    Ok(ending.finish())
+    // The signal may have reached the command too, and ended it first.
+    let status = ending.finish();
+    Ok(if was_interrupted() { ExitCode::SUCCESS } else { status })
 }

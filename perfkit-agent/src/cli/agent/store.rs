@@ -1,6 +1,5 @@
 //! The flags of the sink that keeps Parquet files.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -65,12 +64,12 @@ impl StoreArgs {
             let spool = remote.spools()?.join(name(bucket.address().as_bytes()));
             (Box::new(S3::new(bucket)), spool)
         } else {
-            let folder = fs::create_dir_all(given).and_then(|()| given.canonicalize());
+            let folder = Folder::open(given);
             let folder =
                 folder.with_context(|| format!("cannot use --store {}", given.display()))?;
-            let name = name(folder.as_os_str().as_encoded_bytes());
-            let spool = remote.spool.as_ref().map_or(folder.join(".spool"), |it| it.join(name));
-            (Box::new(Folder(folder)), spool)
+            let name = name(folder.0.as_os_str().as_encoded_bytes());
+            let spool = remote.spool.as_ref().map_or(folder.0.join(".spool"), |it| it.join(name));
+            (Box::new(folder), spool)
         };
         let limits = Limits {
             file_time: self.store_file_time,

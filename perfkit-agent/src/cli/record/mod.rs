@@ -71,12 +71,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let command = target.command.as_deref();
         let run = Run::start(args.schedule.into(), command, uses_stdout, capture.switch())?;
         let every = if args.aggregate { COUNTING_BATCH } else { TIMELINE_BATCH };
-        let ending = collect(&mut capture, run.until_gone(&target.scope), every, batches).await?;
+        let ending = collect(&mut capture, run.until_gone(&target.scope), every, batches).await;
         let (outputs, unnamed_jit) =
-            writer.await.context("the thread that writes the output failed")??;
-        ending.explain_if_never_enabled()?;
-        summary.finish(capture.tally(), &unnamed_jit, outputs)?;
-        Ok(ending.finish())
+            writer.await.context("the thread that writes the output failed")?;
+        // What was recorded before an error is still worth having.
+        let ending = match ending {
+            Err(error) if capture.tally().samples == 0 => return Err(error),
+            ending => ending,
+        };
+        ending.iter().try_for_each(Ending::explain_if_never_enabled)?;
+        let (files, mut failures) = outputs.finish_each();
+        failures.note(summary.write(capture.tally(), &unnamed_jit));
+        if !files.is_empty() {
+            summary::tell(capture.tally(), &unnamed_jit, &files);
+        }
+        let status = failures.note(ending).map_or(ExitCode::FAILURE, Ending::finish);
+        failures.result().map(|()| status)
     })
 }
 
@@ -100,14 +110,17 @@ async fn collect(
     }
 }
 
+/// Returns when the queue is closed, or no output is left. The outputs keep their errors.
 fn write(
     mut queue: mpsc::Receiver<Batch>,
     mut outputs: Outputs,
     inline: bool,
-) -> Result<(Outputs, UnnamedJit)> {
+) -> (Outputs, UnnamedJit) {
     let mut symbolizer = Symbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
-        outputs.write(&name_batch(batch, &mut symbolizer))?;
+        if outputs.write(&name_batch(batch, &mut symbolizer)).is_err() {
+            break;
+        }
     }
-    Ok((outputs, symbolizer.unnamed_jit))
+    (outputs, symbolizer.unnamed_jit)
 }

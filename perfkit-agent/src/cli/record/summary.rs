@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::capture::Tally;
-use crate::formats::{OutputFile, Outputs};
+use crate::formats::OutputFile;
 use crate::runtimes::jit::Advice;
 use crate::symbols::UnnamedJit;
 use crate::usage::ensure_usage;
@@ -28,9 +28,7 @@ impl Summary {
         self.0.as_ref().is_some_and(|file| file.path() == "-" || file.path() == "/dev/stdout")
     }
 
-    /// Completes the outputs, and tells the user what is in them.
-    pub fn finish(self, tally: &Tally, unnamed_jit: &UnnamedJit, outputs: Outputs) -> Result<()> {
-        let files = outputs.finish()?;
+    pub fn write(self, tally: &Tally, unnamed_jit: &UnnamedJit) -> Result<()> {
         if let Some(mut file) = self.0 {
             let truncated = tally.truncated.iter().map(|(reason, count)| (reason.name(), count));
             let lost = tally.lost.iter().map(|(reason, count)| (reason.name(), count));
@@ -45,31 +43,34 @@ impl Summary {
             writeln!(file, "{json}")?;
             file.commit()?;
         }
-        let files =
-            files.iter().map(|(path, bytes)| format!("{} ({})", path.display(), size(*bytes)));
-        let (samples, complete, lost) = (tally.samples, tally.complete(), tally.all_lost());
-        log::info!(
-            "{samples} samples, {complete} with whole stacks, {lost} lost; wrote {}",
-            Vec::from_iter(files).join(", ")
-        );
-        for (reason, &count) in &tally.truncated {
-            explain(count, samples, "truncated", reason.name(), reason.meaning());
-        }
-        for (reason, &count) in &tally.lost {
-            explain(count, samples + lost, "lost", reason.name(), reason.meaning());
-        }
-        for (advice, &count) in unnamed_jit {
-            if Advice::is_due(count, samples) {
-                explain(count, samples, "in unnamed JIT code", advice.runtime, advice.remedy);
-            }
-        }
-        if samples == 0 {
-            log::warn!(
-                "no samples: the target was idle or brief, or the event never occurred; \
-                 try a longer run, a higher -F, or -a --idle"
-            );
-        }
         Ok(())
+    }
+}
+
+/// Tells the user what is in the files, which are given with their sizes.
+pub fn tell(tally: &Tally, unnamed_jit: &UnnamedJit, files: &[(PathBuf, u64)]) {
+    let files = files.iter().map(|(path, bytes)| format!("{} ({})", path.display(), size(*bytes)));
+    let (samples, complete, lost) = (tally.samples, tally.complete(), tally.all_lost());
+    log::info!(
+        "{samples} samples, {complete} with whole stacks, {lost} lost; wrote {}",
+        Vec::from_iter(files).join(", ")
+    );
+    for (reason, &count) in &tally.truncated {
+        explain(count, samples, "truncated", reason.name(), reason.meaning());
+    }
+    for (reason, &count) in &tally.lost {
+        explain(count, samples + lost, "lost", reason.name(), reason.meaning());
+    }
+    for (advice, &count) in unnamed_jit {
+        if Advice::is_due(count, samples) {
+            explain(count, samples, "in unnamed JIT code", advice.runtime, advice.remedy);
+        }
+    }
+    if samples == 0 {
+        log::warn!(
+            "no samples: the target was idle or brief, or the event never occurred; \
+             try a longer run, a higher -F, or -a --idle"
+        );
     }
 }
 

@@ -77,7 +77,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Starts the run. From here on, SIGINT and SIGTERM end the run and no longer the process.
+    /// Starts the run. From here on, SIGINT, SIGTERM and SIGHUP end the run and not the process.
     pub fn start(
         schedule: Schedule,
         command: Option<&[OsString]>,

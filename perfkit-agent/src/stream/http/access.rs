@@ -5,15 +5,22 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use axum::http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, Request, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{getegid, geteuid};
 use sha2::{Digest, Sha256};
 
+use super::clients::Connection;
+use crate::sys::socket_owner::SocketOwner;
+use crate::sys::sudo::SudoUser;
 use crate::usage::{WrongUsage, ensure_usage};
 
 const MAX_TOKEN_FILE: usize = 4096;
+/// Without a token, any local user may ask for these, which hold no stacks.
+const OPEN_ROUTES: [&str; 2] = ["/healthz", "/metrics"];
 
 /// An address, and the rule for its clients. There is none for an unguarded public address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,16 +49,13 @@ impl Access {
         Ok(Self { address, token: token_file.map(read).transpose()? })
     }
 
-    pub(super) fn refusal<B>(&self, request: &Request<B>) -> Option<Response> {
-        let headers = request.headers();
+    pub(super) async fn refusal(&self, request: &Parts) -> Option<Response> {
         let Some(token) = self.token else {
-            // A web page can point its own name at loopback, but cannot hide that name.
-            let text = "without --token-file, the host must be localhost or a loopback address\n";
-            let is_local = headers.get_all(HOST).iter().all(names_loopback);
-            return (!is_local).then(|| (StatusCode::FORBIDDEN, text).into_response());
+            let text = format!("without --token-file, {}\n", local_refusal(request).await?);
+            return Some((StatusCode::FORBIDDEN, text).into_response());
         };
-        if request.uri().path() == "/healthz"
-            || headers.get(AUTHORIZATION).and_then(offered) == Some(token)
+        if request.uri.path() == "/healthz"
+            || request.headers.get(AUTHORIZATION).and_then(offered) == Some(token)
         {
             return None;
         }
@@ -59,6 +63,29 @@ impl Access {
         let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"perfkit\"")];
         Some((StatusCode::UNAUTHORIZED, challenge, text).into_response())
     }
+}
+
+/// Without a token, profiles go only to local users who could read the agent's store.
+async fn local_refusal(request: &Parts) -> Option<String> {
+    // A web page can point its own name at loopback, but cannot hide that name.
+    if !request.headers.get_all(HOST).iter().all(names_loopback) {
+        return Some("the host must be localhost or a loopback address".into());
+    }
+    if OPEN_ROUTES.contains(&request.uri.path()) {
+        return None;
+    }
+    let connection = request.extensions.get::<Connection>();
+    let Some(owner) = connection.and_then(|it| SocketOwner::find(it.client, it.server).ok()) else {
+        return Some(
+            "the agent must tell who is asking, and cannot (it needs CONFIG_INET_DIAG)".into(),
+        );
+    };
+    let users = [Some(0), Some(geteuid().as_raw()), SudoUser::get().map(|user| user.uid)];
+    let is_in_group = move || owner.is_in_group(getegid().as_raw());
+    let is_allowed = users.contains(&Some(owner.uid))
+        || tokio::task::spawn_blocking(is_in_group).await.unwrap_or(false);
+    let rule = "profiles go only to root, the agent's user and group, and the user who ran sudo";
+    (!is_allowed).then(|| format!("{rule}; you are user {}", owner.uid))
 }
 
 fn read_token(path: &Path) -> Result<[u8; 32]> {

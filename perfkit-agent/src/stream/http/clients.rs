@@ -1,13 +1,17 @@
 //! Connections, bounded in number and in time.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -30,23 +34,36 @@ pub struct Limits {
     pub farewell: Duration,
 }
 
+/// The two ends of a request's connection, which is among its extensions.
+#[derive(Clone, Copy)]
+pub struct Connection {
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+}
+
 /// Answers one request on each connection, until `stop` resolves.
 pub async fn serve(listener: TcpListener, routes: Router, limits: Limits, stop: impl Future) {
     let places = Arc::new(Semaphore::new(limits.connections as usize));
     let accept = async {
         while let Ok(place) = places.clone().acquire_owned().await {
-            let Ok((socket, _)) = listener.accept().await else {
+            let Ok((socket, client)) = listener.accept().await else {
                 // Descriptors have run out, or the like.
                 sleep(AFTER_ACCEPT_ERROR).await;
                 continue;
             };
+            let Ok(server) = socket.local_addr() else { continue };
+            let routes = TowerToHyperService::new(routes.clone());
+            let service = service_fn(move |mut request: Request<Incoming>| {
+                request.extensions_mut().insert(Connection { client, server });
+                routes.call(request)
+            });
             let socket = Impatient { socket, patience: limits.response, deadline: None };
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(limits.request)
                 .keep_alive(false)
                 .max_buf_size(BUFFER)
-                .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes.clone()));
+                .serve_connection(TokioIo::new(socket), service);
             tokio::spawn(async move {
                 if let Err(error) = connection.await {
                     log::debug!("dropped an HTTP client: {error}");

@@ -51,7 +51,7 @@ fn sinks(page: &mut Page, health: &Health) {
     };
     each("perfkit_sink_delivered_samples_total", "Samples delivered.", |it| &it.delivered);
     each("perfkit_sink_errors_total", "Attempts that failed.", |it| &it.errors);
-    each("perfkit_spool_bytes", "What waits on disk.", |it| &it.spool_bytes);
+    each("perfkit_spool_bytes", "What waits in the spool.", |it| &it.spool_bytes);
     page.family("perfkit_sink_lost_samples_total", "Samples that will never reach a sink.");
     for (name, sink) in &sinks {
         for (reason, &count) in &*sink.lost.lock() {

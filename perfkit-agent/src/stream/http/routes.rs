@@ -45,9 +45,10 @@ pub fn routes(shared: Arc<Shared>) -> Router {
 }
 
 async fn guard(agent: Agent, request: Request, next: Next) -> Response {
-    match agent.access.refusal(&request) {
+    let (head, body) = request.into_parts();
+    match agent.access.refusal(&head).await {
         Some(refusal) => refusal,
-        None => next.run(request).await,
+        None => next.run(Request::from_parts(head, body)).await,
     }
 }
 

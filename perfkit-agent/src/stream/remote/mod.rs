@@ -37,8 +37,6 @@ pub struct Protocol {
     pub route: &'static str,
     headers: &'static [(&'static str, &'static str)],
     encode: series::Encode,
-    /// Whether a request that got this status is to be sent again.
-    is_temporary: fn(u16) -> bool,
     /// The server's complaint, if the body of a successful answer has one.
     rejection: fn(&[u8]) -> Option<String>,
 }
@@ -130,9 +128,12 @@ impl Poster {
         };
         let complaint = &complaint[..complaint.floor_char_boundary(200)];
         let error = anyhow!("it answered {status}: {complaint:?}");
-        Err(match (self.protocol.is_temporary)(status.as_u16()) {
-            true => Failure::Retry { error, after: after.unwrap_or_default() },
-            false => Failure::Refused(error),
+        let after = after.unwrap_or_default();
+        // Any other status, such as that of an expired token or a wrong path, says nothing of the batch.
+        Err(match status.as_u16() {
+            200..300 | 400 | 413 | 422 => Failure::Refused(error),
+            500 => Failure::Postponed { error, after },
+            _ => Failure::Retry { error, after },
         })
     }
 }

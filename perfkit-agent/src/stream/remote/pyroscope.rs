@@ -16,7 +16,6 @@ pub const PYROSCOPE: Protocol = Protocol {
     route: "/push.v1.PusherService/Push",
     headers: &[("content-type", "application/proto")],
     encode,
-    is_temporary: |status| matches!(status, 408 | 429 | 500..),
     rejection: |_| None,
 };
 

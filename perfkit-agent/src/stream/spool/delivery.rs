@@ -18,7 +18,9 @@ const LONGEST_REQUESTED_PAUSE: Duration = Duration::from_secs(15 * 60);
 pub enum Failure {
     /// The same may succeed later: no sooner than `after`, which the server asked for.
     Retry { error: Error, after: Duration },
-    /// It never will, so its samples are lost.
+    /// The server failed, perhaps because of this batch. It is kept, and the next one goes first.
+    Postponed { error: Error, after: Duration },
+    /// The batch is itself at fault, so its samples are lost.
     Refused(Error),
 }
 
@@ -81,6 +83,7 @@ impl Delivery {
         let left = deadline.saturating_duration_since(Instant::now());
         self.0.state.wait(left, |state| state.is_done);
         self.0.spool(|spool| {
+            spool.save_or_count();
             let held = spool.entries().map(|entry| entry.samples);
             let held = held.fold(0, u64::saturating_add);
             if held > 0 {
@@ -99,7 +102,7 @@ impl Drop for Delivery {
 
 impl Shared {
     fn run(&self, mut destination: impl Destination) {
-        let (mut failures, mut takes_losses) = (0, true);
+        let (mut failures, mut takes_losses, mut postponed) = (0, true, 0);
         loop {
             let owes = move |state: &State, spool: &Spool| {
                 takes_losses && state.has_begun && !spool.debts.is_empty()
@@ -113,7 +116,7 @@ impl Shared {
                 _ => return,
             };
             // Entries and losses take turns, so that neither starves behind a slow server.
-            let sent = self.send_oldest(&mut destination).and_then(|arrived| {
+            let sent = self.send_next(&mut destination, &mut postponed).and_then(|arrived| {
                 if arrived || takes_losses {
                     takes_losses = self.send_losses(&mut destination)?;
                 }
@@ -134,18 +137,31 @@ impl Shared {
         }
     }
 
-    /// Says whether an entry arrived, or else how long the server wants to be left alone.
-    fn send_oldest(&self, destination: &mut impl Destination) -> Result<bool, Duration> {
-        let oldest = self.spool(|spool| {
-            let entry = spool.entries().next()?;
+    /// Sends the oldest entry after the id `postponed`, or else the oldest of all. Says whether it
+    /// arrived, or else how long the server wants to be left alone.
+    fn send_next(
+        &self,
+        destination: &mut impl Destination,
+        postponed: &mut u64,
+    ) -> Result<bool, Duration> {
+        let next = self.spool(|spool| {
+            let later = spool.entries().find(|entry| entry.id > *postponed);
+            let entry = later.or(spool.entries().next())?;
             spool.in_flight = Some(entry.id);
             Some((entry, spool.read(entry)?))
         });
-        let Some((entry, body)) = oldest.flatten() else { return Ok(false) };
-        let outcome = self.judge(destination.send(entry, body));
+        let Some((entry, body)) = next.flatten() else { return Ok(false) };
+        let sent = destination.send(entry, body);
+        if matches!(sent, Err(Failure::Postponed { .. })) {
+            *postponed = entry.id;
+        }
+        let outcome = self.judge(sent);
         self.spool(|spool| {
+            // Closing may have counted it as lost meanwhile.
+            let is_held = spool.entries().any(|it| it == entry);
             spool.in_flight = None;
             match outcome {
+                _ if !is_held => {}
                 Ok(true) => {
                     spool.remove(entry.id);
                     spool.health.delivered.fetch_add(entry.samples, Relaxed);
@@ -173,7 +189,9 @@ impl Shared {
         let (error, sequel, outcome) = match result {
             Ok(()) => return Ok(true),
             Err(Failure::Refused(error)) => (error, "the batch is counted as lost", Ok(false)),
-            Err(Failure::Retry { error, after }) => (error, "it will be tried again", Err(after)),
+            Err(Failure::Retry { error, after } | Failure::Postponed { error, after }) => {
+                (error, "it will be tried again", Err(after))
+            }
         };
         log::warn!("cannot deliver a batch to {}: {error:#}; {sequel}", self.name);
         self.spool(|spool| spool.health.errors.fetch_add(1, Relaxed));

@@ -2,18 +2,22 @@
 //!
 //! Counts are in the names: they outlive damage to a file, and a rename needs no free space.
 
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
 use sha2::{Digest, Sha256};
+
+use crate::sys::sudo::{Give, create_folder, create_private_file};
 
 /// An entry is this line, the SHA-256 of its body, and the body.
 const HEADER: &[u8] = b"perfkit spool 1\n";
 pub const OVERHEAD: u64 = HEADER.len() as u64 + 32;
-pub const DRAFT: &str = "draft";
+const DRAFT: &str = "draft";
+const LOCK: &str = "lock";
 
-/// A batch on disk, named `ID-SAMPLES.batch`.
+/// A batch, whose file is named `ID-SAMPLES.batch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     /// When it was spooled, in Unix nanoseconds, but always above the ids before it.
@@ -57,9 +61,31 @@ impl Debt {
     }
 }
 
+/// Creates the folder, and that of all spools, if need be. Locking it fails with `WouldBlock` if
+/// another agent has done so.
+pub fn lock(folder: &Path) -> io::Result<File> {
+    for folder in folder.parent().filter(|it| *it != "").into_iter().chain([folder]) {
+        create_folder(folder, 0o700, Give::InTheirFolder)?;
+    }
+    let lock = match create_private_file(folder, LOCK) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            rustix::fs::open(folder.join(LOCK), flags, Mode::empty())?.into()
+        }
+        created => created?,
+    };
+    lock.try_lock()?;
+    let _ = fs::remove_file(folder.join(DRAFT));
+    Ok(lock)
+}
+
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
 pub fn write(folder: &Path, entry: &Entry, body: &[u8]) -> io::Result<()> {
     let draft = folder.join(DRAFT);
-    let written = fs::File::create(&draft).and_then(|mut file| {
+    let written = create_private_file(folder, DRAFT).and_then(|mut file| {
         file.write_all(&[HEADER, &Sha256::digest(body)].concat())?;
         file.write_all(body)?;
         file.sync_data()?;
@@ -70,7 +96,7 @@ pub fn write(folder: &Path, entry: &Entry, body: &[u8]) -> io::Result<()> {
     }
     written?;
     // Some file systems cannot sync a folder, and the entry is there all the same.
-    let _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Batches that wait on disk for one destination, and the count of those that never reached it.
 //!
 //! Each step leaves the folder such that, after a crash, a sample is in one entry or in one count.
+//! What the disk does not take waits in memory, so that a full disk stops no delivery.
 
 mod delivery;
 mod files;
@@ -11,9 +12,8 @@ pub use delivery::{Delivery, Destination, Failure, pause};
 pub use files::Entry;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,15 +22,24 @@ use std::time::UNIX_EPOCH;
 use anyhow::{Context, Result, bail};
 
 use super::health::SinkHealth;
+use crate::sys::sudo::create_private_file;
 use files::Debt;
+
+/// The most bytes that wait in memory, unless a single batch is larger.
+pub const MEMORY_LIMIT: u64 = 32 << 20;
 
 pub struct Spool {
     folder: PathBuf,
-    _lock: File,
+    /// Absent while the disk has no room for the folder.
+    lock: Option<File>,
     limit: u64,
     /// Oldest first.
     entries: VecDeque<Entry>,
     bytes: u64,
+    /// The bodies of the entries that the disk has yet to take, by id.
+    unsaved: BTreeMap<u64, Vec<u8>>,
+    /// The reason for losing those, while the disk takes nothing.
+    disk_fault: Option<&'static str>,
     last_id: u64,
     /// The entry that is being sent, which must not be counted as lost meanwhile.
     in_flight: Option<u64>,
@@ -41,45 +50,53 @@ pub struct Spool {
 impl Spool {
     /// Creates or takes over `folder`, whose entries are to stay within `limit` bytes.
     pub fn open(folder: &Path, limit: u64, health: Arc<SinkHealth>) -> Result<Self> {
-        let shown = folder.display();
-        let unusable = || format!("cannot use the spool {shown}; name another with --spool");
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(unusable)?;
-        let lock = File::create(folder.join("lock")).with_context(unusable)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                bail!("another agent is using the spool {shown}; stop it, or name another --spool")
-            }
-            result => result.with_context(unusable)?,
-        }
         let mut spool = Self {
             folder: folder.into(),
-            _lock: lock,
+            lock: None,
             limit,
             entries: VecDeque::new(),
             bytes: 0,
+            unsaved: BTreeMap::new(),
+            disk_fault: None,
             last_id: 0,
             in_flight: None,
             debts: BTreeMap::new(),
             health,
         };
-        spool.scan().with_context(unusable)?;
+        let shown = folder.display();
+        match spool.take_folder() {
+            Err(error) if files::is_full(&error) => spool.note_disk_fault(&error),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                bail!("another agent is using the spool {shown}; stop it, or name another --spool")
+            }
+            taken => taken.with_context(|| {
+                format!("cannot use the spool {shown}; name another with --spool")
+            })?,
+        }
         Ok(spool)
     }
 
-    fn scan(&mut self) -> io::Result<()> {
-        let _ = fs::remove_file(self.folder.join(files::DRAFT));
+    /// Locks the folder, and adds what it holds to what is in memory.
+    fn take_folder(&mut self) -> io::Result<()> {
+        let lock = files::lock(&self.folder)?;
+        let (mut entries, mut debts) = (Vec::new(), BTreeMap::new());
         for file in fs::read_dir(&self.folder)? {
             let file = file?;
             let name = file.file_name().to_string_lossy().into_owned();
-            self.entries.extend(Entry::parse(&name, file.metadata()?.len()));
-            self.debts.extend(Debt::parse(&name));
+            entries.extend(Entry::parse(&name, file.metadata()?.len()));
+            debts.extend(Debt::parse(&name));
         }
+        self.lock = Some(lock);
+        self.entries.extend(entries);
         self.entries.make_contiguous().sort();
         self.resize(self.entries.iter().map(|entry| entry.bytes).sum());
-        let counted = Vec::from_iter(self.debts.values().map(|debt| debt.last));
+        let counted = Vec::from_iter(debts.values().map(|debt| debt.last));
         let ids = self.entries.iter().map(|entry| entry.id);
-        self.last_id = ids.chain(counted.iter().copied()).max().unwrap_or(0);
+        self.last_id = ids.chain(counted.iter().copied()).fold(self.last_id, u64::max);
         counted.into_iter().for_each(|id| self.remove(id));
+        for (reason, debt) in std::mem::replace(&mut self.debts, debts) {
+            self.relay(&reason, debt.samples);
+        }
         Ok(())
     }
 
@@ -92,16 +109,67 @@ impl Spool {
             return self.lose("spool_full", samples);
         }
         while self.bytes + entry.bytes > self.limit && self.drop_oldest("spool_full") {}
-        while let Err(error) = files::write(&self.folder, &entry, body) {
-            let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-            if !(is_full && self.drop_oldest("disk_full")) {
-                log::warn!("cannot write to the spool {}: {error}", self.folder.display());
-                self.health.errors.fetch_add(1, Relaxed);
-                return self.lose(if is_full { "disk_full" } else { "spool_error" }, samples);
+        self.entries.push_back(entry);
+        self.unsaved.insert(entry.id, body.to_vec());
+        self.resize(self.bytes + entry.bytes);
+        self.save();
+        // Those on disk stay: something else may be filling it, and would only take their room.
+        for old in self.unsaved_entries() {
+            if self.unsaved_bytes() <= MEMORY_LIMIT {
+                break;
+            }
+            if old != entry && Some(old.id) != self.in_flight {
+                self.discard(old, self.disk_fault());
             }
         }
-        self.entries.push_back(entry);
-        self.resize(self.bytes + entry.bytes);
+    }
+
+    /// Moves what waits in memory to the disk, as far as that takes it.
+    pub fn save(&mut self) {
+        let mut write_all = || {
+            if self.lock.is_none() {
+                self.take_folder()?;
+            }
+            self.unsaved_entries().into_iter().try_for_each(|entry| {
+                files::write(&self.folder, &entry, &self.unsaved[&entry.id])?;
+                self.unsaved.remove(&entry.id);
+                Ok(())
+            })
+        };
+        match write_all() {
+            Ok(()) => self.disk_fault = None,
+            Err(error) => self.note_disk_fault(&error),
+        }
+    }
+
+    /// For the end of a run: what the disk still does not take is lost.
+    pub fn save_or_count(&mut self) {
+        let has_unsaved_counts = self.lock.is_none() && !self.debts.is_empty();
+        if !self.unsaved.is_empty() || has_unsaved_counts {
+            self.save();
+        }
+        self.unsaved_entries().into_iter().for_each(|entry| self.discard(entry, self.disk_fault()));
+    }
+
+    pub fn unsaved_bytes(&self) -> u64 {
+        self.unsaved.values().map(|body| body.len() as u64).sum()
+    }
+
+    fn unsaved_entries(&self) -> Vec<Entry> {
+        self.entries().filter(|entry| self.unsaved.contains_key(&entry.id)).collect()
+    }
+
+    fn disk_fault(&self) -> &'static str {
+        self.disk_fault.unwrap_or("spool_error")
+    }
+
+    fn note_disk_fault(&mut self, error: &io::Error) {
+        self.health.errors.fetch_add(1, Relaxed);
+        let reason = if files::is_full(error) { "disk_full" } else { "spool_error" };
+        if self.disk_fault.replace(reason) != Some(reason) {
+            let folder = self.folder.display();
+            log::warn!("cannot write to the spool {folder}: {error}; batches wait in memory");
+        }
     }
 
     /// Oldest first.
@@ -111,6 +179,9 @@ impl Spool {
 
     /// An entry's body. One that cannot be read is dropped and counted.
     pub fn read(&mut self, entry: Entry) -> Option<Vec<u8>> {
+        if let Some(body) = self.unsaved.get(&entry.id) {
+            return Some(body.clone());
+        }
         let path = self.folder.join(entry.name());
         let body = fs::read(&path).ok().and_then(|file| Some(files::body(&file)?.to_vec()));
         if body.is_none() {
@@ -126,6 +197,9 @@ impl Spool {
         let index = self.entries.iter().position(|entry| entry.id == id);
         let Some(entry) = index.and_then(|index| self.entries.remove(index)) else { return };
         self.resize(self.bytes - entry.bytes);
+        if self.unsaved.remove(&id).is_some() {
+            return;
+        }
         let path = self.folder.join(entry.name());
         if let Some(error) = fs::remove_file(&path).err().filter(|_| path.exists()) {
             log::warn!("cannot delete {}, so a restart sends it again: {error}", path.display());
@@ -179,18 +253,24 @@ impl Spool {
         let debt = self.debts.entry(reason.into()).or_default();
         let old = self.folder.join(debt.name(reason));
         change(debt);
-        let new = self.folder.join(debt.name(reason));
+        let name = debt.name(reason);
         if debt.samples == 0 {
             self.debts.remove(reason);
             let _ = fs::remove_file(old);
-        } else if fs::rename(&old, &new).is_err() {
+        } else if self.lock.is_some() && fs::rename(&old, self.folder.join(&name)).is_err() {
             let _ = fs::remove_file(old);
-            let _ = File::create(new);
+            let _ = create_private_file(&self.folder, &name);
         }
     }
 
     fn resize(&mut self, bytes: u64) {
         self.bytes = bytes;
         self.health.spool_bytes.store(bytes, Relaxed);
+    }
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.save_or_count();
     }
 }

@@ -29,6 +29,27 @@ fn a_full_spool_drops_the_oldest_but_not_one_in_flight_and_remembers_the_count()
 }
 
 #[test]
+fn what_the_disk_does_not_take_waits_in_bounded_memory_until_it_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path(), u64::MAX);
+    spool.push(b"saved", 1);
+    let obstacle = folder.path().join("draft");
+    fs::create_dir(&obstacle).unwrap();
+    spool.push(b"oldest in memory", 2);
+    spool.push(&vec![0; MEMORY_LIMIT as usize - 10], 4);
+    spool.push(b"newest", 8);
+    let samples = |spool: &Spool| Vec::from_iter(spool.entries().map(|entry| entry.samples));
+    assert_eq!(samples(&spool), [1, 4, 8]);
+    let delivered = spool.entries().nth(1).unwrap();
+    spool.remove(delivered.id);
+    fs::remove_dir(obstacle).unwrap();
+    drop(spool);
+    let mut spool = open(folder.path(), u64::MAX);
+    assert_eq!(bodies(&mut spool), [&b"saved"[..], b"newest"]);
+    assert_eq!(spool.losses(), [("spool_error".into(), 2)]);
+}
+
+#[test]
 fn a_crash_between_counting_and_deleting_counts_once() {
     let folder = tempfile::tempdir().unwrap();
     let mut spool = open(folder.path(), 1000);

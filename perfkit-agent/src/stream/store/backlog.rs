@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bytes::Bytes;
 
 use super::name::{self, SECOND};
 use super::parcel::{self, Origin, Seal};
 use crate::formats::parquet::{ParquetWriter, Purpose};
 use crate::profile::{Loss, Profile};
-use crate::stream::spool::{Entry, Spool};
+use crate::stream::spool::{Entry, MEMORY_LIMIT, Spool};
 use crate::stream::{Interval, SinkHealth};
 
 const DAY: u64 = 86_400 * SECOND;
@@ -73,7 +73,8 @@ impl Backlog {
         let bytes = open.map(|entry| entry.bytes).sum::<u64>();
         let is_due = has_leftovers
             || period(before) != period(origin.end())
-            || bytes >= self.limits.file_size.min(self.limits.spool_size / 2);
+            || bytes >= self.limits.file_size.min(self.limits.spool_size / 2)
+            || self.intervals.unsaved_bytes() >= MEMORY_LIMIT / 2;
         self.latest = Some(origin);
         if is_due {
             self.end_file();
@@ -148,9 +149,6 @@ impl Backlog {
         let end = origins.iter().map(Origin::end).max().unwrap_or_default();
         seal.name = name::of(&first.host, first.span.start, end, &content)?;
         self.sealed.push(&parcel::pack(&seal, &content)?, counted);
-        // A failure here loses nothing, since the intervals stay.
-        self.sealed.settle(&self.sealed.losses());
-        ensure!(self.sealed.entries().next().is_some(), "the spool has no room for a whole file");
         self.intervals.settle(&losses);
         Ok(())
     }
@@ -173,6 +171,25 @@ impl Backlog {
             return None;
         };
         seal.intervals.iter().for_each(|&id| self.intervals.remove(id));
+        // On a full disk, that has made room for it.
+        if self.sealed.unsaved_bytes() > 0 {
+            self.sealed.save();
+        }
         Some((entry.id, seal, content))
+    }
+
+    /// For the end of a run: what the disk still does not take is lost.
+    pub fn save_or_count(&mut self) {
+        self.sealed.save_or_count();
+        let losses = self.sealed.losses();
+        self.sealed.settle(&losses);
+        losses.iter().for_each(|(reason, samples)| self.intervals.lose(reason, *samples));
+        self.intervals.save_or_count();
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.save_or_count();
     }
 }

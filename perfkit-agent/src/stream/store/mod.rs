@@ -79,6 +79,7 @@ impl Sink for Store {
         self.0
             .state
             .wait(deadline.saturating_duration_since(Instant::now()), |state| state.is_done);
+        self.0.backlog(Backlog::save_or_count);
         if let Some(held @ 1..) = self.0.backlog(|backlog| backlog.samples()) {
             let spool = self.0.spool.display();
             log::warn!("{held} samples for the store wait in {spool} for the next run");

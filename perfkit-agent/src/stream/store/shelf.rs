@@ -1,12 +1,13 @@
 //! Where a store's files go.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use crate::formats::OutputFile;
+use crate::sys::sudo::{Give, create_folder};
 
 /// Names are `date=…/FILE`. Every call ends within a bounded time.
 pub trait Shelf: Send {
@@ -22,12 +23,25 @@ pub trait Shelf: Send {
 /// A store in the file system.
 pub struct Folder(pub PathBuf);
 
+/// Profiles show what every user runs, so only the owner and the group may read them.
+const FOLDER_MODE: u32 = 0o770;
+
+impl Folder {
+    /// Creates it, unless it exists.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        create_folder(path, FOLDER_MODE, Give::Always)?;
+        path.canonicalize().map(Self)
+    }
+}
+
 impl Shelf for Folder {
     fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
         let path = self.0.join(name);
         let day = path.parent().unwrap_or(&self.0);
-        fs::create_dir_all(day).with_context(|| format!("cannot create {}", day.display()))?;
+        create_folder(day, FOLDER_MODE, Give::Always)
+            .with_context(|| format!("cannot create {}", day.display()))?;
         let mut file = OutputFile::create(&path)?;
+        file.close_to_others();
         file.write_all(content)?;
         file.commit()?;
         for folder in [day, &self.0] {

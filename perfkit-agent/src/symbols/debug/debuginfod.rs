@@ -17,6 +17,7 @@ use rustix::fs::{AtFlags, CWD, linkat};
 use crate::binary::Binary;
 use crate::net::http_client;
 use crate::symbols::patience::Patience;
+use crate::sys::sudo::{Give, SudoUser, create_folder};
 
 /// Half of the time that batches can queue for their names.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -163,11 +164,12 @@ impl Servers {
 fn store(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let cannot = || format!("cannot write in {}; set DEBUGINFOD_CACHE_PATH", folder.display());
-    fs::create_dir_all(folder).with_context(cannot)?;
+    create_folder(folder, 0o777, Give::InTheirFolder).with_context(cannot)?;
     let flags =
         rustix::fs::OFlags::TMPFILE | rustix::fs::OFlags::RDWR | rustix::fs::OFlags::CLOEXEC;
     let mut file = rustix::fs::open(folder, flags, 0o600.into()).with_context(cannot)?.into();
     fill(&mut file)?;
+    SudoUser::owning(File::open(folder)?).inspect(|user| user.give(&file));
     if path.metadata().is_ok_and(|miss| miss.len() == 0) {
         let _ = fs::remove_file(path);
     }

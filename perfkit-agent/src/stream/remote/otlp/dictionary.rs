@@ -1,7 +1,7 @@
 //! The tables that all profiles of a request share. Each holds a value once.
 
 use super::proto::{self, AnyValue};
-use crate::profile::{FrameId, ModuleId, Profile, StackId, Table};
+use crate::profile::{FrameId, ModuleId, Profile, StackId, Table, is_kernel_address};
 
 pub struct Dictionary {
     strings: Table<usize, Box<str>>,
@@ -61,7 +61,8 @@ impl Dictionary {
         });
         let (lines, frame) = (lines.collect(), &profile.frames[frames[0]]);
         let mapping = self.mapping(profile, frame.module);
-        self.locations.intern(proto::Location { mapping, address: frame.address, lines }) as i32
+        let address = profile.public_address(frame);
+        self.locations.intern(proto::Location { mapping, address, lines }) as i32
     }
 
     /// A frame's address is an offset in its file, as if each file were mapped whole at 0.
@@ -73,10 +74,13 @@ impl Dictionary {
         let build_id = Some(&*profile.texts[module.build_id]).filter(|id| !id.is_empty());
         let build_id =
             build_id.map(|id| self.attribute("process.executable.build_id.gnu", id.into()));
+        // The kernel's frames are offsets too, which hides where it was loaded.
+        let base = if is_kernel_address(module.start) { module.start } else { 0 };
+        let limit = module.end.saturating_sub(base);
         let mapping = proto::Mapping {
-            memory_start: module.start,
-            memory_limit: if module.end == 0 { u64::MAX } else { module.end },
-            file_offset: module.start,
+            memory_start: module.start - base,
+            memory_limit: if limit == 0 || is_kernel_address(limit) { u64::MAX } else { limit },
+            file_offset: module.start - base,
             filename: self.text(&profile.texts[module.path]),
             attributes: Vec::from_iter(build_id),
         };

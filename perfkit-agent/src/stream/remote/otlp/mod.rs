@@ -19,7 +19,6 @@ pub const OTLP: Protocol = Protocol {
     route: "/v1development/profiles",
     headers: &[("content-type", "application/x-protobuf"), ("content-encoding", "gzip")],
     encode,
-    is_temporary: |status| matches!(status, 429 | 502..=504),
     rejection,
 };
 
