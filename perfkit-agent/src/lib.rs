@@ -13,6 +13,7 @@ mod formats;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod net;
+mod notice;
 mod profile;
 mod programs;
 mod progress;

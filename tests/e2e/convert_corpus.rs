@@ -18,7 +18,11 @@ fn the_cases_from_bug_reports_fold_as_expected() {
     assert_eq!(cases.len(), 13);
     for case in cases {
         let expected = fs::read_to_string(format!("{case}.expected.folded")).unwrap();
-        assert_eq!(folded(&lab, &format!("'{case}.txt'")), expected, "{case}");
+        assert_eq!(
+            folded(&lab, &format!("'{case}.txt' -e '*' --weight samples")),
+            expected,
+            "{case}"
+        );
     }
 }
 
@@ -43,9 +47,10 @@ fn rows(folded: &str) -> impl Iterator<Item = (&str, u64)> {
 }
 
 /// The samples in a file, and the sum of their periods.
-fn totals(lab: &Lab, path: &str) -> Vec<u64> {
-    let total =
-        |weight| rows(&folded(lab, &format!("'{path}' --weight {weight}"))).map(|it| it.1).sum();
+fn totals(lab: &Lab, path: &str, events: &str) -> Vec<u64> {
+    let total = |weight| {
+        rows(&folded(lab, &format!("'{path}' {events} --weight {weight}"))).map(|it| it.1).sum()
+    };
     vec![total("samples"), total("period")]
 }
 
@@ -59,7 +64,7 @@ fn public_text_and_pprof_give_their_totals() {
     for row in listed("perf-script").into_iter().flatten() {
         let expected = [2, 3].map(|cell| numbers(&row[cell]).next().unwrap());
         assert_eq!(
-            totals(&lab, &format!("{PUBLIC}/perf-script/{}", row[0])),
+            totals(&lab, &format!("{PUBLIC}/perf-script/{}", row[0]), "-e '*'"),
             expected,
             "{}",
             row[0]
@@ -67,7 +72,7 @@ fn public_text_and_pprof_give_their_totals() {
     }
     for row in listed("pprof").into_iter().flatten() {
         let expected = Vec::from_iter(numbers(&row[3]));
-        assert_eq!(totals(&lab, &format!("{PUBLIC}/pprof/{}", row[0])), expected, "{}", row[0]);
+        assert_eq!(totals(&lab, &format!("{PUBLIC}/pprof/{}", row[0]), ""), expected, "{}", row[0]);
     }
 }
 
@@ -100,8 +105,10 @@ fn public_text_gives_the_stacks_that_its_projects_publish() {
     {
         let stem = row[0].split_once(".txt").unwrap().0;
         let theirs = fs::read_to_string(format!("{PUBLIC}/perf-script/{stem}.upstream.folded"));
-        let ours =
-            tidied(&folded(&lab, &format!("'{PUBLIC}/perf-script/{}' --weight period", row[0])));
+        let ours = tidied(&folded(
+            &lab,
+            &format!("'{PUBLIC}/perf-script/{}' -e '*' --weight period", row[0]),
+        ));
         // They drop later events and a last sample. With the totals checked, equal sums leave no room.
         for (stack, weight) in tidied(&theirs.unwrap()) {
             assert!(

@@ -6,9 +6,10 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Cluster, Lab, Process};
+use crate::harness::{Cluster, Lab, Process, objects};
 
 const STORE: &str = "s3://perfkit/store";
+const TRINO: &str = "--trino http://127.0.0.1:8080/hive/perfkit";
 const HOSTS: [&str; 3] = ["web-1", "o'neil\\db", "東京 \"é\""];
 /// What `heavy` and `light` of `split` are called here.
 const NAMES: [&str; 2] = ["it's\\\"heavy\"", "légère_軽𝄞%"];
@@ -145,14 +146,22 @@ fn the_engines_agree(lab: &Lab) {
         format!("{hotspots} --stacks --group-by none --limit 3 {narrowed}"),
         format!("report --view functions --format csv --label {labelled}"),
         "convert --format folded -o -".into(),
+        "report --view process-stack --format csv -e 'cpu-*' --state all".into(),
     ]
     .map(|query| {
         let embedded = lab.run(&format!("inside perfkit {query} {STORE}")).stdout;
-        let trino = "--trino http://127.0.0.1:8080/hive/perfkit";
-        assert_eq!(lab.run(&format!("inside perfkit {query} {STORE} {trino}")).stdout, embedded);
+        assert_eq!(lab.run(&format!("inside perfkit {query} {STORE} {TRINO}")).stdout, embedded);
         assert!(embedded.contains("it's\\\"") && embedded.contains(NAMES[1]), "{embedded}");
         embedded
     });
+    // A window cuts through intervals, where the engines round in different places.
+    let [embedded, trino] = ["", TRINO].map(|engine| {
+        let query = "report --view process --format json --from 0.7 --to 3.2";
+        objects(&lab.run(&format!("inside perfkit {query} {STORE} {engine}")).stdout)
+    });
+    let [embedded, trino] = [embedded, trino]
+        .map(|rows| rows.iter().map(|row| row["weight_ms"].as_f64().unwrap()).sum::<f64>());
+    assert!(embedded > 0.0 && (embedded - trino).abs() < 0.01, "{embedded} and {trino} ms");
     for text in HOSTS.into_iter().chain(["a \"phase's\" \\ é", ",軽,", ",𝄞,"]) {
         assert!(results[0].contains(&text.replace('"', "\"\"")), "no {text} in {}", results[0]);
     }

@@ -20,7 +20,7 @@ fn lab() -> Option<Lab> {
 fn expect(lab: &Lab, arguments: &str, lines: &[&str]) {
     let text = lab.run(&format!("perfkit hotspots {arguments} --format csv")).stdout;
     let header = "attempt_id,phase_name,thread_name,thread_id,callee_num,last_level_callee_num,\
-                  host,phase_stack,func,phase_count";
+                  host,phase_stack,func,phase_count,weight_pct";
     assert_eq!(Vec::from_iter(text.lines()), [&[header], lines].concat(), "{arguments}");
 }
 
@@ -32,15 +32,15 @@ fn every_form_of_a_phases_file_gives_the_same_rows() {
         for text in [text.to_owned(), format!("\u{feff}\n{text}").replace('\n', "\r\n")] {
             lab.write("phases", &text);
             let rows = [
-                ",leaf,app,,3,0,,^g,main,3",
-                ",leaf,app,,3,3,,^g,g,3",
-                ",leaf,app,,3,0,,^g,f,3",
-                ",work,app,,5,0,,f # main$,main,5",
-                ",work,app,,5,2,,f # main$,f,5",
-                ",work,app,,3,3,,f # main$,g,5",
-                ",work,app,,3,0,,f # main$,^g#f,5",
-                "20,leaf,db,21,1,0,,^g,main,1",
-                "20,leaf,db,21,1,1,,^g,g,1",
+                ",leaf,app,,3,0,,^g,main,3,100",
+                ",leaf,app,,3,3,,^g,g,3,100",
+                ",leaf,app,,3,0,,^g,f,3,100",
+                ",work,app,,5,0,,f # main$,main,5,100",
+                ",work,app,,5,2,,f # main$,f,5,100",
+                ",work,app,,3,3,,f # main$,g,5,60",
+                ",work,app,,3,0,,f # main$,^g#f,5,60",
+                "20,leaf,db,21,1,0,,^g,main,1,100",
+                "20,leaf,db,21,1,1,,^g,g,1,100",
             ];
             expect(&lab, "a.folded b.txt --phases phases", &rows);
         }
@@ -50,11 +50,15 @@ fn every_form_of_a_phases_file_gives_the_same_rows() {
 #[test]
 fn flags_choose_frames_groups_and_rows() {
     let Some(lab) = lab() else { return };
-    expect(&lab, "a.folded --limit 1", &[",all,app,,5,0,,,main,5", ",all,kworker,,1,1,,,work,1"]);
-    expect(&lab, "a.folded b.txt --limit 1 --group-by none", &[",all,,,6,0,,,main,7"]);
+    expect(
+        &lab,
+        "a.folded --limit 1",
+        &[",all,app,,5,0,,,main,5,100", ",all,kworker,,1,1,,,work,1,100"],
+    );
+    expect(&lab, "a.folded b.txt --limit 1 --group-by none", &[",all,,,6,0,,,main,7,85.714286"]);
     let stacks = "a.folded --stacks --limit 1 --group-by task";
-    expect(&lab, &format!("{stacks} --kernel"), &[",all,,,3,3,,,schedule#g#f#main,6"]);
-    let rows = [",leaf,,,3,3,,^g,g#f#main,3", ",work,,,3,3,,f # main$,^g#f,5"];
+    expect(&lab, &format!("{stacks} --kernel"), &[",all,,,3,3,,,schedule#g#f#main,6,50"]);
+    let rows = [",leaf,,,3,3,,^g,g#f#main,3,100", ",work,,,3,3,,f # main$,^g#f,5,60"];
     expect(&lab, &format!("{stacks} --phases - < p.toml"), &rows);
     let table = lab.run("perfkit hotspots b.txt --limit 1 -o - -o out.json").stdout;
     assert!(table.starts_with("task 20, phase all, thread db (21): 1 sample\n"), "{table}");

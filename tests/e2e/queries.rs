@@ -3,7 +3,7 @@
 use crate::harness::Lab;
 
 #[test]
-fn one_store_is_compared_with_itself_and_tells_of_mixed_rates_and_damage() {
+fn one_store_is_compared_with_itself_and_tells_of_damage() {
     let Some(lab) = Lab::with("split", &["script"]) else { return };
     let agent = "perfkit agent --interval 100ms --store s";
     lab.run(&format!("{agent} -F 999 --host a --label v=1 -- ./split 500"));
@@ -22,8 +22,6 @@ fn one_store_is_compared_with_itself_and_tells_of_mixed_rates_and_damage() {
     lab.attempt("perfkit diff s --before v=1").expect_status(2);
 
     let whole = lab.run("perfkit hotspots s --format csv");
-    assert!(whole.stderr.contains("499, 999 Hz"), "{}", whole.stderr);
-    assert!(!lab.run("perfkit hotspots s --host a").stderr.contains("Hz"));
     assert!(!whole.stderr.contains(" files"));
     let shown = lab.run("script -qec 'perfkit hotspots s -o out.csv' /dev/null").stdout;
     assert!(shown.contains("] 1 of "), "{shown}");

@@ -72,19 +72,20 @@ fn a_sample_weighs_only_its_overlap_with_the_window() {
 }
 
 #[test]
-fn other_events_weigh_their_gap_or_the_median_whatever_the_filter() {
+fn gaps_give_the_time_of_samples_without_periods_whatever_the_filter() {
     let Some(lab) = lab() else { return };
     // The gaps are 4, 10, 10, 20 and 46, so the median is 10.
     let who = |time| if time == 14 { "b 2/2 [000]" } else { "a 1/1 [000]" };
-    lab.write(
-        "c.txt",
-        &script("7 cycles", &[10, 14, 24, 34, 54, 100].map(|it| (who(it), it, "f"))),
-    );
+    lab.write("c.txt", &script("cycles", &[10, 14, 24, 34, 54, 100].map(|it| (who(it), it, "f"))));
     expect(&lab, "report c.txt --view process", &["a,1,5,60,60", "b,2,1,4,4"]);
     expect(&lab, "report c.txt --view process -p 1", &["a,1,5,60,60"]);
     let rows = [("a 1/1", 10, "f"), ("b 2/2", 11, "f"), ("a 1/1", 20, "f"), ("b 2/2", 25, "f")];
     lab.write("t.txt", &script("cpu-clock", &rows));
-    expect(&lab, "report t.txt --view process --from 0 --to 20ms", &["b,2,2,15,75", "a,1,1,10,50"]);
+    expect(
+        &lab,
+        "report t.txt --view process --from 0 --to 20ms",
+        &["b,2,2,15,100", "a,1,1,10,66.666667"],
+    );
 }
 
 #[test]

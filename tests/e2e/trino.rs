@@ -61,13 +61,35 @@ fn page(next: Option<&str>, data: Value) -> (u16, Value) {
 #[test]
 fn pages_are_followed_through_outages() {
     let Some(lab) = Lab::for_any_user(&[]) else { return };
-    let row = |func: Value, total| json!(["h", "7", 7, "t", 0, func, total, 1]);
+    let row =
+        |func: Value, total: u64| json!(["h", "7", 7, "t", 0, func, [total, total * 9], [1, 9]]);
     let trino = StandIn::start(vec![
         (503, Value::Null),
         page(None, Value::Null),
         page(None, Value::Null),
-        page(None, json!([["h", "running", "cpu-clock", null, 5, 1, 2, 3, 0, false, false]])),
-        page(Some("/1"), json!([row("leaf".into(), 2), ["h", "7", 7, "t", null, "99 e", 5, 0]])),
+        page(
+            None,
+            json!([[
+                "h",
+                "running",
+                "cpu-clock",
+                null,
+                [5, 45, 45],
+                [5, 45, 45],
+                [1.0, 1.0],
+                "a",
+                1,
+                2,
+                3,
+                0,
+                false,
+                false
+            ]]),
+        ),
+        page(
+            Some("/1"),
+            json!([row("leaf".into(), 2), ["h", "7", 7, "t", null, "99 e", [5, 45], [0, 0]]]),
+        ),
         (502, Value::Null),
         (429, Value::Null),
         (0, Value::Null),
@@ -75,7 +97,7 @@ fn pages_are_followed_through_outages() {
     ]);
     let csv = lab.run(&format!("{CLEAN} {}", trino.command)).stdout;
     let rows = Vec::from_iter(csv.lines().skip(1));
-    assert_eq!(rows, ["7,all,t,7,5,1,h,,main,5", "7,all,t,7,2,1,h,,leaf,5"]);
+    assert_eq!(rows, ["7,all,t,7,5,1,h,,main,5,100", "7,all,t,7,2,1,h,,leaf,5,40"]);
     assert_eq!((trino.count("POST /v1/statement"), trino.count("GET /1")), (5, 4));
 }
 

@@ -2,9 +2,9 @@
 
 use crate::harness::{Lab, skip};
 
-const TOOLS: [&str; 2] = ["chromium", "node"];
+pub const TOOLS: [&str; 2] = ["chromium", "node"];
 
-fn browse(lab: &Lab, script: &str) {
+pub fn browse(lab: &Lab, script: &str) {
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     if std::fs::exists(format!("{root}/node_modules/playwright-core")).unwrap() {
         lab.run(&format!("node \"$PROGRAMS/../browser/{script}.mjs\""));

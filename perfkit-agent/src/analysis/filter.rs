@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-use super::{Bound, Idle};
+use super::{Bound, EventFilter, Idle};
 use crate::profile::{Profile, Sample, StackId, State, TextId, Thread};
 
 /// A sample must pass every part. An empty list lets all pass.
@@ -13,7 +13,7 @@ use crate::profile::{Profile, Sample, StackId, State, TextId, Thread};
 pub struct Filter {
     pub from: Option<Bound>,
     pub to: Option<Bound>,
-    pub events: Vec<String>,
+    pub events: EventFilter,
     pub cpus: Vec<u32>,
     pub pids: Vec<u32>,
     pub tids: Vec<u32>,
@@ -41,32 +41,24 @@ impl Filter {
         [self.from, self.to].iter().any(|bound| matches!(bound, Some(Bound::Offset(_))))
     }
 
-    /// A test for the samples of one batch, which matches each thread, frame and stack once.
+    pub fn keeps_state(&self, state: State) -> bool {
+        allows(&self.states, |&wanted| state == wanted)
+    }
+
+    /// A test of all but the event, which matches each thread, frame and stack of a batch once.
     pub fn matcher<'a>(&'a self, batch: &'a Profile) -> impl FnMut(&Sample) -> bool + 'a {
-        let events = batch.events.iter().map(|(_, it)| self.keeps_event(&batch.texts[it.name]));
-        let events: Vec<_> = events.collect();
         let threads = Vec::from_iter(batch.threads.iter().map(|it| self.keeps_thread(batch, it.1)));
         let mut idle = Idle::new(batch);
         let mut focus = self.focus.as_ref().map(|pattern| stack_matcher(pattern, batch));
         let mut ignore = self.ignore.as_ref().map(|pattern| stack_matcher(pattern, batch));
         move |sample| {
-            events[usize::from(sample.event)]
-                && threads[usize::from(sample.thread)]
+            threads[usize::from(sample.thread)]
                 && allows(&self.cpus, |&cpu| sample.cpu == Some(cpu))
-                && allows(&self.states, |&state| sample.state == state)
+                && self.keeps_state(sample.state)
                 && !(self.drop_idle && idle.holds(sample))
                 && focus.as_mut().is_none_or(|matches| matches(sample.stack))
                 && !ignore.as_mut().is_some_and(|matches| matches(sample.stack))
         }
-    }
-
-    /// `cycles` also stands for `cycles:u` and `cpu_core/cycles/P`.
-    pub fn keeps_event(&self, name: &str) -> bool {
-        allows(&self.events, |wanted| {
-            let rest = name.strip_prefix(wanted.as_str());
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
-                || name.split(['/', ',']).nth(1) == Some(wanted)
-        })
     }
 
     fn keeps_thread(&self, batch: &Profile, thread: &Thread) -> bool {

@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::{Amount, Group, Sums};
-use crate::profile::{Map, Profile};
+use super::{Group, Weighed};
+use crate::profile::{Amount, Map};
 
 /// Stands for the leaf of a sample that has no frames.
 const UNKNOWN: &str = "[unknown]";
 
 pub struct Function<'a> {
     pub name: &'a str,
+    /// For a runtime's function, its source file.
     pub module: &'a str,
+    /// The name that call trees give it.
+    pub label: &'a str,
     /// The samples of which it is the leaf.
     pub own: Amount,
     /// The samples that hold it, each once even under recursion.
@@ -29,7 +32,7 @@ impl Function<'_> {
     }
 }
 
-/// A function's share of each run's samples, in percent.
+/// A function's share of each run's weight, in percent.
 pub struct Change<'a> {
     pub name: &'a str,
     pub before: f64,
@@ -40,27 +43,28 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
-/// The hottest first. Without `by_module`, namesakes in different modules are one function.
-pub fn functions(sums: &Sums, by_module: bool) -> Vec<Function<'_>> {
-    let profile = &sums.profile;
-    let (mut counts, mut all) = (vec![Amount::default(); profile.stacks.len()], Amount::default());
-    for (stack, amount) in sums.shares() {
-        counts[usize::from(stack)] += amount;
-        all += amount;
-    }
+/// The hottest first. Without `by_module`, those with one label are one function.
+pub fn functions<'a>(weighed: &'a Weighed, by_module: bool) -> Vec<Function<'a>> {
+    let (profile, all) = (&weighed.sums.tables, weighed.total.weight);
+    let mut counts = vec![Amount::default(); profile.stacks.len()];
+    weighed.stacks().for_each(|(stack, amount)| counts[usize::from(stack)] += amount);
     let (mut rows, mut places) = (Vec::new(), Map::default());
-    let mut place = |name, module| {
-        *places.entry((name, module)).or_insert_with(|| {
+    let mut place = |name, module, label| {
+        *places.entry((label, module)).or_insert_with(|| {
             let (own, total) = Default::default();
-            rows.push(Function { name, module, own, total, all: all.weight });
+            rows.push(Function { name, module, label, own, total, all });
             rows.len() - 1
         })
     };
-    let unknown = [place(UNKNOWN, "")];
-    let row_of = Vec::from_iter(profile.frames.iter().map(|(_, frame)| {
-        let module =
-            if by_module { &*profile.texts[profile.modules[frame.module].path] } else { "" };
-        place(&*profile.texts[frame.function], module)
+    let unknown = [place(UNKNOWN, "", UNKNOWN)];
+    let row_of = Vec::from_iter(profile.frames.iter().map(|(id, frame)| {
+        let name = &*profile.texts[frame.function];
+        let module = match &*profile.texts[frame.file] {
+            _ if !by_module => "",
+            "" => &profile.texts[profile.modules[frame.module].path],
+            file => weighed.namesakes.file(name, file),
+        };
+        place(name, module, weighed.label(id))
     }));
     let mut last_seen = vec![None; rows.len()];
     for ((id, stack), count) in profile.stacks.iter().zip(counts) {
@@ -76,34 +80,38 @@ pub fn functions(sums: &Sums, by_module: bool) -> Vec<Function<'_>> {
             }
         }
     }
-    rows.retain(|row| row.total.count > 0);
+    rows.retain(|row| row.total != Amount::default());
     rows.sort_unstable_by_key(|it| (Reverse((it.own, it.total)), it.name, it.module));
     rows
 }
 
-/// The ways to the innermost call of `function`, each from it outwards.
-pub fn callers<'a>(sums: &'a Sums, function: &'a str) -> Result<Group<'a>> {
-    let (mut ways, mut amount) = (Map::<_, Amount>::default(), Amount::default());
-    for (mut names, sum) in sums.groups(|_| true).into_iter().flat_map(|group| group.stacks) {
-        let Some(depth) = names.iter().rposition(|&name| name == function) else { continue };
-        names.truncate(depth + 1);
-        names.reverse();
-        *ways.entry(names).or_default() += sum;
-        amount += sum;
+/// For each function of this name or label, the ways to its innermost call, from it outwards.
+pub fn callers<'a>(weighed: &'a Weighed, function: &str) -> Result<Vec<Group<'a>>> {
+    let profile = &weighed.sums.tables;
+    let named = profile.frames.iter().filter(|&(id, frame)| {
+        [&profile.texts[frame.function], weighed.label(id)].contains(&function)
+    });
+    let mut groups = Vec::new();
+    for name in BTreeSet::from_iter(named.map(|(id, _)| weighed.label(id))) {
+        let mut ways = Map::<_, Amount>::default();
+        for (stack, amount) in weighed.stacks() {
+            let labels = profile.stacks[stack].iter().rev().map(|&id| weighed.label(id));
+            let way = Vec::from_iter(labels.skip_while(|&label| label != name));
+            if !way.is_empty() {
+                *ways.entry(way).or_default() += amount;
+            }
+        }
+        groups.extend((!ways.is_empty()).then(|| Group { name, ..Group::of(ways) }));
     }
-    if ways.is_empty() {
-        bail!(
-            "no selected sample holds a function named {function}; {}",
-            hint(&sums.profile, function)
-        );
+    if groups.is_empty() {
+        bail!("no selected sample holds a function named {function}; {}", hint(weighed, function));
     }
-    let mut stacks = Vec::from_iter(ways);
-    stacks.sort_unstable_by(|a, b| b.1.count.cmp(&a.1.count).then_with(|| a.0.cmp(&b.0)));
-    Ok(Group { amount, stacks, ..Group::default() })
+    groups.sort_by_key(|group| Reverse(group.amount));
+    Ok(groups)
 }
 
-fn hint(profile: &Profile, function: &str) -> String {
-    let names = profile.frames.iter().map(|(_, frame)| &*profile.texts[frame.function]);
+fn hint(weighed: &Weighed, function: &str) -> String {
+    let names = functions(weighed, false).into_iter().map(|it| it.label);
     let near = BTreeSet::from_iter(names.filter(|name| name.contains(function)));
     match Vec::from_iter(near.into_iter().take(3)) {
         near if near.is_empty() => "--view functions lists the names".into(),
@@ -113,13 +121,13 @@ fn hint(profile: &Profile, function: &str) -> String {
 
 /// The greatest change first. A share is of a function's own samples, or with `total` of all
 /// that hold it.
-pub fn changes<'a>(runs: [&'a Sums; 2], total: bool) -> Vec<Change<'a>> {
+pub fn changes<'a>(runs: &'a [Weighed; 2], total: bool) -> Vec<Change<'a>> {
     let mut shares = Map::<_, [f64; 2]>::default();
-    for (side, sums) in runs.into_iter().enumerate() {
-        for function in functions(sums, false) {
-            let count = if total { function.total } else { function.own };
-            if count.count > 0 {
-                shares.entry(function.name).or_default()[side] = function.share(count);
+    for (side, run) in runs.iter().enumerate() {
+        for function in functions(run, false) {
+            let amount = if total { function.total } else { function.own };
+            if amount != Amount::default() {
+                shares.entry(function.label).or_default()[side] = function.share(amount);
             }
         }
     }

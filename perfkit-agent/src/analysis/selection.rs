@@ -1,23 +1,31 @@
 //! Batches on their way through the filter and the window.
 //!
-//! Weights and the default window come from all the samples, so that no filter changes them.
+//! Times and the default window come from all the samples, so that no filter changes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::rates::Rates;
-use super::timeline::own_weights;
+use super::clip::Clipper;
+use super::timeline::own_times;
 use super::{Filter, Timeline, Window};
-use crate::profile::{Profile, State, TextId};
+use crate::profile::{Census, EventFacts, Profile, Sample, State, TextId, Total};
 
-/// The samples of a batch that count.
+/// The samples of a batch that count, clipped to the window.
+#[derive(Default)]
 pub struct Selected {
     pub batch: Profile,
-    /// Each sample's whole weight in nanoseconds; 0 unless weights or a window were asked for.
-    pub weights: Vec<u64>,
-    /// What `--from` and `--to` leave.
-    pub limits: Window,
+    /// Each sample's nanoseconds inside the window; 0 unless times or a window were asked for.
+    pub times: Vec<u64>,
+    /// By their places in the batch, the samples that were clipped and their times, as they were.
+    pub unclipped: BTreeMap<usize, (Sample, u64)>,
+}
+
+impl Selected {
+    /// All of a batch, without times.
+    pub fn all(batch: Profile) -> Self {
+        Self { times: vec![0; batch.samples.len()], batch, ..Self::default() }
+    }
 }
 
 /// What all the input held.
@@ -35,8 +43,8 @@ pub struct Outcome {
     /// The named hosts that have samples.
     pub hosts: BTreeSet<String>,
     pub states: BTreeSet<State>,
-    /// Of the samples that were kept.
-    pub rates: Rates,
+    /// Of the events that pass the filter.
+    pub census: Census,
     pub read: u64,
     pub kept: u64,
 }
@@ -45,16 +53,14 @@ impl Outcome {
     /// Fits the window to `limits`, and refuses a filter that this input cannot answer.
     pub(super) fn settled(mut self, filter: &Filter, limits: Window) -> Result<Self> {
         if let Some(window) = &mut self.window {
-            window.start = filter.from.map_or(window.start, |_| limits.start);
-            window.end = filter.to.map_or(window.end, |_| limits.end);
+            (window.start, window.end) =
+                (window.start.max(limits.start), window.end.min(limits.end));
         }
         let names = Vec::from_iter(self.events.keys().map(String::as_str));
         ensure!(
-            filter.events.is_empty()
-                || self.read == 0
-                || names.iter().any(|name| filter.keeps_event(name)),
+            self.read == 0 || self.census.classes().next().is_some(),
             "the input has no samples of {}; its events are: {}",
-            filter.events.join(" or "),
+            filter.events.names.join(" or "),
             if names.is_empty() { "not named".into() } else { names.join(", ") }
         );
         ensure!(filter.cpus.is_empty() || self.has_cpus, "-C needs CPUs, which this input lacks");
@@ -66,7 +72,7 @@ type Sink<'a> = &'a mut dyn FnMut(Selected) -> Result<()>;
 
 pub struct Selection {
     filter: Filter,
-    weigh: bool,
+    needs_times: bool,
     /// The time that offsets count from.
     first: Option<u64>,
     /// The samples that wait for the median gap, which only the last one settles.
@@ -77,14 +83,21 @@ pub struct Selection {
 
 impl Selection {
     /// Without `first`, offsets count from the earliest sample of the first batch.
-    pub fn new(filter: Filter, weigh: bool, first: Option<u64>) -> Self {
-        let weigh = weigh || filter.from.is_some() || filter.to.is_some();
-        Self { filter, weigh, first, held: None, limits: Window::ALL, outcome: Outcome::default() }
+    pub fn new(filter: Filter, needs_times: bool, first: Option<u64>) -> Self {
+        let needs_times = needs_times || filter.from.is_some() || filter.to.is_some();
+        Self {
+            filter,
+            needs_times,
+            first,
+            held: None,
+            limits: Window::ALL,
+            outcome: Outcome::default(),
+        }
     }
 
     pub fn add(&mut self, batch: Profile, sink: Sink<'_>) -> Result<()> {
-        match self.weights(&batch).filter(|_| self.held.is_none()) {
-            Some(weights) => sink(self.pass(batch, weights)?),
+        match self.times(&batch).filter(|_| self.held.is_none()) {
+            Some(times) => sink(self.pass(batch, times)?),
             None => {
                 self.held.get_or_insert_default().add(&batch);
                 Ok(())
@@ -92,13 +105,17 @@ impl Selection {
         }
     }
 
-    fn weights(&self, batch: &Profile) -> Option<Vec<u64>> {
-        if self.weigh { own_weights(batch).collect() } else { Some(vec![0; batch.samples.len()]) }
+    fn times(&self, batch: &Profile) -> Option<Vec<u64>> {
+        if self.needs_times {
+            own_times(batch).collect()
+        } else {
+            Some(vec![0; batch.samples.len()])
+        }
     }
 
-    /// The weights for [`Self::pass`], if the batch can be judged without any other.
-    pub fn weights_alone(&self, batch: &Profile) -> Option<Vec<u64>> {
-        self.weights(batch).filter(|_| self.first.is_some() || !self.filter.has_offsets())
+    /// The times for [`Self::pass`], if the batch can be judged without any other.
+    pub fn times_alone(&self, batch: &Profile) -> Option<Vec<u64>> {
+        self.times(batch).filter(|_| self.first.is_some() || !self.filter.has_offsets())
     }
 
     /// Takes over what a twin of this selection has seen.
@@ -118,32 +135,36 @@ impl Selection {
         }
         all.hosts.extend(other.hosts);
         all.states.extend(other.states);
-        all.rates.merge(other.rates);
+        all.census.merge(&other.census);
         all.read = all.read.saturating_add(other.read);
         all.kept = all.kept.saturating_add(other.kept);
     }
 
     pub fn finish(mut self, sink: Sink<'_>) -> Result<Outcome> {
         if let Some(held) = self.held.take() {
-            let weights = held.weights();
-            sink(self.pass(held.profile, weights)?)?;
+            let times = held.times();
+            sink(self.pass(held.profile, times)?)?;
         }
         self.outcome.settled(&self.filter, self.limits)
     }
 
-    pub fn pass(&mut self, mut batch: Profile, mut weights: Vec<u64>) -> Result<Selected> {
+    pub fn pass(&mut self, mut batch: Profile, mut times: Vec<u64>) -> Result<Selected> {
         self.place_window(&batch)?;
         let mut samples = std::mem::take(&mut batch.samples);
         let mut counts = vec![0_u64; batch.events.len()];
         let (mut threads, mut states) =
             (vec![false; batch.threads.len()], State::ALL.map(|_| None));
+        let events = Vec::from_iter(batch.events.iter().map(|(_, event)| {
+            [false, true].map(|is_wait| self.filter.events.keeps(&batch.texts[event.name], is_wait))
+        }));
+        let (mut facts, mut clipper) = (EventFacts::new(&batch), Clipper::new(self.limits));
+        let mut unclipped = BTreeMap::new();
         let (outcome, mut matches, mut kept) = (&mut self.outcome, self.filter.matcher(&batch), 0);
         for index in 0..samples.len() {
-            let (sample, weight) = (samples[index], weights[index]);
-            let cover = sample.time.map(|time| Window::of(time, weight));
-            if let Some(cover) = cover {
+            let (sample, time) = (samples[index], times[index]);
+            if let Some(cover) = Window::covered(&sample, time) {
                 outcome.window = Some(outcome.window.map_or(cover, |all| all.union(cover)));
-                outcome.first = outcome.first.into_iter().chain(sample.time).min();
+                outcome.first = outcome.first.into_iter().chain(sample.earliest()).min();
             }
             let count = &mut counts[usize::from(sample.event)];
             *count = count.saturating_add(sample.count);
@@ -151,17 +172,29 @@ impl Selection {
             states[sample.state as usize] = Some(sample.state);
             outcome.has_cpus |= sample.cpu.is_some();
             outcome.read = outcome.read.saturating_add(sample.count);
-            if cover.is_none_or(|cover| self.limits.clip(cover).is_some()) && matches(&sample) {
-                outcome.kept = outcome.kept.saturating_add(sample.count);
-                (samples[kept], weights[kept]) = (sample, weight);
+            if !events[usize::from(sample.event)][usize::from(sample.is_wait())] {
+                continue;
+            }
+            let facts = facts.of(&sample);
+            facts.read += Total::of(&sample, time);
+            facts.rate.add(&sample, time);
+            facts.is_wanted |= self.filter.keeps_state(sample.state);
+            let Some((part, inside)) = clipper.clip(sample, time) else { continue };
+            facts.inside += Total::of(&part, inside);
+            if matches(&sample) {
+                facts.periods.add(&sample);
+                outcome.kept = outcome.kept.saturating_add(part.count);
+                if inside != time || part.duration != sample.duration {
+                    unclipped.insert(kept, (sample, time));
+                }
+                (samples[kept], times[kept]) = (part, inside);
                 kept += 1;
             }
         }
         drop(matches);
-        if let Some((all, since)) = outcome.window.as_mut().zip(batch.since.filter(|_| self.weigh))
-        {
-            all.start = all.start.min(since.into());
-        }
+        let mut census = facts.census(&batch);
+        census.is_asked = !self.filter.events.names.is_empty();
+        outcome.census.merge(&census);
         outcome.states.extend(states.into_iter().flatten());
         let sampled = batch.threads.iter().filter(|it| threads[usize::from(it.0)]);
         let hosts = BTreeSet::from_iter(sampled.map(|it| it.1.host).filter(|it| !it.is_empty()));
@@ -179,10 +212,9 @@ impl Selection {
         }
         batch.losses.iter().for_each(|loss| tally(&mut outcome.lost, loss.reason, loss.count));
         samples.truncate(kept);
-        weights.truncate(kept);
-        batch.samples = samples;
-        outcome.rates.add(&batch);
-        Ok(Selected { batch, weights, limits: self.limits })
+        times.truncate(kept);
+        (batch.samples, batch.census) = (samples, Some(census));
+        Ok(Selected { batch, times, unclipped })
     }
 
     fn place_window(&mut self, batch: &Profile) -> Result<()> {
@@ -190,7 +222,9 @@ impl Selection {
         if from.or(to).is_none() {
             return Ok(());
         }
-        let Some(earliest) = batch.samples.iter().map(|it| it.time).min() else { return Ok(()) };
+        let Some(earliest) = batch.samples.iter().map(Sample::earliest).min() else {
+            return Ok(());
+        };
         let first = earliest.map(|earliest| *self.first.get_or_insert(earliest));
         ensure!(
             earliest >= first || !self.filter.has_offsets(),

@@ -1,7 +1,7 @@
 //! What no text format can hold: states, labels, dates and counted samples.
 
 use super::*;
-use crate::profile::{Profile, Sample, State, Thread, example};
+use crate::profile::{Amount, Profile, Sample, State, Thread, Weight, example};
 
 /// One second of a store: 90 samples on a CPU and 10 asleep, in two cgroups.
 fn second(end: u64) -> Profile {
@@ -14,7 +14,8 @@ fn second(end: u64) -> Profile {
         let thread =
             batch.threads.intern(Thread { cgroup, labels, ..batch.threads[sample.thread] });
         let (time, period) = (Some(end * 1_000_000_000), sample.count * 10_000_000);
-        batch.samples[index] = Sample { time, period, thread, state, ..sample };
+        batch.samples[index] =
+            Sample { time, period, thread, state, duration: 1_000_000_000, ..sample };
     }
     batch
 }
@@ -32,8 +33,8 @@ fn total(filter: Filter) -> Amount {
         selection.add(second(end), &mut sink).unwrap();
         assert!(passed, "a batch was held back");
     }
-    assert!(sums.profile.samples.len() <= 2);
-    sums.groups(|_| true).first().map(|group| group.amount).unwrap_or_default()
+    assert!(sums.rows.len() <= 2);
+    Weighed::new(&sums, sums.census.weighing(Weight::Auto)).total
 }
 
 #[test]
@@ -42,7 +43,7 @@ fn counted_samples_stream_and_are_clipped_by_date() {
     assert_eq!(total(Filter::default()), Amount { weight: 3_000_000_000, count: 300 });
     assert_eq!(
         total(Filter { from, ..Filter::default() }),
-        Amount { weight: 600_000_000, count: 100 }
+        Amount { weight: 500_000_000, count: 50 }
     );
 }
 

@@ -21,8 +21,8 @@ impl Timeline {
         }
     }
 
-    /// For each sample, its weight in nanoseconds, or 0 where nothing tells it.
-    pub fn weights(&self) -> Vec<u64> {
+    /// For each sample, the nanoseconds that it stands for, or 0 where nothing tells them.
+    pub fn times(&self) -> Vec<u64> {
         let profile = &self.profile;
         let gaps = gaps(profile);
         let mut by_event = Map::<EventId, Vec<u64>>::default();
@@ -30,24 +30,27 @@ impl Timeline {
             by_event.entry(sample.event).or_default().extend(gap.filter(|&gap| gap > 0));
         }
         let medians: Map<_, _> = by_event.into_iter().map(|(id, it)| (id, median(it))).collect();
-        let weigh = |((sample, own), gap): ((&Sample, Option<u64>), Option<u64>)| {
+        let time = |((sample, own), gap): ((&Sample, Option<u64>), Option<u64>)| {
             let median = medians[&sample.event].or(nominal(&profile.events[sample.event]));
             let median = median.unwrap_or(0);
             let gap = gap.filter(|&gap| sample.count == 1 && gap <= median.saturating_mul(2));
             own.or(gap).unwrap_or(median.saturating_mul(sample.count))
         };
-        profile.samples.iter().zip(own_weights(profile)).zip(gaps).map(weigh).collect()
+        profile.samples.iter().zip(own_times(profile)).zip(gaps).map(time).collect()
     }
 }
 
-/// For each sample, its weight if that does not depend on other samples.
-pub fn own_weights(profile: &Profile) -> impl Iterator<Item = Option<u64>> {
-    let is_clock = |(_, event): (_, &Event)| Event::is_clock(&profile.texts[event.name]);
-    let clocks: Vec<_> = profile.events.iter().map(is_clock).collect();
+/// For each sample, its time if that does not depend on other samples.
+pub fn own_times(profile: &Profile) -> impl Iterator<Item = Option<u64>> {
+    let names = profile.events.iter().map(|(_, event)| &*profile.texts[event.name]);
+    let kinds = Vec::from_iter(names.map(|name| (Event::is_timed(name), Event::is_clock(name))));
     profile.samples.iter().map(move |sample| {
-        if clocks[usize::from(sample.event)] && sample.period > 0 {
+        let (is_timed, is_clock) = kinds[usize::from(sample.event)];
+        if !is_timed {
+            Some(0)
+        } else if is_clock && (sample.period > 0 || sample.count == 0) {
             Some(sample.period)
-        } else if sample.count > 1 || sample.time.is_none() {
+        } else if sample.count > 1 || sample.duration > 0 || sample.time.is_none() {
             // Samples that were added up have no gaps between them.
             let each = nominal(&profile.events[sample.event]);
             each.or(sample.time.is_none().then_some(0)).map(|it| it.saturating_mul(sample.count))
@@ -66,7 +69,7 @@ fn nominal(event: &Event) -> Option<u64> {
 fn gaps(profile: &Profile) -> Vec<Option<u64>> {
     let samples = &profile.samples;
     let mut gaps = vec![None; samples.len()];
-    if own_weights(profile).all(|weight| weight.is_some()) {
+    if own_times(profile).all(|time| time.is_some()) {
         return gaps;
     }
     let mut order = Vec::from_iter(0..samples.len());

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use crate::profile::Sample;
 use crate::usage::ensure_usage;
 
 /// One end of the window, as the user gave it.
@@ -52,9 +53,10 @@ impl Window {
         Ok(limits)
     }
 
-    /// What a sample covers.
-    pub fn of(time: u64, weight: u64) -> Self {
-        Self { start: i128::from(time) - i128::from(weight), end: time.into() }
+    /// What a sample covers: its interval, or else the `time` that it stands for.
+    pub fn covered(sample: &Sample, time: u64) -> Option<Self> {
+        let length = if sample.duration > 0 { sample.duration } else { time };
+        sample.time.map(i128::from).map(|end| Self { start: end - i128::from(length), end })
     }
 
     pub fn length(self) -> u64 {

@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (paths, filter) = (args.input.paths(), args.filter.keeping_idle());
+    let (paths, filter) = (args.input.paths(), args.filter.keeping_idle()?);
     let is_by_name = |path: &PathBuf| {
         matches!(args.format.format.or(Format::of(path)), Some(Format::Folded | Format::Svg))
     };

@@ -8,22 +8,26 @@ use anyhow::{Context, Result, ensure};
 
 use super::destination::{DestinationArgs, Form};
 use super::filter::{FilterArgs, bound, label};
+use super::output::WeightArgs;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
-use crate::analysis::{self, Bound, Filter, Outcome, Sums, View};
-use crate::formats::{OutputFile, write_each};
-use crate::query::warn_of_rates;
+use crate::analysis::{self, Bound, Filter, Outcome, Sums, View, Weighed};
+use crate::formats::{AFTER, BEFORE, OutputFile, write_each};
+use crate::notice;
+use crate::profile::Weight;
 use crate::render::DiffGraph;
 use crate::render::report::{self, Style};
 use crate::usage::ensure_usage;
+
+const ONE_INPUT: &str = "one input needs both --before and --after, \
+    unless it is folded stacks with two columns; or give a second input";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The earlier profile
     before: PathBuf,
 
-    /// The later profile [default: the same, with --before and --after]
-    #[arg(required_unless_present_all = ["earlier", "later"])]
+    /// The later profile [default: the same, with --before and --after or two columns]
     after: Option<PathBuf>,
 
     /// The earlier side is only this time range (FROM..TO) or label (K=V). May be repeated
@@ -40,6 +44,9 @@ pub struct Args {
 
     #[command(flatten)]
     destination: DestinationArgs,
+
+    #[command(flatten)]
+    weight: WeightArgs,
 
     #[command(flatten)]
     filter: FilterArgs,
@@ -81,11 +88,17 @@ fn side(path: &Path, parts: &[Part], shared: &Filter) -> (String, Filter) {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let paths = [&args.before, args.after.as_ref().unwrap_or(&args.before)];
+    let has_parts = !args.earlier.is_empty() || !args.later.is_empty();
+    let has_columns = args.after.is_none() && !has_parts && !args.engine.is_trino();
     ensure_usage!(
-        paths.iter().any(|&it| it != Path::new("-")),
+        args.after.is_some() || has_columns || !(args.earlier.is_empty() || args.later.is_empty()),
+        "{ONE_INPUT}"
+    );
+    ensure_usage!(
+        has_columns || paths.iter().any(|&it| it != Path::new("-")),
         "only one of the two inputs can be stdin"
     );
-    let filter = args.filter.for_report();
+    let filter = args.filter.for_report()?;
     let sides = [side(paths[0], &args.earlier, &filter), side(paths[1], &args.later, &filter)];
     let engine = &args.engine;
     if engine.print_sql {
@@ -94,42 +107,51 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let open = |(path, form): (&PathBuf, _)| Ok((OutputFile::create(path)?, form));
     let files = args.destination.forms()?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
-    let (before, after) = (read(engine, paths[0], &sides[0])?, read(engine, paths[1], &sides[1])?);
-    let runs = [("before: ", &before), ("after: ", &after)];
-    let gaps = runs
-        .map(|(label, run)| report::gaps(&run.0, &run.1).map(move |gap| format!("{label}{gap}")));
-    let gaps = Vec::from_iter(gaps.into_iter().flatten());
+    let before = read(engine, paths[0], &sides[0])?;
+    let after = if has_columns { None } else { Some(read(engine, paths[1], &sides[1])?) };
+    let inputs = [&before, after.as_ref().unwrap_or(&before)];
+    let runs = weigh(inputs.map(|it| &it.0), has_columns, args.weight.weight)?;
+    let labelled = || ["before: ", "after: "].into_iter().zip(&runs).zip(inputs);
+    let gaps = Vec::from_iter(labelled().flat_map(|((label, run), (_, input))| {
+        report::gaps(run, input).map(move |gap| format!("{label}{gap}"))
+    }));
     let title = format!("{} → {}", sides[0].0, sides[1].0);
     write_each(files, |(mut output, form)| {
         let file = &mut output;
-        let graph = || {
-            runs.iter().for_each(|(_, run)| warn_of_rates(&run.1, "the table goes by weight"));
-            DiffGraph::new(&before.0.profile, &after.0.profile)
-        };
         match form.style(file, 0.0) {
-            None if form == Form::Html => graph().page(file, &title, gaps.clone())?,
-            None => graph().draw(file, &title, gaps.clone())?,
+            None if form == Form::Html => DiffGraph::new(&runs).page(file, &title, gaps.clone())?,
+            None => DiffGraph::new(&runs).draw(file, &title, gaps.clone())?,
             Some(style) => {
                 if let Style::Table { width, .. } = style {
-                    for (label, (sums, input)) in runs {
-                        writeln!(
-                            file,
-                            "{}",
-                            report::heading(label, sums.count(), sums, input, width)
-                        )?;
+                    for ((label, run), (_, input)) in labelled() {
+                        writeln!(file, "{}", report::heading(label, run, input, width))?;
                     }
                     writeln!(file)?;
                 }
-                report::changes(
-                    file,
-                    style,
-                    &analysis::changes([&before.0, &after.0], args.total),
-                )?;
+                report::changes(file, style, &analysis::changes(&runs, args.total))?;
             }
         }
         output.commit().map(drop)
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The later side takes the earlier one's event, if it has that.
+fn weigh(sums: [&Sums; 2], has_columns: bool, weight: Weight) -> Result<[Weighed<'_>; 2]> {
+    let before = sums[0].census.weighing_of(has_columns.then_some(BEFORE), weight);
+    let event = if has_columns { Some(AFTER) } else { before.events.first().map(String::as_str) };
+    let after = sums[1].census.weighing_of(event, weight);
+    if has_columns {
+        ensure_usage!(before.events == [BEFORE] && after.events == [AFTER], "{ONE_INPUT}");
+    } else {
+        notice::once(before.notices().chain(after.notices()));
+        if let ([first, ..], [second, ..]) = (&before.events[..], &after.events[..])
+            && first != second
+        {
+            log::warn!("this compares shares of {first} with shares of {second}");
+        }
+    }
+    Ok(Weighed::pair([Weighed::new(sums[0], before), Weighed::new(sums[1], after)]))
 }
 
 fn read(

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex::Regex;
 
 use super::time;
-use crate::analysis::{Bound, Filter};
+use crate::analysis::{Bound, EventFilter, Filter};
 use crate::events::parse_cpu_list;
 use crate::profile::State;
 
@@ -23,7 +23,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "T", value_parser = bound)]
     to: Option<Bound>,
 
-    /// Only these events
+    /// Count these events together; a name may hold * and ? [default: the first event]
     #[arg(short, long, value_name = "EVENT,…")]
     event: Vec<String>,
 
@@ -55,9 +55,9 @@ pub struct FilterArgs {
     #[arg(long, value_name = "K=V,…", value_delimiter = ',', value_parser = label)]
     label: Vec<(String, String)>,
 
-    /// Only threads in these states
+    /// Only threads in these states [default: running in report, else all]
     #[arg(long, value_name = "STATE,…", value_delimiter = ',', value_parser = state())]
-    state: Vec<State>,
+    state: Vec<Option<State>>,
 
     /// Keep idle samples, as convert always does
     #[arg(long)]
@@ -80,12 +80,24 @@ pub struct FilterArgs {
 type CpuList = Vec<u32>;
 
 impl FilterArgs {
-    /// The filter of a report, which leaves idle samples out unless asked.
-    pub fn for_report(self) -> Filter {
-        Filter { drop_idle: !self.idle, ..self.keeping_idle() }
+    /// The filter of `report`, which counts only time on a CPU unless asked.
+    pub fn running(mut self) -> Result<Filter> {
+        if self.state.is_empty() {
+            self.state.push(Some(State::Running));
+        }
+        self.for_report()
     }
 
-    pub fn keeping_idle(self) -> Filter {
+    pub fn names_states(&self) -> bool {
+        !self.state.is_empty()
+    }
+
+    /// Leaves idle samples out unless asked.
+    pub fn for_report(self) -> Result<Filter> {
+        Ok(Filter { drop_idle: !self.idle, ..self.keeping_idle()? })
+    }
+
+    pub fn keeping_idle(self) -> Result<Filter> {
         let cgroup = |path: &String| {
             let mut roots = unified_root().into_iter().chain(["/sys/fs/cgroup".into()]);
             let inside = roots.find_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
@@ -101,10 +113,10 @@ impl FilterArgs {
             .map(str::to_owned)
             .collect::<Vec<_>>()
         });
-        Filter {
+        Ok(Filter {
             from: self.from,
             to: self.to,
-            events: events.collect(),
+            events: EventFilter::new(events.collect())?,
             cpus: self.cpu.concat(),
             pids: self.pid,
             tids: self.tid,
@@ -112,12 +124,12 @@ impl FilterArgs {
             cgroups: self.cgroup.iter().map(cgroup).collect(),
             hosts: self.host,
             labels: self.label,
-            states: self.state,
+            states: self.state.into_iter().collect::<Option<_>>().unwrap_or_default(),
             drop_idle: false,
             focus: self.focus,
             ignore: self.ignore,
             skip_damaged: self.skip_damaged,
-        }
+        })
     }
 }
 
@@ -135,7 +147,8 @@ pub fn label(text: &str) -> Result<(String, String)> {
     Ok((key.into(), value.into()))
 }
 
-fn state() -> impl TypedValueParser<Value = State> {
-    PossibleValuesParser::new(State::ALL.map(State::name))
-        .map(|name| State::ALL.into_iter().find(|state| state.name() == name).unwrap_or_default())
+/// `None` stands for all.
+fn state() -> impl TypedValueParser<Value = Option<State>> {
+    PossibleValuesParser::new(State::ALL.map(State::name).into_iter().chain(["all"]))
+        .map(|name| State::named(&name))
 }

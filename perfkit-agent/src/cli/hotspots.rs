@@ -13,13 +13,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
+use super::output::WeightArgs;
 use super::trino::EngineArgs;
 use crate::analysis::hotspots::{GroupBy, Job, Phase};
 use crate::formats::{OutputFile, write_each};
-use crate::query::{warn_of_misses, warn_of_rates};
+use crate::query::warn_of_misses;
 use crate::render::report;
-use crate::small_file;
 use crate::usage::{WrongUsage, ensure_usage};
+use crate::{notice, small_file};
 
 #[derive(clap::Args)]
 #[command(mut_arg("format", |format| format.value_parser(text_form())))]
@@ -51,6 +52,9 @@ pub struct Args {
     destination: DestinationArgs,
 
     #[command(flatten)]
+    weight: WeightArgs,
+
+    #[command(flatten)]
     filter: FilterArgs,
 
     #[command(flatten)]
@@ -58,7 +62,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (paths, filter) = (args.input.paths(), args.filter.for_report());
+    let (paths, filter) = (args.input.paths(), args.filter.for_report()?);
     let phases = match args.phases.as_deref() {
         Some(path) => {
             ensure_usage!(
@@ -71,9 +75,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => vec![Phase::all()?],
     };
     let Args { group_by, stacks, kernel, limit, .. } = args;
-    let job = Job { phases, group_by, stacks, kernel, limit: limit.get() };
+    let job =
+        Job { phases, group_by, stacks, kernel, limit: limit.get(), weight: args.weight.weight };
     if args.engine.print_sql {
-        return args.engine.print(&paths, |table| job.sql(table, &filter));
+        return args.engine.print(&paths, |table| job.sql(table, &filter, None));
     }
     let mut outputs = Vec::new();
     for (path, form) in args.destination.forms()? {
@@ -85,11 +90,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         outputs.push((file, style));
     }
 
-    let (groups, input) = args.engine.hotspots(&paths, &filter, &job)?;
-    warn_of_rates(&input, "choose hosts of one rate, or use report, which goes by weight");
+    let (groups, weighing, input) = args.engine.hotspots(&paths, &filter, &job)?;
+    notice::once(weighing.notices());
     warn_of_misses(&job, &filter, &input, &groups);
     write_each(outputs, |(mut file, style)| {
-        report::hotspots(&mut file, style, &groups)?;
+        report::hotspots(&mut file, style, &groups, &weighing)?;
         file.commit().map(drop)
     })?;
     Ok(ExitCode::SUCCESS)

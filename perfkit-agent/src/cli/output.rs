@@ -1,6 +1,7 @@
 //! The flags that say how to write a profile.
 
-use crate::formats::{Format, Weight, WriteOptions};
+use crate::formats::{Format, WriteOptions};
+use crate::profile::Weight;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -9,9 +10,8 @@ pub struct FormatArgs {
     #[arg(long)]
     pub format: Option<Format>,
 
-    /// What folded stacks and flame graphs add up
-    #[arg(long, value_enum, default_value_t)]
-    weight: Weight,
+    #[command(flatten)]
+    weight: WeightArgs,
 
     /// In folded stacks, mark kernel, JIT and inlined frames with _[k], _[j] and _[i]
     #[arg(long)]
@@ -20,6 +20,13 @@ pub struct FormatArgs {
 
 impl FormatArgs {
     pub fn options(&self, title: String) -> WriteOptions {
-        WriteOptions { weight: self.weight, annotate: self.annotate, title }
+        WriteOptions { weight: self.weight.weight, annotate: self.annotate, title }
     }
+}
+
+#[derive(clap::Args)]
+pub struct WeightArgs {
+    /// What a sample weighs
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    pub weight: Weight,
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
 use crate::analysis::{Bound, Filter, View, Window};
-use crate::formats::{OutputFile, write_each};
+use crate::formats::{OutputFile, WriteOptions, write_each};
 use crate::render::{Opening, Viewer, Whole};
 
 /// The window, idle and the states only set the page's controls. Other filters leave samples out.
@@ -21,13 +21,14 @@ pub fn write(
     outputs: &[&PathBuf],
     filter: &Filter,
     view: Option<View>,
-    title: String,
+    options: &WriteOptions,
 ) -> Result<()> {
     let files = outputs.iter().map(|path| OutputFile::create(path)).collect::<Result<Vec<_>>>()?;
-    let (mut viewer, mut weights) = (Viewer { title, ..Viewer::default() }, Vec::new());
+    let (title, weight) = (options.title.clone(), options.weight);
+    let (mut viewer, mut times) = (Viewer { title, weight, ..Viewer::default() }, Vec::new());
     let input = engine.select(inputs, &widened(filter), true, Grain::Time, &mut |selected| {
-        viewer.timeline.add(&selected.batch);
-        weights.extend(selected.weights);
+        viewer.add(&selected.batch);
+        times.extend(selected.times);
         Ok(())
     })?;
     // The page draws a flame graph of input without times too.
@@ -45,7 +46,7 @@ pub fn write(
         idle: !filter.drop_idle,
         states: filter.states.iter().map(|state| state.name()).collect(),
     };
-    viewer.whole = Some(Whole { weights, span: input.first.zip(input.window) });
+    viewer.whole = Some(Whole { times, span: input.first.zip(input.window), census: input.census });
     write_each(files, |mut file| {
         viewer.write(&mut file)?;
         file.commit().map(drop)

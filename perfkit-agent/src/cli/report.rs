@@ -8,12 +8,13 @@ use anyhow::Result;
 use super::destination::{DestinationArgs, Form};
 use super::filter::FilterArgs;
 use super::input::InputArgs;
+use super::output::WeightArgs;
 use super::trino::EngineArgs;
 use crate::analysis::sql::Grain;
-use crate::analysis::{self, Sums, Timeline, View, Window};
+use crate::analysis::{self, Listing, Scale, Sums, View, Weighed, Window};
 use crate::formats::{Failures, Format, OutputFile, Outputs, WriteOptions, write_each};
+use crate::notice;
 use crate::profile::State;
-use crate::query::warn_of_rates;
 use crate::render::report::{self, Style};
 use crate::usage::ensure_usage;
 
@@ -38,6 +39,9 @@ pub struct Args {
     destination: DestinationArgs,
 
     #[command(flatten)]
+    weight: WeightArgs,
+
+    #[command(flatten)]
     filter: FilterArgs,
 
     #[command(flatten)]
@@ -45,7 +49,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (paths, filter) = (args.input.paths(), args.filter.for_report());
+    let (names_states, weight) = (args.filter.names_states(), args.weight.weight);
+    let (paths, filter) = (args.input.paths(), args.filter.running()?);
     let asked = args.callers.as_ref().map(|_| View::Functions).or(args.view);
     let forms = args.destination.forms()?;
     let draws = |wanted| forms.iter().any(|&(_, form)| form == wanted);
@@ -60,7 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             false => grain.sql(table, &filter),
         });
     }
-    let options = WriteOptions { title: args.input.title(), ..WriteOptions::default() };
+    let options = WriteOptions { title: args.input.title(), weight, ..WriteOptions::default() };
     let (mut texts, mut pictures, mut pages) = (Vec::new(), Vec::new(), Vec::new());
     for &(path, form) in &forms {
         let picture = |format| Outputs::create(std::slice::from_ref(path), Some(format), &options);
@@ -81,49 +86,50 @@ pub fn run(args: Args) -> Result<ExitCode> {
             is_all || !paths.iter().any(|&path| path == "-"),
             "HTML beside another output reads the input twice; give a file, not a pipe"
         );
-        let title = args.input.title();
-        failures.note(super::page::write(&args.engine, &paths, &pages, &filter, asked, title));
+        failures.note(super::page::write(&args.engine, &paths, &pages, &filter, asked, &options));
         if is_all {
             return failures.result().map(|()| ExitCode::SUCCESS);
         }
     }
 
     let mut sums = Sums::new(asked.unwrap_or(View::CpuStack).grouping());
-    let (mut listed, mut weights) = (Timeline::default(), Vec::new());
-    let weigh = asked != Some(View::Functions) && !texts.is_empty();
-    let input = args.engine.select(&paths, &filter, weigh, grain, &mut |selected| {
+    let mut listing = Listing::default();
+    let needs_times = asked != Some(View::Functions) && !texts.is_empty();
+    let input = args.engine.select(&paths, &filter, needs_times, grain, &mut |selected| {
         sums.add(&selected);
         if asked == Some(View::Samples) {
-            listed.add(&selected.batch);
-            weights.extend(&selected.weights);
+            listing.add(&selected);
         }
         pictures.iter_mut().try_for_each(|picture| picture.write(&selected.batch))
     })?;
 
-    if args.callers.is_some() || !pictures.is_empty() {
-        warn_of_rates(&input, "the views go by weight");
+    let weighed = Weighed::new(&sums, sums.census.weighing(weight));
+    notice::once(weighed.weighing.notices());
+    if !names_states && input.states.iter().any(|&state| state != State::Running) {
+        log::info!("this shows time on a CPU; the input also has waits: add --state all");
     }
-    let (all, window) = (sums.count(), input.window.unwrap_or(Window::ALL));
+    let window = input.window.unwrap_or(Window::ALL);
+    let scale = Scale::new(weighed.weighing.clone(), window);
+    let callers =
+        args.callers.as_deref().map(|name| analysis::callers(&weighed, name)).transpose()?;
     let written = write_each(texts, |(mut output, style)| {
         let (view, file) = (View::settle(asked, &input)?, &mut output);
-        let is_utilization = !matches!(view, View::Functions | View::Samples);
-        let counts = |state| state == State::Running || !filter.states.is_empty();
-        let groups = if is_utilization { sums.groups(counts) } else { Vec::new() };
-        let callers =
-            args.callers.as_deref().map(|name| analysis::callers(&sums, name).map(|it| (name, it)));
-        let callers = callers.transpose()?;
         if let Style::Table { width, .. } = style {
-            let running = groups.iter().map(|it| it.amount.count).fold(0, u64::saturating_add);
-            let shown = if is_utilization { running } else { all };
-            writeln!(file, "{}\n", report::heading("", shown, &sums, &input, width))?;
+            writeln!(file, "{}\n", report::heading("", &weighed, &input, width))?;
         }
-        match (view, callers) {
-            (_, Some((name, callers))) => report::callers(file, style, name, &callers, all)?,
-            (View::Functions, _) => {
-                report::functions(file, style, &analysis::functions(&sums, true))?
+        match (view, &callers) {
+            (_, Some(callers)) => report::callers(file, style, callers, &weighed)?,
+            (View::Functions, _) => report::functions(
+                file,
+                style,
+                &analysis::functions(&weighed, true),
+                &weighed.weighing,
+            )?,
+            (View::Samples, _) => report::samples(file, style, &listing, &scale, window)?,
+            _ => {
+                let scaled = Weighed::new(&sums, scale.weighing.clone());
+                report::groups(file, style, &scaled.groups(), view.grouping(), &scale)?
             }
-            (View::Samples, _) => report::samples(file, style, &listed.profile, &weights, window)?,
-            _ => report::groups(file, style, &groups, view.grouping(), window.length())?,
         }
         output.commit().map(drop)
     });

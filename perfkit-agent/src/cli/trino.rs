@@ -12,6 +12,7 @@ use crate::analysis::sql::{Grain, Table};
 use crate::analysis::{Filter, Outcome, Selected};
 use crate::formats::parquet::Needs;
 use crate::net::trino::{Address, Trino};
+use crate::profile::Weighing;
 use crate::query::{embedded, trino};
 use crate::usage::{WrongUsage, ensure_usage};
 
@@ -54,16 +55,16 @@ impl EngineArgs {
         &self,
         paths: &[&Path],
         filter: &Filter,
-        weigh: bool,
+        needs_times: bool,
         grain: Grain,
         sink: Sink<'_>,
     ) -> Result<Outcome> {
         if !self.is_trino() {
             let needs = if grain == Grain::Time { Needs::ALL } else { Needs::SUMS };
-            return embedded::select(paths, filter, weigh, needs, sink);
+            return embedded::select(paths, filter, needs_times, needs, sink);
         }
         let (address, table) = self.table(paths)?;
-        trino::select(self.client(&address)?, &table, filter, weigh, grain, sink)
+        trino::select(self.client(&address)?, &table, filter, needs_times, grain, sink)
     }
 
     pub fn hotspots(
@@ -71,7 +72,7 @@ impl EngineArgs {
         paths: &[&Path],
         filter: &Filter,
         job: &Job,
-    ) -> Result<(Vec<PhaseGroup>, Outcome)> {
+    ) -> Result<(Vec<PhaseGroup>, Weighing, Outcome)> {
         if !self.is_trino() {
             return embedded::hotspots(paths, filter, job);
         }

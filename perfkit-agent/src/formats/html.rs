@@ -13,13 +13,14 @@ pub struct HtmlWriter {
 
 impl HtmlWriter {
     pub fn new(file: OutputFile, options: &WriteOptions) -> Self {
-        Self { file, viewer: Viewer { title: options.title.clone(), ..Viewer::default() } }
+        let (title, weight) = (options.title.clone(), options.weight);
+        Self { file, viewer: Viewer { title, weight, ..Viewer::default() } }
     }
 }
 
 impl Writer for HtmlWriter {
     fn write(&mut self, batch: &Profile) -> Result<()> {
-        self.viewer.timeline.add(batch);
+        self.viewer.add(batch);
         Ok(())
     }
 

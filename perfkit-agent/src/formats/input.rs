@@ -102,6 +102,7 @@ impl<R: Read> Read for Gzip<'_, R> {
 fn foreign_kind(head: &[u8]) -> Option<&'static str> {
     const KINDS: &[(&[u8], &str)] = &[
         (b"\x7fELF", "a program or library (to profile it, use `perfkit record`)"),
+        (b"perfkit spool ", "a batch of an agent's spool (leave it for the agent to deliver)"),
         (b"\xff\xfe", "UTF-16 text (save it as UTF-8)"),
         (b"\xfe\xff", "UTF-16 text (save it as UTF-8)"),
         (b"PK\x03\x04", "a zip archive (unpack it first)"),

@@ -17,10 +17,11 @@ pub mod pprof;
 mod properties;
 mod svg;
 #[cfg(test)]
-mod written;
+pub mod written;
 
 pub use failures::{Failures, is_closed_pipe, write_each};
 pub use file::OutputFile;
+pub use folded::{AFTER, BEFORE};
 pub use input::read;
 pub use outputs::Outputs;
 pub use pprof::write_pprof;
@@ -29,7 +30,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
-use crate::profile::{Profile, Sample};
+use crate::profile::{Profile, Weight};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -69,23 +70,6 @@ impl Format {
 
 fn ends_in(path: &Path, ending: &str) -> bool {
     path.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(ending.as_bytes())
-}
-
-/// What the number beside a stack means.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Weight {
-    /// The number of samples
-    #[default]
-    Samples,
-    /// The sum of their periods
-    Period,
-}
-
-impl Weight {
-    /// Input without periods weighs its count either way, so that no sample vanishes.
-    pub fn of(self, sample: &Sample) -> u64 {
-        if self == Self::Period && sample.period > 0 { sample.period } else { sample.count }
-    }
 }
 
 /// Choices that the user has about the output. A format ignores those that it has no use for.

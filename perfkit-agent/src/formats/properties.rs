@@ -2,10 +2,10 @@
 
 use std::io::Read;
 
-use anyhow::Result;
 use fastrand::Rng;
 
-use super::{WriteOptions, written};
+use super::WriteOptions;
+use super::written::{self, read};
 use crate::profile::{Frame, Profile, State, Thread, example};
 
 const FILES: [&str; 4] = ["a.txt", "a.folded", "a.pb.gz", "a.parquet"];
@@ -32,17 +32,6 @@ fn random_profile(rng: &mut Rng) -> Profile {
     };
     let rows: Vec<_> = (0..8).map(|_| row()).collect();
     example(&Vec::from_iter(rows.iter().map(|(row, count)| (&**row, *count))))
-}
-
-fn read(bytes: &[u8]) -> Result<Vec<Profile>> {
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, bytes)?;
-    let mut batches = Vec::new();
-    super::read(file.path(), &mut |batch| {
-        batches.push(batch);
-        Ok(())
-    })?;
-    Ok(batches)
 }
 
 #[test]

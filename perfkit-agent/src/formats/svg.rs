@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::{OutputFile, Weight, WriteOptions, Writer};
-use crate::profile::Profile;
+use super::{OutputFile, WriteOptions, Writer};
+use crate::notice;
+use crate::profile::{Profile, Weight};
 use crate::render::FlameGraph;
 
 pub struct SvgWriter {
@@ -22,20 +23,22 @@ impl SvgWriter {
 
 impl Writer for SvgWriter {
     fn write(&mut self, batch: &Profile) -> Result<()> {
-        self.graph.add(batch, |sample| self.weight.of(sample));
+        self.graph.add(batch);
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<OutputFile> {
-        self.graph.draw(&mut self.file, &self.title)?;
+        let weighing = self.graph.census.weighing(self.weight);
+        notice::once(weighing.notices());
+        self.graph.draw(&mut self.file, &self.title, &weighing)?;
         Ok(self.file)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::{Weight, WriteOptions, written};
-    use crate::profile::example;
+    use crate::formats::{WriteOptions, written};
+    use crate::profile::{Weight, example};
 
     #[test]
     fn the_options_set_the_title_and_the_weight() {

@@ -1,4 +1,4 @@
-//! What a writer leaves in its file, for tests.
+//! What a writer leaves in its file, and what a reader finds in one, for tests.
 
 use anyhow::Result;
 
@@ -17,4 +17,15 @@ pub fn bytes(name: &str, options: &WriteOptions, batches: &[Profile]) -> Result<
 
 pub fn text(name: &str, options: &WriteOptions, batches: &[Profile]) -> String {
     String::from_utf8(bytes(name, options, batches).unwrap()).unwrap()
+}
+
+pub fn read(bytes: &[u8]) -> Result<Vec<Profile>> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, bytes)?;
+    let mut batches = Vec::new();
+    super::read(file.path(), &mut |batch| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    Ok(batches)
 }

@@ -1,5 +1,7 @@
 //! Events, and what their names say about them.
 
+use std::borrow::Cow;
+
 use super::TextId;
 
 /// What triggered a sample.
@@ -23,8 +25,46 @@ impl Event {
     /// The event of a wait whose file names no clock.
     pub const WAIT_CLOCK: &str = "cpu-clock";
 
+    /// The unit of an event whose periods are fractional numbers of samples.
+    pub const MILLIONTHS: &str = "millionths of a sample";
+
+    /// How the names of clocks begin.
+    pub const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
+    /// The names of the events that tick with a CPU.
+    pub const CYCLES: [&str; 4] = ["cycles", "cpu-cycles", "cpu_cycles", "ref-cycles"];
+    /// How the names of the PMUs begin that each serve one kind of core.
+    pub const CORE_PMUS: [&str; 6] =
+        ["cpu_core", "cpu_atom", "cpu_lowpower", "armv8_", "armv9_", "apple_"];
+
     /// Whether the periods of the event with this name are nanoseconds.
     pub fn is_clock(name: &str) -> bool {
-        name.starts_with("cpu-clock") || name.starts_with("task-clock")
+        Self::CLOCKS.iter().any(|clock| name.starts_with(clock))
+    }
+
+    /// Whether it is shown as time: a clock, cycles, or an event that the input does not name.
+    pub fn is_timed(name: &str) -> bool {
+        let name = Self::on_any_core(name);
+        let plain = name.strip_prefix("cpu/").unwrap_or(&name).split([':', ',', '/']).next();
+        name.is_empty() || Self::is_clock(&name) || Self::CYCLES.contains(&plain.unwrap_or(""))
+    }
+
+    /// The name without its kind of core: `cycles:P` for `cpu_atom/cycles/P`.
+    pub fn on_any_core(name: &str) -> Cow<'_, str> {
+        match Vec::from_iter(name.split('/'))[..] {
+            [pmu, event, modifiers] if Self::CORE_PMUS.iter().any(|it| pmu.starts_with(it)) => {
+                if modifiers.is_empty() {
+                    event.into()
+                } else {
+                    format!("{event}:{modifiers}").into()
+                }
+            }
+            _ => name.into(),
+        }
+    }
+
+    /// What the periods of an event count, going by its name. Go's heap profiles set the pattern.
+    pub fn unit_of(name: &str) -> Option<&'static str> {
+        let bytes = name.ends_with("_space").then_some("bytes");
+        Self::is_clock(name).then_some("nanoseconds").or(bytes)
     }
 }

@@ -32,7 +32,6 @@ macro_rules! once {
 impl<'a> Importer<'a> {
     pub fn new(from: &'a Profile, into: &'a mut Profile) -> Self {
         into.unix_offset = into.unix_offset.or(from.unix_offset);
-        into.since = into.since.into_iter().chain(from.since).min();
         Self {
             from,
             into,

@@ -4,21 +4,27 @@
 //! recording as a series of small profiles, called batches. A consumer that gathers them copies what
 //! it needs into a profile of its own with an [`Importer`]. This module imports no other.
 
+mod census;
 mod event;
 #[cfg(test)]
 mod example;
 mod frame;
 mod import;
+mod namesakes;
 mod sample;
 mod table;
+mod weight;
 
+pub use census::{Census, Class, ClassFacts, ClassId, EventFacts, Periods, RateFit, Total};
 pub use event::Event;
 #[cfg(test)]
 pub use example::example;
 pub use frame::{Frame, FrameKind, Module, TRUNCATED, is_kernel_address};
 pub use import::{Importer, Totals};
+pub use namesakes::Namesakes;
 pub use sample::{Change, Loss, Pid, Sample, State, TaskChange, Thread, Tid};
 pub use table::{EventId, FrameId, ModuleId, StackId, Table, TextId, ThreadId};
+pub use weight::{Amount, Basis, Weighing, Weight};
 
 use std::borrow::Cow;
 
@@ -41,8 +47,8 @@ pub struct Profile {
     pub changes: Vec<TaskChange>,
     /// What to add to a sample's time to get nanoseconds since the Unix epoch.
     pub unix_offset: Option<i64>,
-    /// Where samples are the counts of intervals, the time at which the earliest of those began.
-    pub since: Option<u64>,
+    /// What the batch held before it was filtered, clipped or added up, if it was.
+    pub census: Option<Census>,
 }
 
 impl Default for Profile {
@@ -58,7 +64,7 @@ impl Default for Profile {
             losses: Vec::new(),
             changes: Vec::new(),
             unix_offset: None,
-            since: None,
+            census: None,
         };
         // The default id of a text or a module stands for "unknown".
         profile.text("");
@@ -110,6 +116,20 @@ impl Profile {
             _ if !is_kernel_address(frame.address) => frame.address,
             start if is_kernel_address(start) => frame.address.saturating_sub(start),
             _ => 0,
+        }
+    }
+
+    /// The path that tells a runtime's function from its namesakes. Other frames have none.
+    pub fn source_file(&self, frame: FrameId) -> &str {
+        let frame = &self.frames[frame];
+        let module = &*self.texts[self.modules[frame.module].path];
+        let is_source =
+            !module.starts_with('[') && !module.ends_with(".map") && !module.ends_with(".so");
+        match frame.kind {
+            FrameKind::Jit if !frame.file.is_empty() => &self.texts[frame.file],
+            // A store keeps no files but these.
+            FrameKind::Jit if is_source && !frame.function.is_empty() => module,
+            _ => "",
         }
     }
 

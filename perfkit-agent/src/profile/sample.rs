@@ -73,6 +73,25 @@ pub struct Sample {
     pub correction: i64,
 }
 
+impl Sample {
+    /// Its period inside the window. Without a period, each sample weighs 1.
+    pub fn weight(&self) -> u64 {
+        match (self.period, self.correction) {
+            (0, 0) => self.count,
+            (period, correction) => period.saturating_add_signed(correction),
+        }
+    }
+
+    pub fn is_wait(&self) -> bool {
+        self.state != State::Running
+    }
+
+    /// The earliest time at which one of these samples can have been taken.
+    pub fn earliest(&self) -> Option<u64> {
+        Some(self.time?.saturating_sub(self.duration))
+    }
+}
+
 /// Samples that were due and are not in the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loss {

@@ -10,19 +10,19 @@ use crate::analysis::hotspots::{Job, PhaseGroup, Tally, rank};
 use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
 use crate::formats;
 use crate::formats::parquet::{Needs, Scan, Scope, Step};
-use crate::profile::Profile;
+use crate::profile::{Profile, Sample, Weighing};
 use crate::progress::Bar;
 use crate::usage::ensure_usage;
 
-/// Hands over the samples of `paths` that pass, with their weights if `weigh` is set.
+/// Hands over the samples of `paths` that pass, with their times if `needs_times` is set.
 pub fn select(
     paths: &[&Path],
     filter: &Filter,
-    weigh: bool,
+    needs_times: bool,
     needs: Needs,
     sink: &mut dyn FnMut(Selected) -> Result<()>,
 ) -> Result<Outcome> {
-    select_digests(paths, filter, weigh, needs, &|selected| selected, sink)
+    select_digests(paths, filter, needs_times, needs, &|selected| selected, sink)
 }
 
 /// A store's batch, as far as a reader's thread could take it.
@@ -35,7 +35,7 @@ enum Part<T> {
 fn select_digests<T: Send>(
     paths: &[&Path],
     filter: &Filter,
-    weigh: bool,
+    needs_times: bool,
     needs: Needs,
     digest: &(dyn Fn(Selected) -> T + Sync),
     sink: &mut dyn FnMut(T) -> Result<()>,
@@ -43,17 +43,17 @@ fn select_digests<T: Send>(
     let stdins = paths.iter().filter(|&&path| path == "-").count();
     ensure_usage!(stdins < 2, "stdin can be read only once; give - once");
     let first = first_time(paths, filter)?;
-    let start = || Selection::new(filter.clone(), weigh, first);
+    let start = || Selection::new(filter.clone(), needs_times, first);
     let (mut selection, mut hosts, mut damaged) = (start(), Vec::new(), 0);
     let take = |batch| {
         let mut own = start();
-        let Some(weights) = own.weights_alone(&batch) else {
+        let Some(times) = own.times_alone(&batch) else {
             return Ok(Part::Untouched(Box::new(batch)));
         };
-        Ok(Part::Digested(digest(own.pass(batch, weights)?), Box::new(own)))
+        Ok(Part::Digested(digest(own.pass(batch, times)?), Box::new(own)))
     };
     for path in paths {
-        let Some(mut scan) = Scan::plan(path, scope(filter, weigh, needs, first))? else {
+        let Some(mut scan) = Scan::plan(path, scope(filter, needs_times, needs, first))? else {
             formats::read(path, &mut |batch| selection.add(batch, &mut |it| sink(digest(it))))?;
             continue;
         };
@@ -86,7 +86,11 @@ fn select_digests<T: Send>(
     Ok(outcome)
 }
 
-pub fn hotspots(paths: &[&Path], filter: &Filter, job: &Job) -> Result<(Vec<PhaseGroup>, Outcome)> {
+pub fn hotspots(
+    paths: &[&Path],
+    filter: &Filter,
+    job: &Job,
+) -> Result<(Vec<PhaseGroup>, Weighing, Outcome)> {
     let mut tally = Tally::default();
     let needs = Needs { threads: job.group_by.task || job.group_by.thread, ..Needs::LEAST };
     let count = |selected: Selected| Tally::of(&selected.batch, job);
@@ -94,13 +98,14 @@ pub fn hotspots(paths: &[&Path], filter: &Filter, job: &Job) -> Result<(Vec<Phas
         tally.merge(&part);
         Ok(())
     })?;
-    Ok((rank(tally, job), input))
+    let weighing = tally.census.weighing(job.weight);
+    Ok((rank(tally, job, &weighing), weighing, input))
 }
 
-fn scope(filter: &Filter, weigh: bool, mut needs: Needs, first: Option<u64>) -> Scope {
+fn scope(filter: &Filter, needs_times: bool, mut needs: Needs, first: Option<u64>) -> Scope {
     let Filter { from, to, cpus, tids, comms, cgroups, labels, .. } = filter;
-    needs.times |= weigh || from.or(*to).is_some() || !cpus.is_empty();
-    // Weights that come from gaps depend on the thread.
+    needs.times |= needs_times || from.or(*to).is_some() || !cpus.is_empty();
+    // Times that come from gaps depend on the thread.
     needs.threads |= needs.times || tids.len() + comms.len() + cgroups.len() + labels.len() > 0;
     let place = |bound: Option<Bound>| match bound? {
         Bound::Date(date) => Some(date),
@@ -118,7 +123,7 @@ fn first_time(paths: &[&Path], filter: &Filter) -> Result<Option<u64>> {
     if !filter.has_offsets() || paths.iter().any(is_pipe) {
         return Ok(None);
     }
-    let earliest = |batch: Profile| Ok(batch.samples.iter().filter_map(|it| it.time).min());
+    let earliest = |batch: Profile| Ok(batch.samples.iter().filter_map(Sample::earliest).min());
     // The second reading repeats the warnings.
     let (level, mut first) = (log::max_level(), None);
     log::set_max_level(LevelFilter::Error);

@@ -6,4 +6,4 @@ mod notices;
 mod tests;
 pub mod trino;
 
-pub use notices::{warn_of_misses, warn_of_rates};
+pub use notices::warn_of_misses;

@@ -9,9 +9,6 @@ pub fn tell(filter: &Filter, outcome: &Outcome) {
     let list = |sums: &BTreeMap<String, u64>| {
         Vec::from_iter(sums.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
     };
-    if filter.events.is_empty() && outcome.events.len() > 1 {
-        log::info!("these events count together, unless -e picks one: {}", list(&outcome.events));
-    }
     if !outcome.lost.is_empty() {
         log::warn!("the recording lost samples: {}", list(&outcome.lost));
     }
@@ -20,14 +17,6 @@ pub fn tell(filter: &Filter, outcome: &Outcome) {
     } else if outcome.kept == 0 {
         let idle = if filter.drop_idle { ", or add --idle" } else { "" };
         log::warn!("none of the {} samples is selected; loosen the filters{idle}", outcome.read);
-    }
-}
-
-/// For output that can only count samples.
-pub fn warn_of_rates(outcome: &Outcome, remedy: &str) {
-    if let Some(rates) = outcome.rates.mix() {
-        let rates = Vec::from_iter(rates.iter().map(u64::to_string)).join(", ");
-        log::warn!("samples taken at {rates} Hz count alike, which favours the faster; {remedy}");
     }
 }
 

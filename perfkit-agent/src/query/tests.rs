@@ -8,11 +8,11 @@ use tempfile::TempDir;
 
 use super::embedded::select;
 use crate::analysis::{Bound, Filter, Outcome};
-use crate::analysis::{Sums, View, functions};
+use crate::analysis::{Sums, View, Weighed, functions};
 use crate::formats::parquet::name::{self, SECOND};
 use crate::formats::parquet::{Needs, Scan, Scope, Step};
 use crate::formats::parquet::{ParquetWriter, Purpose, Span};
-use crate::profile::{Event, Pid, Thread, example};
+use crate::profile::{Event, Pid, Thread, Weight, example};
 
 const MIDNIGHT: u64 = 1_772_323_200;
 const DAY: u64 = 86_400;
@@ -66,7 +66,7 @@ fn other_hosts_times_and_days_are_not_read() {
     let hosts = vec!["é_1".to_owned()];
     let filter = Filter { from: at(DAY), to: at(DAY + 900), hosts, ..Filter::default() };
     let (_, outcome) = query(&store, &filter).unwrap();
-    assert_eq!((outcome.kept, outcome.lost["full"]), (200, 2));
+    assert_eq!((outcome.kept, outcome.lost["full"]), (150, 2));
     assert!(outcome.hosts.iter().eq(["b", "é_1"]));
     let nothing = Filter { hosts: vec!["c".into()], ..filter };
     assert_eq!(query(&store, &nothing).unwrap().1.kept, 0);
@@ -98,10 +98,10 @@ fn rates_merge_by_weight() {
     let store = TempDir::new().unwrap();
     put(&store, "a", 0, 10, "slow");
     put(&store, "b", 0, 1000, "fast");
-    let (sums, outcome) = query(&store, &Filter::default()).unwrap();
-    let rows = functions(&sums, true).into_iter().map(|it| (it.own.count, it.share(it.own)));
+    let (sums, _) = query(&store, &Filter::default()).unwrap();
+    let weighed = Weighed::new(&sums, sums.census.weighing(Weight::Auto));
+    let rows = functions(&weighed, true).into_iter().map(|it| (it.own.count, it.share(it.own)));
     assert!(rows.eq([(10_000, 50.0), (100, 50.0), (0, 0.0)]));
-    assert!(outcome.rates.mix().unwrap().iter().eq(&[10, 1000]));
 }
 
 #[test]
@@ -145,4 +145,19 @@ fn files_that_expire_after_the_listing_are_passed_over_and_the_rest_come_in_orde
         Ok(())
     });
     assert!(outcome.is_ok() && counts.into_iter().eq(4..=40));
+}
+
+#[test]
+fn a_window_takes_the_part_of_each_interval_that_it_overlaps() {
+    let store = TempDir::new().unwrap();
+    put(&store, "a", 0, 10, "early");
+    put(&store, "a", 10, 10, "late");
+    let filter = Filter { from: at(2), to: at(12), ..Filter::default() };
+    let (sums, outcome) = query(&store, &filter).unwrap();
+    let weighed = Weighed::new(&sums, sums.census.weighing(Weight::Auto));
+    let rows = functions(&weighed, true)
+        .into_iter()
+        .map(|it| (it.name, it.own.count, it.own.weight / SECOND));
+    assert_eq!(Vec::from_iter(rows), [("early", 80, 8), ("late", 20, 2), ("main", 0, 0)]);
+    assert_eq!(outcome.window.unwrap().length(), 10 * SECOND);
 }

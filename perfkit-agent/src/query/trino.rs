@@ -8,7 +8,7 @@ use crate::analysis::sql::{self, Grain, SurveyRow, Table};
 use crate::analysis::{Filter, Outcome, Selected, Window};
 use crate::formats::parquet::stored_frame;
 use crate::net::trino::{Failure, Trino};
-use crate::profile::{Loss, Profile};
+use crate::profile::{Loss, Profile, Weighing};
 use crate::usage::ensure_usage;
 
 /// Trino sums the samples that `grain` does not keep apart.
@@ -16,22 +16,23 @@ pub fn select(
     trino: &Trino,
     table: &Table,
     filter: &Filter,
-    weigh: bool,
+    needs_times: bool,
     grain: Grain,
     sink: &mut dyn FnMut(Selected) -> Result<()>,
 ) -> Result<Outcome> {
     let query = grain.sql(table, filter)?;
-    let (mut outcome, limits) = survey(trino, table, filter, weigh)?;
-    let mut batch = Profile { unix_offset: Some(0), ..Profile::default() };
+    let (mut outcome, limits) = survey(trino, table, filter, needs_times)?;
+    let census = Some(outcome.census.clone());
+    let mut batch = Profile { unix_offset: Some(0), census, ..Profile::default() };
     for (reason, &count) in &outcome.lost {
         let reason = batch.text(reason);
         batch.losses.push(Loss { reason, count });
     }
-    sink(Selected { batch, weights: Vec::new(), limits })?;
+    sink(Selected::all(batch))?;
     trino.query(&query, &mut |rows| {
         let selected = grain.batch(rows, limits, stored_frame)?;
         outcome.kept += selected.batch.samples.iter().map(|it| it.count).sum::<u64>();
-        outcome.rates.add(&selected.batch);
+        outcome.census.add(&selected.batch);
         sink(selected)
     })?;
     tell(filter, &outcome);
@@ -43,26 +44,34 @@ pub fn hotspots(
     table: &Table,
     filter: &Filter,
     job: &Job,
-) -> Result<(Vec<PhaseGroup>, Outcome)> {
-    let query = job.sql(table, filter)?;
+) -> Result<(Vec<PhaseGroup>, Weighing, Outcome)> {
+    // A pattern that Trino cannot run is refused before anything is sent.
+    job.sql(table, filter, None)?;
     let (mut outcome, _) = survey(trino, table, filter, false)?;
+    let weighing = outcome.census.weighing(job.weight);
+    let query = job.sql(table, filter, Some(&weighing))?;
     let groups = job.groups(trino.rows(&query)?, &mut outcome)?;
     tell(filter, &outcome);
-    Ok((groups, outcome))
+    Ok((groups, weighing, outcome))
 }
 
-fn survey(trino: &Trino, table: &Table, filter: &Filter, weigh: bool) -> Result<(Outcome, Window)> {
+fn survey(
+    trino: &Trino,
+    table: &Table,
+    filter: &Filter,
+    needs_times: bool,
+) -> Result<(Outcome, Window)> {
     ensure_usage!(!filter.skip_damaged, "Trino cannot skip files; drop --skip-damaged or --trino");
     declare(trino, table)?;
     let rows: Vec<SurveyRow> = trino.rows(&sql::survey(table, filter)?)?;
-    let weigh = weigh || filter.from.or(filter.to).is_some();
-    if weigh && rows.iter().any(|row| row.has_gaps) {
+    let needs_times = needs_times || filter.from.or(filter.to).is_some();
+    if needs_times && rows.iter().any(|row| row.has_gaps) {
         log::warn!(
-            "on Trino, a sample of an event that is not a clock weighs 1/frequency, so weights \
+            "on Trino, a sample of cycles covers 1/frequency, so times \
              and the window's edges may differ from the embedded engine's"
         );
     }
-    sql::outcome(rows, filter, weigh)
+    sql::outcome(rows, filter, needs_times)
 }
 
 fn declare(trino: &Trino, table: &Table) -> Result<()> {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
+use crate::profile::Weighing;
+
 /// Spells out, as `\n` or `\u{1b}`, whatever could end a line, drive a terminal or spoil XML.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |it: char| {
@@ -42,6 +44,14 @@ pub fn grouped(number: u64) -> String {
 /// A number with its noun, such as `1,200 samples`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// A weighing's count of samples, with its noun.
+pub fn sample_count(count: u64, weighing: &Weighing) -> String {
+    match weighing.divisor {
+        0 | 1 => counted(count, "sample"),
+        _ => format!("{} samples", weighing.decimal(count)),
+    }
 }
 
 /// Displays as the text of an XML element.

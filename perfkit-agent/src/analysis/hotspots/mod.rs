@@ -15,6 +15,11 @@ pub use phases::Phase;
 pub use rank::rank;
 pub use tally::Tally;
 
+use crate::profile::{Amount, Namesakes, Weight};
+
+/// Parts the name of a runtime's function from its source file, until the rows are ranked.
+const BEFORE_FILE: char = '\0';
+
 /// What the user asked for.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -27,6 +32,7 @@ pub struct Job {
     pub stacks: bool,
     /// Keep kernel frames.
     pub kernel: bool,
+    pub weight: Weight,
 }
 
 /// What keeps groups apart, besides their phase.
@@ -52,8 +58,8 @@ pub struct PhaseGroup {
     pub owner: Owner,
     pub phase_name: String,
     pub phase_stack: String,
-    pub count: u64,
-    /// The greatest `total` first, then the greatest `func`.
+    pub amount: Amount,
+    /// The heaviest `total` first, then the greatest `func`.
     pub hotspots: Vec<Hotspot>,
 }
 
@@ -62,9 +68,9 @@ pub struct Hotspot {
     /// A function, a pattern or a whole stack.
     pub func: String,
     /// The samples that hold it.
-    pub total: u64,
+    pub total: Amount,
     /// Those where it is the leaf.
-    pub own: u64,
+    pub own: Amount,
 }
 
 impl PhaseGroup {
@@ -73,4 +79,20 @@ impl PhaseGroup {
         let Owner { host, task, thread_id, thread_name } = &self.owner;
         (host, task, &self.phase_name, thread_id, thread_name)
     }
+}
+
+/// Puts the groups in order, and keeps a function's file only where a row has a namesake of it.
+fn finish(mut groups: Vec<PhaseGroup>) -> Vec<PhaseGroup> {
+    groups.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
+    let rows = groups.iter().flat_map(|group| &group.hotspots);
+    let funcs = Vec::from_iter(rows.map(|it| it.func.split_once(BEFORE_FILE)));
+    let namesakes = Namesakes::of(funcs.iter().flatten().copied());
+    let label = |(name, file)| namesakes.label(name, file).into_owned();
+    let labels = Vec::from_iter(funcs.iter().map(|func| func.map(label)));
+    for (row, label) in groups.iter_mut().flat_map(|group| &mut group.hotspots).zip(labels) {
+        if let Some(label) = label {
+            row.func = label;
+        }
+    }
+    groups
 }

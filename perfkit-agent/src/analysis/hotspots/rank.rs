@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Hotspot, Job, PhaseGroup, Tally};
-use crate::profile::{Map, Table, TextId};
+use super::{BEFORE_FILE, Hotspot, Job, PhaseGroup, Tally, finish};
+use crate::profile::{Amount, Map, Table, TextId, Total, Weighing};
 
 type Names = Table<TextId, Box<str>>;
 
@@ -17,41 +17,44 @@ struct Share {
 
 #[derive(Default)]
 struct Sum {
-    count: u64,
-    /// The total and the own count of each.
-    funcs: Map<TextId, (u64, u64)>,
+    amount: Amount,
+    /// The total and the own amount of each.
+    funcs: Map<TextId, (Amount, Amount)>,
 }
 
 /// Every group that has a sample, in order.
-pub fn rank(tally: Tally, job: &Job) -> Vec<PhaseGroup> {
-    let Tally { mut names, stacks, owners, counts } = tally;
+pub fn rank(tally: Tally, job: &Job, weighing: &Weighing) -> Vec<PhaseGroup> {
+    let Tally { mut names, stacks, owners, counts, .. } = tally;
     let shares = Vec::from_iter(stacks.iter().map(|(_, stack)| shares(stack, &mut names, job)));
     let mut counts = Vec::from_iter(counts);
     counts.sort_unstable();
     let mut groups = Vec::new();
     // One owner at a time, so that only the rows that survive the limit pile up.
     for counts in counts.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-        let ((owner, _), _) = counts[0];
+        let ((owner, ..), _) = counts[0];
         let mut sums = Map::<usize, Sum>::default();
-        for &((_, stack), count) in counts {
+        for &((_, stack, class), [count, period]) in counts {
+            let Some(amount) = weighing.weigh(class, Total { count, period, time: 0 }) else {
+                continue;
+            };
             for share in &shares[usize::from(stack)] {
-                sums.entry(share.phase).or_default().add(share, count);
+                sums.entry(share.phase).or_default().add(share, amount);
             }
         }
         groups.extend(sums.into_iter().map(|(phase, sum)| PhaseGroup {
             owner: owners[owner].clone(),
             phase_name: job.phases[phase].name.clone(),
             phase_stack: job.phases[phase].stack.text.clone(),
-            count: sum.count,
+            amount: sum.amount,
             hotspots: sum.top(&names, job.limit),
         }));
     }
-    groups.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
-    groups
+    finish(groups)
 }
 
 fn shares(stack: &[TextId], names: &mut Names, job: &Job) -> Vec<Share> {
-    let joined = Vec::from_iter(stack.iter().map(|&name| &*names[name])).join("#");
+    let plain = stack.iter().filter_map(|&name| names[name].split(BEFORE_FILE).next());
+    let joined = Vec::from_iter(plain).join("#");
     let searched = joined.replace(' ', "");
     let phases = job.phases.iter().enumerate().filter(|it| it.1.stack.regex.is_match(&searched));
     let shares = phases.map(|(index, phase)| {
@@ -70,20 +73,20 @@ fn shares(stack: &[TextId], names: &mut Names, job: &Job) -> Vec<Share> {
 }
 
 impl Sum {
-    fn add(&mut self, share: &Share, count: u64) {
-        self.count = self.count.saturating_add(count);
+    fn add(&mut self, share: &Share, amount: Amount) {
+        self.amount += amount;
         for &func in &share.funcs {
             let (total, own) = self.funcs.entry(func).or_default();
-            *total = total.saturating_add(count);
+            *total += amount;
             if share.leaf == Some(func) {
-                *own = own.saturating_add(count);
+                *own += amount;
             }
         }
     }
 
     fn top(self, names: &Names, limit: usize) -> Vec<Hotspot> {
         let mut funcs = Vec::from_iter(self.funcs);
-        funcs.sort_unstable_by_key(|&(func, (total, _))| Reverse((total, &names[func])));
+        funcs.sort_unstable_by_key(|&(func, (total, _))| Reverse((total.weight, &names[func])));
         let top = funcs.into_iter().take(limit);
         top.map(|(func, (total, own))| Hotspot { func: names[func].to_string(), total, own })
             .collect()

@@ -4,14 +4,17 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result};
 
-use super::{GroupBy, Hotspot, Job, Owner, Phase, PhaseGroup};
-use crate::analysis::sql::{Table, is_match, joined, selected, text};
+use super::{GroupBy, Hotspot, Job, Owner, Phase, PhaseGroup, finish};
+use crate::analysis::sql::{Table, counts_in, is_match, joined, selected, sum, text};
 use crate::analysis::{Filter, Outcome};
-use crate::profile::Map;
+use crate::profile::{Amount, Map, Weighing, Weight};
 
 /// Trino's array constructor takes at most 254 elements.
 const LONGEST_ARRAY: usize = 200;
 const OWNER: &str = "host, task, thread_id, thread_name";
+/// `Profile::source_file`, for a frame's name and module.
+const IS_SOURCE: &str = r"regexp_like(it[2], '\A[^\[]') AND NOT regexp_like(it[2], '\.(?:map|so)\z')
+      AND NOT starts_with(it[1], '[')";
 
 #[derive(serde::Deserialize)]
 pub struct HotspotRow {
@@ -19,17 +22,23 @@ pub struct HotspotRow {
     task: String,
     thread_id: Option<u32>,
     thread_name: String,
-    /// An index into the job's phases. A row without one counts all of its owner's samples at
-    /// one rate, and has the frequency and the event as its `func`.
+    /// An index into the job's phases. A row without one counts all of its owner's samples.
     phase: Option<usize>,
     /// A row without one counts the samples of its whole group.
     func: Option<String>,
-    total: u64,
-    own: u64,
+    /// Samples and their weight.
+    total: [u64; 2],
+    own: [u64; 2],
 }
 
 impl Job {
-    pub fn sql(&self, table: &Table, filter: &Filter) -> Result<String> {
+    /// Without a `weighing`, the query finds the store's first event itself.
+    pub fn sql(
+        &self,
+        table: &Table,
+        filter: &Filter,
+        weighing: Option<&Weighing>,
+    ) -> Result<String> {
         let GroupBy { host, task, thread } = self.group_by;
         let host = if host { "host" } else { "''" };
         let or_pid = "coalesce(nullif(task, ''), CAST(coalesce(pid, tid) AS varchar), '')";
@@ -37,14 +46,14 @@ impl Job {
         let (thread_id, thread_name) =
             if thread { ("coalesce(tid, pid)", "thread") } else { ("CAST(NULL AS bigint)", "''") };
         let frames = if self.kernel {
-            "stack"
+            "keyed"
         } else {
-            "if(rtrim(kinds, 'kK') = '', stack, filter(
-    zip_with(stack, regexp_extract_all(kinds, '.'), (name, kind) -> if(lower(kind) <> 'k', name)),
+            "if(rtrim(kinds, 'kK') = '', keyed, filter(
+    zip_with(keyed, regexp_extract_all(kinds, '.'), (name, kind) -> if(lower(kind) <> 'k', name)),
     name -> name IS NOT NULL))"
         };
         let (funcs, is_own) = if self.stacks {
-            ("ARRAY[coalesce(pattern, array_join(frames, '#')), NULL]", "true")
+            ("ARRAY[coalesce(pattern, joined), NULL]", "true")
         } else {
             ("array_distinct(frames || ARRAY[pattern, NULL])", "func = element_at(frames, 1)")
         };
@@ -57,44 +66,52 @@ impl Job {
         let (start, phases) = (selected(table, filter)?, joined(arrays, " || "));
         // The group's own row takes the first place.
         let places = self.limit.min(i32::MAX as usize - 1) + 1;
+        let events = counts_in(filter, weighing);
+        let samples = sum("samples");
+        let weight = if self.weight == Weight::Samples { sum("samples") } else { sum("weight") };
         Ok(format!(
             "{start},
 summed AS (
   SELECT {host} AS host, {task} AS task,
     {thread_id} AS thread_id, {thread_name} AS thread_name, stack, kinds,
-    CAST(frequency AS varchar) || ' ' || event AS rate, sum(count) AS samples
-  FROM selected WHERE count > 0 GROUP BY 1, 2, 3, 4, 5, 6, 7),
-framed AS (
-  SELECT *, reverse({frames}) AS frames
+    if(regexp_like(kinds, '[jJ]'), modules) AS modules, {samples} AS samples, {weight} AS weight
+  FROM selected WHERE count > 0 AND {events} GROUP BY 1, 2, 3, 4, 5, 6, 7),
+sourced AS (
+  SELECT *, if(modules IS NULL, stack, transform(
+    zip(stack, modules, regexp_extract_all(kinds, '.')),
+    it -> it[1] || if(lower(it[3]) = 'j' AND {IS_SOURCE}, chr(0) || it[2], ''))) AS keyed
   FROM summed),
+framed AS (
+  SELECT *, array_join(transform(frames, it -> split_part(it, chr(0), 1)), '#') AS joined
+  FROM (SELECT *, reverse({frames}) AS frames FROM sourced)),
 phased AS (
-  SELECT {OWNER}, frames, rate, samples, phase, pattern
-  FROM (SELECT *, replace(array_join(frames, '#'), ' ', '') AS searched FROM framed)
+  SELECT {OWNER}, frames, joined, samples, weight, phase, pattern
+  FROM (SELECT *, replace(joined, ' ', '') AS searched FROM framed)
   CROSS JOIN UNNEST(filter({phases},
     hit -> hit IS NOT NULL) || ARRAY[ROW(NULL, NULL)]) AS hits (phase, pattern)),
 counted AS (
   SELECT {OWNER}, phase, func,
-    sum(samples) AS total, sum(if({is_own}, samples, 0)) AS own
-  FROM phased CROSS JOIN UNNEST(if(phase IS NULL, ARRAY[rate],
+    sum(samples) AS total, sum(weight) AS weight,
+    sum(if({is_own}, samples, 0)) AS own, sum(if({is_own}, weight, 0)) AS own_weight
+  FROM phased CROSS JOIN UNNEST(if(phase IS NULL, ARRAY[CAST(NULL AS varchar)],
     {funcs})) AS funcs (func)
   GROUP BY 1, 2, 3, 4, 5, 6),
 ranked AS (
   SELECT *, row_number() OVER (PARTITION BY {OWNER}, phase
-    ORDER BY total DESC, func DESC NULLS FIRST) AS place
+    ORDER BY weight DESC, func DESC NULLS FIRST) AS place
   FROM counted)
-SELECT {OWNER}, phase, func, total, own FROM ranked WHERE place <= {places} OR phase IS NULL"
+SELECT {OWNER}, phase, func, ARRAY[total, weight], ARRAY[own, own_weight]
+FROM ranked WHERE place <= {places}"
         ))
     }
 
     /// The groups in the rows of [`Job::sql`], in order. `input` learns what was selected.
     pub fn groups(&self, rows: Vec<HotspotRow>, input: &mut Outcome) -> Result<Vec<PhaseGroup>> {
-        let mut sums = Map::<_, (u64, Vec<Hotspot>)>::default();
+        let mut sums = Map::<_, (Amount, Vec<Hotspot>)>::default();
         for HotspotRow { host, task, thread_id, thread_name, phase, func, total, own } in rows {
+            let [total, own] = [total, own].map(|[count, weight]| Amount { weight, count });
             let Some(phase) = phase else {
-                let rate = func.as_deref().and_then(|rate| rate.split_once(' '));
-                let (frequency, event) = rate.context("a row has no event or frequency")?;
-                input.rates.note(event, frequency.parse()?);
-                input.kept += total;
+                input.kept += total.count;
                 continue;
             };
             let sum =
@@ -105,14 +122,13 @@ SELECT {OWNER}, phase, func, total, own FROM ranked WHERE place <= {places} OR p
             }
         }
         let mut groups = Vec::new();
-        for ((owner, phase), (count, mut hotspots)) in sums {
+        for ((owner, phase), (amount, mut hotspots)) in sums {
             let phase = self.phases.get(phase).context("Trino answered with an unknown phase")?;
-            hotspots.sort_unstable_by_key(|it| Reverse((it.total, it.func.clone())));
+            hotspots.sort_unstable_by_key(|it| Reverse((it.total.weight, it.func.clone())));
             let (phase_name, phase_stack) = (phase.name.clone(), phase.stack.text.clone());
-            groups.push(PhaseGroup { owner, phase_name, phase_stack, count, hotspots });
+            groups.push(PhaseGroup { owner, phase_name, phase_stack, amount, hotspots });
         }
-        groups.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
-        Ok(groups)
+        Ok(finish(groups))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Samples counted by owner and by stack of names, which is all that ranking needs of them.
 
-use super::{GroupBy, Job, Owner};
-use crate::profile::{FrameKind, Map, Profile, StackId, Table, TextId, Thread, ThreadId};
+use super::{BEFORE_FILE, GroupBy, Job, Owner};
+use crate::profile::{
+    Census, ClassId, FrameId, FrameKind, Map, Profile, StackId, Table, TextId, Thread, ThreadId,
+};
 
 /// Its size follows the distinct pairs of owner and stack, whatever the number of samples.
 #[derive(Default)]
@@ -10,16 +12,19 @@ pub struct Tally {
     /// Each is leaf first.
     pub(super) stacks: Table<StackId, Box<[TextId]>>,
     pub(super) owners: Table<ThreadId, Owner>,
-    pub(super) counts: Map<(ThreadId, StackId), u64>,
+    /// The samples, and the sum of their weights.
+    pub(super) counts: Map<(ThreadId, StackId, ClassId), [u64; 2]>,
+    pub census: Census,
 }
 
 impl Tally {
     pub fn of(batch: &Profile, job: &Job) -> Self {
         let mut tally = Self::default();
+        let classes = tally.census.add(batch);
         let mut owners = vec![None; batch.threads.len()];
         let mut stacks = vec![None; batch.stacks.len()];
         let mut names = vec![None; batch.frames.len()];
-        for sample in batch.samples.iter().filter(|sample| sample.count > 0) {
+        for sample in batch.samples.iter().filter(|it| it.count > 0 || it.weight() > 0) {
             let owner = *owners[usize::from(sample.thread)].get_or_insert_with(|| {
                 tally.owners.intern(owner(batch, &batch.threads[sample.thread], job.group_by))
             });
@@ -29,12 +34,12 @@ impl Tally {
                 let keeps_all = job.kernel || frames.iter().all(is_kernel);
                 let kept = frames.iter().rev().filter(|frame| keeps_all || !is_kernel(frame));
                 let named = kept.map(|&frame| {
-                    *names[usize::from(frame)]
-                        .get_or_insert_with(|| tally.names.intern_ref(&*batch.frame_name(frame)))
+                    *names[usize::from(frame)].get_or_insert_with(|| tally.name(batch, frame))
                 });
-                tally.stacks.intern(named.collect())
+                let named = named.collect();
+                tally.stacks.intern(named)
             });
-            tally.add(owner, stack, sample.count);
+            tally.add((owner, stack, classes.of(sample)), [sample.count, sample.weight()]);
         }
         tally
     }
@@ -46,14 +51,23 @@ impl Tally {
         let stacks = Vec::from_iter(other.stacks.iter().map(|(_, stack)| {
             self.stacks.intern(stack.iter().map(|&name| names[usize::from(name)]).collect())
         }));
-        for (&(owner, stack), &count) in &other.counts {
-            self.add(owners[usize::from(owner)], stacks[usize::from(stack)], count);
+        let classes = self.census.merge(&other.census);
+        for (&(owner, stack, class), &sums) in &other.counts {
+            let (owner, stack) = (owners[usize::from(owner)], stacks[usize::from(stack)]);
+            self.add((owner, stack, classes[class as usize]), sums);
         }
     }
 
-    fn add(&mut self, owner: ThreadId, stack: StackId, count: u64) {
-        let sum = self.counts.entry((owner, stack)).or_default();
-        *sum = sum.saturating_add(count);
+    fn name(&mut self, batch: &Profile, frame: FrameId) -> TextId {
+        match (batch.frame_name(frame), batch.source_file(frame)) {
+            (name, "") => self.names.intern_ref(&*name),
+            (name, file) => self.names.intern(format!("{name}{BEFORE_FILE}{file}").into()),
+        }
+    }
+
+    fn add(&mut self, key: (ThreadId, StackId, ClassId), [count, weight]: [u64; 2]) {
+        let sums = self.counts.entry(key).or_default();
+        *sums = [sums[0].saturating_add(count), sums[1].saturating_add(weight)];
     }
 }
 

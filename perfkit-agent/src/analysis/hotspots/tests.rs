@@ -20,6 +20,8 @@ struct Row {
     /// Root first.
     frames: Vec<&'static str>,
     count: u64,
+    /// Of each sample.
+    period: u64,
 }
 
 type PlainPhase = (String, &'static str, Vec<&'static str>);
@@ -37,6 +39,7 @@ fn row(rng: &mut Rng) -> Row {
         comm: ["x", "x", "y"][rng.usize(..3)],
         frames: some(rng, &FRAMES, 5),
         count: rng.u64(1..=3),
+        period: rng.u64(1..=3),
     }
 }
 
@@ -48,6 +51,7 @@ fn batch(rows: &[Row]) -> Profile {
         let [host, task, name] = [row.host, row.task, row.comm].map(|text| batch.text(text));
         let (pid, tid) = (Some(Pid(row.pid)), Some(Tid(row.tid)));
         let thread = Thread { host, task, name, pid, tid, ..Thread::default() };
+        batch.samples[index].period = row.count * row.period;
         batch.samples[index].thread = batch.threads.intern(thread);
     }
     batch
@@ -56,7 +60,7 @@ fn batch(rows: &[Row]) -> Profile {
 fn plainly(rows: &[Row], phases: &[PlainPhase], job: &Job) -> Vec<PhaseGroup> {
     let regexes =
         BTreeMap::from(PATTERNS.map(|it| (it, Regex::new(&it.replace(' ', "")).unwrap())));
-    let mut groups = BTreeMap::<_, Vec<(BTreeSet<String>, Option<String>)>>::new();
+    let mut groups = BTreeMap::<_, Vec<(BTreeSet<String>, Option<String>, u64)>>::new();
     for row in rows.iter().flat_map(|row| (0..row.count).map(move |_| row)) {
         let mut frames = row.frames.clone();
         if !job.kernel && frames.iter().any(|it| !it.ends_with("_[k]")) {
@@ -80,23 +84,31 @@ fn plainly(rows: &[Row], phases: &[PlainPhase], job: &Job) -> Vec<PhaseGroup> {
             let thread = (by.thread.then_some(row.tid), kept(by.thread, row.comm));
             let key = (kept(by.host, row.host), kept(by.task, task), name, thread, stack);
             let leaf = held.first().cloned();
-            groups.entry(key).or_default().push((held.into_iter().chain(last).collect(), leaf));
+            groups.entry(key).or_default().push((
+                held.into_iter().chain(last).collect(),
+                leaf,
+                row.period,
+            ));
         }
     }
     let mut result = Vec::new();
     for ((host, task, name, (thread_id, thread_name), stack), samples) in groups {
         let funcs = BTreeSet::from_iter(samples.iter().flat_map(|it| &it.0));
+        let amount = |holds: &dyn Fn(&BTreeSet<String>, Option<&String>) -> bool| {
+            let periods = samples.iter().filter(|it| holds(&it.0, it.1.as_ref())).map(|it| it.2);
+            Amount { count: periods.clone().count() as u64, weight: periods.sum() }
+        };
         let mut hotspots = Vec::from_iter(funcs.into_iter().map(|func| Hotspot {
             func: func.clone(),
-            total: samples.iter().filter(|it| it.0.contains(func)).count() as u64,
-            own: samples.iter().filter(|it| it.1.as_ref() == Some(func)).count() as u64,
+            total: amount(&|held, _| held.contains(func)),
+            own: amount(&|_, leaf| leaf == Some(func)),
         }));
-        hotspots.sort_by_key(|it| it.total);
+        hotspots.sort_by_key(|it| it.total.weight);
         result.push(PhaseGroup {
             owner: Owner { host, task, thread_id, thread_name },
             phase_name: name.clone(),
             phase_stack: stack.to_string(),
-            count: samples.len() as u64,
+            amount: amount(&|_, _| true),
             hotspots: hotspots.into_iter().rev().take(job.limit).collect(),
         });
     }
@@ -129,6 +141,7 @@ fn any_split_of_the_input_ranks_as_the_plain_implementation_does() {
             limit: rng.usize(1..10),
             stacks: rng.bool(),
             kernel: rng.bool(),
+            weight: Weight::Auto,
         };
         let batches = rows.chunks(rng.usize(1..40));
         let mut parts = Vec::from_iter(batches.map(|rows| Tally::of(&batch(rows), &job)));
@@ -137,11 +150,12 @@ fn any_split_of_the_input_ranks_as_the_plain_implementation_does() {
             let part = parts.pop().unwrap();
             parts[0].merge(&part);
         }
-        let groups = rank(parts.remove(0), &job);
+        let weighing = parts[0].census.weighing(job.weight);
+        let groups = rank(parts.remove(0), &job, &weighing);
         assert_eq!(groups, plainly(&rows, &phases, &job), "seed {seed}");
         let pairs = groups.iter().flat_map(|group| group.hotspots.windows(2));
         ties += pairs.filter(|pair| pair[0].total == pair[1].total).count();
-        let counted: u64 = groups.iter().map(|it| it.count).sum();
+        let counted: u64 = groups.iter().map(|it| it.amount.count).sum();
         overlaps += usize::from(counted > rows.iter().map(|it| it.count).sum());
     }
     assert!(ties > 100 && overlaps > 30, "only {ties} ties and {overlaps} overlaps");

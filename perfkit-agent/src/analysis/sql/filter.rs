@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use regex::Regex;
 
+use super::events::{is_asked, is_clocked, is_timed};
 use super::{Table, is_match, joined, text};
 use crate::analysis::idle::{INTERRUPTS, LEAVES};
 use crate::analysis::{Bound, Filter};
@@ -13,10 +14,12 @@ const DAY: i128 = 86_400_000_000_000;
 /// In the year 2116. The sum of two times up to this one fits a `bigint`.
 const LATEST: i128 = (1 << 62) - 1;
 
-pub(super) const IS_CLOCKED: &str =
-    "(starts_with(event, 'cpu-clock') OR starts_with(event, 'task-clock')) AND period > 0";
+/// An interval's nanoseconds, or null.
+pub(super) const DURATION: &str = "CAST(round(duration * 1e9) AS bigint)";
+pub(super) const EARLIEST: &str = "time_ns - coalesce(CAST(round(duration * 1e9) AS bigint), 0)";
 
-/// The rows of the hosts and days that can count, each with its `weight` in nanoseconds.
+/// The rows of the hosts and days that can count. Each has the nanoseconds that it stands for as
+/// `spent`, and the `part` of it that is inside the window.
 pub(super) fn weighed(table: &Table, filter: &Filter) -> Result<String> {
     let mut conditions = vec!["true".to_owned()];
     if !filter.hosts.is_empty() {
@@ -30,19 +33,46 @@ pub(super) fn weighed(table: &Table, filter: &Filter) -> Result<String> {
             conditions.push(format!("date {relation} '{}'", day.strftime("%Y-%m-%d")));
         }
     }
+    let [from, to] = limits(table, filter);
+    let (start, end) =
+        (format!("greatest(time_ns - cover, {from})"), format!("least(time_ns, {to})"));
+    // As in `Clipper`, but that an interval keeps its fractions of samples.
+    let clipped = match filter.from.or(filter.to) {
+        None => {
+            "1 AS part, count AS samples, whole AS weight, spent AS inside FROM (SELECT *".into()
+        }
+        Some(_) => format!(
+            "whole * part AS weight, spent * part AS inside,
+    if(duration IS NOT NULL OR part IN (0, 1), count * part,
+      ceil(({end} - time_ns + cover) * 1e0 * count / cover)
+      - floor(({start} - time_ns + cover) * 1e0 * count / cover)) AS samples
+  FROM (SELECT *, if(cover = 0, if({start} <= {end}, 1e0, 0e0),
+    greatest({end} - {start}, 0) * 1e0 / cover) AS part"
+        ),
+    };
     Ok(format!(
         "weighed AS (
-  SELECT *, \"$path\" AS path, if({IS_CLOCKED},
-    period, coalesce(1000000000 / nullif(frequency, 0), 0) * count) AS weight
-  FROM {} WHERE {})",
+  SELECT *, {clipped}
+  FROM (SELECT *, coalesce({DURATION}, spent) AS cover
+  FROM (SELECT *, \"$path\" AS path, if(period > 0, period, count) AS whole, CASE
+    WHEN {} THEN period
+    WHEN {} THEN coalesce(1000000000 / nullif(frequency, 0), 0) * count ELSE 0 END AS spent
+  FROM {} WHERE {}))))",
+        is_clocked(),
+        is_timed(),
         table.path(),
         conditions.join(" AND ")
     ))
 }
 
+/// The sum of a column that a window may have made fractional.
+pub fn sum(column: &str) -> String {
+    format!("CAST(round(sum({column})) AS bigint)")
+}
+
 /// The time that offsets count from.
 pub(super) fn origin(table: &Table) -> String {
-    format!("(SELECT min(time_ns) FROM {} WHERE lost IS NULL)", table.path())
+    format!("(SELECT min({EARLIEST}) FROM {} WHERE lost IS NULL)", table.path())
 }
 
 /// `--from` and `--to` in Unix nanoseconds.
@@ -56,17 +86,12 @@ pub(super) fn limits(table: &Table, filter: &Filter) -> [String; 2] {
     })
 }
 
-/// The start of a query. Its `selected` has the rows that pass, and their weight `inside` the window.
+/// The start of a query. Its `selected` has the rows that pass, with the `samples`, the `weight`
+/// and the nanoseconds `inside` the window.
 pub fn selected(table: &Table, filter: &Filter) -> Result<String> {
-    let [from, to] = limits(table, filter);
-    let (mut conditions, mut inside) = (conditions(filter)?, "weight".to_owned());
-    if filter.from.or(filter.to).is_some() {
-        inside = format!("least(time_ns, {to}) - greatest(time_ns - weight, {from})");
-        conditions.push(format!("time_ns >= {from}"));
-        conditions.push(format!("{inside} >= sign(weight)"));
-    }
+    let conditions = conditions(filter)?;
     Ok(format!(
-        "WITH {},\nselected AS (\n  SELECT *, {inside} AS inside FROM weighed\n  WHERE {})",
+        "WITH {},\nselected AS (\n  SELECT * FROM weighed\n  WHERE {})",
         weighed(table, filter)?,
         conditions.join("\n    AND ")
     ))
@@ -88,12 +113,11 @@ fn conditions(filter: &Filter) -> Result<Vec<String>> {
         lists.push((format!("element_at({labels}, {})", text(key)), values.collect()));
     }
     let lists = lists.into_iter().filter(|(_, values)| !values.is_empty());
-    let mut all = vec!["lost IS NULL".to_owned()];
+    let mut all = vec!["lost IS NULL AND part > 0".to_owned()];
     all.extend(lists.map(|(column, values)| format!("{column} IN ({})", values.join(", "))));
-    for (list, test) in [(&filter.events, event as fn(&str) -> String), (&filter.cgroups, cgroup)] {
-        if !list.is_empty() {
-            all.push(format!("({})", joined(list.iter().map(|it| test(it)), " OR ")));
-        }
+    all.extend(is_asked(&filter.events)?);
+    if !filter.cgroups.is_empty() {
+        all.push(format!("({})", joined(filter.cgroups.iter().map(|it| cgroup(it)), " OR ")));
     }
     if filter.drop_idle {
         all.push(format!("NOT ({})", idle()));
@@ -104,14 +128,6 @@ fn conditions(filter: &Filter) -> Result<Vec<String>> {
     all.extend(filter.focus.as_ref().map(has_frame).transpose()?);
     all.extend(filter.ignore.as_ref().map(has_frame).transpose()?.map(|it| format!("NOT {it}")));
     Ok(all)
-}
-
-fn event(wanted: &str) -> String {
-    let [whole, modified, termed] = ["", ":", "/"].map(|end| text(&format!("{wanted}{end}")));
-    format!(
-        "event = {whole} OR starts_with(event, {modified}) OR starts_with(event, {termed}) \
-         OR split_part(replace(event, ',', '/'), '/', 2) = {whole}"
-    )
 }
 
 fn cgroup(wanted: &str) -> String {

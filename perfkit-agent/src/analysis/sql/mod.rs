@@ -2,13 +2,15 @@
 //!
 //! Every text enters a statement through [`text`] or [`name`], and no other way.
 
+mod events;
 mod filter;
 mod pattern;
 mod samples;
 mod survey;
 mod table;
 
-pub use filter::selected;
+pub use events::counts_in;
+pub use filter::{selected, sum};
 pub use pattern::is_match;
 pub use samples::Grain;
 pub use survey::{SurveyRow, outcome, survey};

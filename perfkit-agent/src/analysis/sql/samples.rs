@@ -2,9 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Table, selected};
+use super::filter::DURATION;
+use super::{Table, selected, sum};
+use crate::analysis::clip::Clipper;
 use crate::analysis::{Filter, Selected, Window};
-use crate::profile::{Event, Frame, Pid, Profile, Sample, State, Thread, Tid};
+use crate::profile::{Event, EventFacts, Frame, Periods, Pid, Profile, Sample, State, Thread, Tid};
 
 /// What keeps sums apart, besides their stack, state and event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,9 +30,11 @@ pub struct SampleRow {
     modules: Vec<String>,
     kinds: String,
     time: Option<u64>,
-    count: u64,
-    period: u64,
-    weight: u64,
+    duration: Option<u64>,
+    /// Samples, their periods and their nanoseconds.
+    sums: [u64; 3],
+    /// The least and the greatest period of one.
+    periods: [u64; 2],
 }
 
 impl Grain {
@@ -43,16 +47,20 @@ impl Grain {
                 "host, cgroup, process, thread, task, labels, pid, tid, cpu, ",
             ),
         };
-        let (weight, rest) = match self {
-            Self::Time => ("weight", ", time_ns ORDER BY time_ns, host, pid, tid"),
-            _ => ("inside", ""),
+        let (sums, rest) = match self {
+            Self::Time => {
+                (["count", "period", "spent"], ", time_ns ORDER BY time_ns, host, pid, tid")
+            }
+            _ => (["samples", "weight", "inside"], ""),
         };
+        let sums = sums.map(sum).join(", ");
         Ok(format!(
             "{}
 SELECT ARRAY[{texts}], ARRAY[{ids}],
   state, event, frequency, stack, modules, kinds,
-  max(time_ns), sum(count), sum(period), sum({weight})
-FROM selected
+  max(time_ns), max({DURATION}), ARRAY[{sums}],
+  ARRAY[min(period / count), max((period + count - 1) / count)]
+FROM selected WHERE count > 0
 GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
             selected(table, filter)?
         ))
@@ -66,7 +74,9 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
         frame: impl Fn(&mut Profile, &str, &str, u8) -> Option<Frame>,
     ) -> Result<Selected> {
         let mut batch = Profile { unix_offset: Some(0), ..Profile::default() };
-        let weights = rows.iter().map(|row| row.weight).collect();
+        // A sum over time has been clipped already.
+        let mut clipper = Clipper::new(if self == Self::Time { limits } else { Window::ALL });
+        let (mut selected, mut periods) = (Selected::default(), Vec::new());
         for row in rows {
             let depth = row.stack.len();
             let is_even = row.modules.len() == depth && row.kinds.len() == depth;
@@ -87,6 +97,7 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
                 frequency: row.frequency,
                 ..Event::default()
             };
+            let ([count, period, time], [least, most]) = (row.sums, row.periods);
             let sample = Sample {
                 time: row.time,
                 cpu,
@@ -94,14 +105,27 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
                 event: batch.events.intern(event),
                 state: State::named(&row.state).context("a state is unknown")?,
                 stack: batch.stack(&frames),
-                count: row.count,
-                period: row.period,
+                duration: row.duration.unwrap_or(0),
+                count,
+                period,
                 ..Sample::default()
             };
-            batch.samples.push(sample);
+            let Some((part, inside)) = clipper.clip(sample, time) else { continue };
+            if part != sample {
+                selected.unclipped.insert(batch.samples.len(), (sample, time));
+            }
+            batch.samples.push(part);
+            selected.times.push(inside);
+            periods.push(Periods { least, most });
         }
-        // A sum over time has been clipped already.
-        let limits = if self == Self::Time { limits } else { Window::ALL };
-        Ok(Selected { batch, weights, limits })
+        // The survey has the rest of the census.
+        let mut facts = EventFacts::new(&batch);
+        batch
+            .samples
+            .iter()
+            .zip(periods)
+            .for_each(|(sample, it)| facts.of(sample).periods.merge(it));
+        batch.census = Some(facts.census(&batch));
+        Ok(Selected { batch, ..selected })
     }
 }

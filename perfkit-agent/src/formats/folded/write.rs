@@ -6,7 +6,10 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::formats::{OutputFile, WriteOptions, Writer};
-use crate::profile::{FrameId, FrameKind, Map, Profile, StackId, Table, TextId, ThreadId};
+use crate::notice;
+use crate::profile::{
+    Amount, Census, FrameId, FrameKind, Map, Profile, Table, TextId, Total, Weight,
+};
 use crate::render::printable;
 
 /// Names as they are printed.
@@ -16,13 +19,15 @@ pub struct FoldedWriter {
     file: OutputFile,
     options: WriteOptions,
     names: Names,
-    /// No key is empty.
-    weights: Map<Box<[TextId]>, u64>,
+    census: Census,
+    /// For each class of the census. No key is empty.
+    totals: Vec<Map<Box<[TextId]>, Total>>,
 }
 
 impl FoldedWriter {
     pub fn new(file: OutputFile, options: &WriteOptions) -> Self {
-        Self { file, options: options.clone(), names: Names::default(), weights: Map::default() }
+        let (names, census, totals) = Default::default();
+        Self { file, options: options.clone(), names, census, totals }
     }
 
     fn name(&mut self, name: &str, suffix: &str) -> TextId {
@@ -48,15 +53,17 @@ impl FoldedWriter {
 
 impl Writer for FoldedWriter {
     fn write(&mut self, batch: &Profile) -> Result<()> {
+        let classes = self.census.add(batch);
+        self.totals.resize_with(self.census.classes().count(), Map::default);
         // Adding up by id first leaves one walk for each stack rather than for each sample.
-        let mut sums = Map::<(ThreadId, StackId), u64>::default();
+        let mut sums = Map::<_, Total>::default();
         for sample in &batch.samples {
-            let sum = sums.entry((sample.thread, sample.stack)).or_default();
-            *sum = sum.saturating_add(self.options.weight.of(sample));
+            let key = (sample.thread, sample.stack, classes.of(sample));
+            *sums.entry(key).or_default() += Total::of(sample, 0);
         }
         let mut frames = vec![None; batch.frames.len()];
         let mut key = Vec::new();
-        for ((thread, stack), weight) in sums {
+        for ((thread, stack, class), total) in sums {
             let stack = &batch.stacks[stack];
             key.clear();
             match batch.comm(thread) {
@@ -67,18 +74,34 @@ impl Writer for FoldedWriter {
             for &id in stack {
                 key.push(*frames[usize::from(id)].get_or_insert_with(|| self.frame(batch, id)));
             }
-            match self.weights.get_mut(&*key) {
-                Some(sum) => *sum = sum.saturating_add(weight),
-                None => _ = self.weights.insert(key[..].into(), weight),
+            let totals = &mut self.totals[class as usize];
+            match totals.get_mut(&*key) {
+                Some(sum) => *sum += total,
+                None => _ = totals.insert(key[..].into(), total),
             }
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<OutputFile> {
-        let Self { mut file, names, weights, .. } = *self;
-        let line = |(stack, weight)| Line { stack, end: format!(" {weight}\n") };
-        let mut lines: Vec<_> = weights.into_iter().map(line).collect();
+        let Self { mut file, options, names, census, totals } = *self;
+        let weighing = census.weighing(options.weight);
+        notice::once(weighing.notices());
+        if let (Weight::Auto, Some(unit)) = (options.weight, &weighing.unit) {
+            notice::once([format!("folded stacks count {unit}; --weight samples counts samples")]);
+        }
+        let mut amounts = Map::<_, Amount>::default();
+        for (class, totals) in (0..).zip(totals).filter(|it| weighing.counts(it.0)) {
+            amounts.reserve(totals.len());
+            for (stack, total) in totals {
+                *amounts.entry(stack).or_default() +=
+                    weighing.weigh(class, total).unwrap_or_default();
+            }
+        }
+        let numbers = amounts.into_iter().map(|(stack, amount)| (stack, weighing.number(amount)));
+        let line =
+            |(stack, number)| Line { stack, end: format!(" {}\n", weighing.decimal(number)) };
+        let mut lines = Vec::from_iter(numbers.filter(|it| it.1 > 0).map(line));
         lines.sort_unstable_by(|a, b| a.compare(b, &names));
         let mut text = String::new();
         for line in &lines {
@@ -115,8 +138,8 @@ impl Line {
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::{Weight, WriteOptions, written};
-    use crate::profile::{Profile, Thread, example};
+    use crate::formats::{WriteOptions, written};
+    use crate::profile::{Profile, Thread, Weight, example};
 
     fn folded(batches: &[Profile]) -> String {
         written::text("a.folded", &WriteOptions::default(), batches)

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
+use indexmap::IndexMap;
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
@@ -17,9 +18,10 @@ use parquet::file::statistics::Statistics;
 use super::MAGIC;
 use super::pages::Pages;
 use super::place::FOREIGN;
-use super::schema::{CHECKSUMS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY};
+use super::schema::{CHECKSUMS_KEY, EVENTS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY};
 
-pub const DAMAGED: &str = "it is Parquet that is cut off or damaged; fetch it again, or remove it";
+pub const DAMAGED: &str =
+    "it is Parquet that is cut off or damaged; fetch it again, or move it aside";
 
 pub fn checksum(bytes: &[u8]) -> String {
     let mut crc = flate2::Crc::new();
@@ -93,6 +95,8 @@ pub struct Chunks<'a> {
     size: u64,
     metadata: ParquetMetaData,
     checksums: Vec<String>,
+    /// Names and units.
+    events: IndexMap<String, String>,
 }
 
 impl<'a> Chunks<'a> {
@@ -104,14 +108,21 @@ impl<'a> Chunks<'a> {
             notes.iter().find(|note| note.key == key)?.value.as_deref()
         };
         let version = note(VERSION_KEY)
-            .context("it is Parquet that perfkit did not write; name another, or remove it")?;
+            .context("it is Parquet that perfkit did not write; name another, or move it aside")?;
         let version: u32 = version.parse().context(DAMAGED)?;
         ensure!(version <= VERSION, Interruption::Newer(version));
         let checksums = note(CHECKSUMS_KEY).context(DAMAGED)?.split_terminator(',');
         let checksums = Vec::from_iter(checksums.map(String::from));
         let columns = metadata.row_groups().iter().map(|group| group.num_columns());
         ensure!(checksums.len() == columns.sum::<usize>(), DAMAGED);
-        Ok(Self { source, size, metadata, checksums })
+        let events: Vec<_> =
+            serde_json::from_str(note(EVENTS_KEY).unwrap_or("[]")).context(DAMAGED)?;
+        Ok(Self { source, size, metadata, checksums, events: IndexMap::from_iter(events) })
+    }
+
+    /// An event's rank and unit.
+    pub fn event(&self, name: &str) -> (u32, &str) {
+        self.events.get_full(name).map_or((0, ""), |(rank, _, unit)| (rank as u32, unit))
     }
 
     pub fn groups(&self) -> usize {

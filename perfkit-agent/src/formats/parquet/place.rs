@@ -1,5 +1,6 @@
 //! Where a store's files are: under a folder, or in a bucket.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 
 use super::chunks::{Interruption, Ranges};
 use crate::net::s3::Bucket;
+use crate::profile::Map;
 
 pub const FOREIGN: &str = "it is not a Parquet file; move it out of the store";
 
@@ -24,6 +26,14 @@ pub struct Entry {
     pub name: PathBuf,
     /// Known only in a bucket.
     size: u64,
+}
+
+impl Entry {
+    /// A spool has a lock, and batches called `NUMBER-SAMPLES.batch`.
+    pub fn is_of_spool(&self) -> bool {
+        self.name.ends_with("lock")
+            || self.name.extension().is_some_and(|it| it == "batch" || it == "lost")
+    }
 }
 
 impl Place {
@@ -59,7 +69,9 @@ impl Place {
 
     pub fn open<'a>(&'a self, entry: &'a Entry) -> Result<Box<dyn Ranges + 'a>> {
         match self {
-            Self::Bucket(bucket) => Ok(Box::new(Object { bucket, entry })),
+            Self::Bucket(bucket) => {
+                Ok(Box::new(Object { bucket, entry, fetched: RefCell::default() }))
+            }
             Self::Folder(root) => {
                 let path = root.join(&entry.name);
                 let metadata = unless_expired(path.metadata())?.ok_or(Interruption::Expired)?;
@@ -85,6 +97,8 @@ impl Ranges for File {
 struct Object<'a> {
     bucket: &'a Bucket,
     entry: &'a Entry,
+    /// What was fetched once can be read again after the object is deleted, as in an open file.
+    fetched: RefCell<Map<Range<u64>, Bytes>>,
 }
 
 impl Ranges for Object<'_> {
@@ -93,9 +107,14 @@ impl Ranges for Object<'_> {
     }
 
     fn get(&self, range: Range<u64>) -> Result<Bytes> {
-        let bytes = self.bucket.get(&self.entry.name.to_string_lossy(), range);
+        if let Some(bytes) = self.fetched.borrow().get(&range) {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.bucket.get(&self.entry.name.to_string_lossy(), range.clone());
         let bytes = bytes.map_err(|error| Interruption::Unreachable(format!("{error:#}")))?;
-        Ok(bytes.ok_or(Interruption::Expired)?)
+        let bytes = bytes.ok_or(Interruption::Expired)?;
+        self.fetched.borrow_mut().insert(range, bytes.clone());
+        Ok(bytes)
     }
 }
 

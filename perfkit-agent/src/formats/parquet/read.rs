@@ -33,43 +33,46 @@ fn batch(columns: &Columns<'_>, scope: &Scope) -> Result<Profile> {
     let threads = threads(columns, needs, &lost, &mut batch)?;
     let (counts, frequencies) = (columns.numbers("count")?, columns.numbers("frequency")?);
     let numbers = |name| if needs.times { columns.numbers(name) } else { Ok(Cells::default()) };
-    let (times, periods, cpus) = (numbers("time_ns")?, numbers("period")?, numbers("cpu")?);
+    let (times, periods, cpus) = (numbers("time_ns")?, columns.numbers("period")?, numbers("cpu")?);
+    let durations = if needs.times { columns.reals("duration")? } else { Cells::default() };
     let offsets = numbers("clock_offset_ns")?;
     batch.unix_offset = (0..columns.rows).find_map(|row| offsets.get(row));
     let offset = batch.unix_offset.unwrap_or(0);
-    if needs.times {
-        let durations = columns.reals("duration")?;
-        let start = |row| {
-            let end = times.get(row).filter(|_| lost.get(row).is_none())?.wrapping_sub(offset);
-            Some((end as u64).saturating_sub((durations.get(row)? * 1e9).round() as u64))
-        };
-        batch.since = (0..columns.rows).filter_map(start).min();
-    }
     let known = State::ALL.map(|state| (Some(batch.text(state.name())), state));
     let whole = |number: Option<i64>| u64::try_from(number.unwrap_or(0));
     let mut last = None;
     batch.samples.reserve(columns.rows);
     for (row, (stack, thread)) in stacks.into_iter().zip(threads).enumerate() {
         let (count, period) = (whole(counts.get(row))?, whole(periods.get(row))?);
+        let duration = durations.get(row).map_or(0, |seconds| (seconds * 1e9).round() as u64);
         if let Some(reason) = lost.get(row) {
             let time = times.get(row).filter(|_| offset == 0);
-            if scope.has_loss(&batch.texts[batch.threads[thread].host], time, period) {
+            if scope.has_loss(
+                &batch.texts[batch.threads[thread].host],
+                time,
+                if duration > 0 { duration } else { period },
+            ) {
                 batch.losses.push(Loss { reason, count });
             }
             continue;
         }
         let (name, frequency) = (events.get(row).unwrap_or_default(), whole(frequencies.get(row))?);
         let state = known.iter().find(|it| it.0 == states.get(row));
-        let event = Event { name, frequency, ..Event::default() };
+        let event = unless_repeated(&mut last, (name, frequency, period > 0), || {
+            let (rank, unit) = columns.chunks.event(&batch.texts[name]);
+            let unit = batch.text(if period > 0 { unit } else { "" });
+            batch.events.intern(Event { name, frequency, rank, unit, code: None })
+        });
         batch.samples.push(Sample {
             time: times.get(row).map(|time| time.wrapping_sub(offset) as u64),
             cpu: cpus.get(row).map(|cpu| cpu as u32),
-            event: unless_repeated(&mut last, event, || batch.events.intern(event)),
+            event,
             state: state.context("a state is unknown")?.1,
             thread,
             stack,
             period,
             count,
+            duration,
             ..Sample::default()
         });
     }
@@ -126,10 +129,13 @@ fn stacks(columns: &Columns<'_>, needs: Needs, batch: &mut Profile) -> Result<Ve
     let is_first = |&row: &usize| row == 0 || ids.get(row) != ids.get(row - 1);
     let firsts = Vec::from_iter((0..columns.rows).filter(is_first));
     let kinds = columns.texts("kinds", batch)?;
+    // A runtime's functions are told apart by their modules.
+    let is_jit = |kinds: TextId| batch.texts[kinds].contains(['j', 'J']);
+    let has_modules = needs.modules || firsts.iter().filter_map(|&row| kinds.get(row)).any(is_jit);
     let mut texts = |name, is_needed| {
         if is_needed { columns.text_lists(name, &firsts, batch) } else { Ok(Lists::default()) }
     };
-    let (names, paths) = (texts("stack", true)?, texts("modules", needs.modules)?);
+    let (names, paths) = (texts("stack", true)?, texts("modules", has_modules)?);
     let files = texts("files", needs.details)?;
     let numbers = |name| {
         if needs.details { columns.number_lists(name, &firsts) } else { Ok(Lists::default()) }
@@ -143,8 +149,7 @@ fn stacks(columns: &Columns<'_>, needs: Needs, batch: &mut Profile) -> Result<Ve
         let kinds = kinds.get(row).unwrap_or_default();
         check_depth(names.len())?;
         ensure!(
-            (paths.len() == names.len() || !needs.modules)
-                && batch.texts[kinds].len() == names.len(),
+            (paths.len() == names.len() || !has_modules) && batch.texts[kinds].len() == names.len(),
             "a stack's lists differ in length"
         );
         frames.clear();

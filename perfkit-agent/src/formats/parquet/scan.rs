@@ -53,6 +53,11 @@ impl Scan {
         });
         let mut files = files.context(title.clone())?;
         ensure!(
+            !files.iter().any(Entry::is_of_spool),
+            "{title}: it holds an agent's spool, whose batches wait to be delivered; \
+             leave them where they are, and name the store that they go to"
+        );
+        ensure!(
             !files.is_empty() || !is_whole,
             "{title}: it is a folder with no Parquet files; \
              an agent writes its first when it rolls over or stops"
@@ -125,8 +130,8 @@ impl Scan {
         let groups = Vec::from_iter((0..chunks.groups()).filter(has_group));
         let (name, all) = (file.name.display(), chunks.groups());
         log::debug!("reading {} of {all} row groups in {name}", groups.len());
-        if self.scope.skip_damaged {
-            // Damage must show before any of the file has counted.
+        if self.scope.skip_damaged || matches!(self.place, Place::Bucket(_)) {
+            // Damage must show before any of the file has counted, and so must its deletion.
             for &group in groups.iter().skip(1) {
                 read::group(&chunks, group, &self.scope)?;
             }

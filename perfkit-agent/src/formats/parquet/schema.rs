@@ -10,6 +10,8 @@ pub const VERSION_KEY: &str = "perfkit.version";
 /// The CRC-32 of each column chunk, in the file's order. Parquet's own checksums are optional,
 /// and the `parquet` crate writes none.
 pub const CHECKSUMS_KEY: &str = "perfkit.crc32";
+/// The name and unit of each event, as JSON pairs in the input's order. It may be absent.
+pub const EVENTS_KEY: &str = "perfkit.events";
 
 /// A row group is read into memory whole.
 pub const MOST_ROWS: usize = 1 << 17;

@@ -7,10 +7,10 @@ use parquet::file::statistics::Statistics;
 use super::name::{self, SECOND};
 use crate::profile::Event;
 
-/// The columns to read, besides counts, states, events, hosts, pids and the names of frames.
+/// The columns to read, besides counts, periods, states, events, hosts, pids and the names of frames.
 #[derive(Clone, Copy)]
 pub struct Needs {
-    /// Times, periods and CPUs.
+    /// Times and CPUs.
     pub times: bool,
     /// Tids, names, tasks, cgroups and labels.
     pub threads: bool,
@@ -37,8 +37,6 @@ pub struct Scope {
 }
 
 const DAY: i128 = 86_400 * SECOND as i128;
-/// A row covers its weight back from its interval's end, which can be a little over the interval.
-const OVERHANG: i128 = 60 * SECOND as i128;
 
 impl Scope {
     pub const ALL: Self = Self {
@@ -54,14 +52,13 @@ impl Scope {
 
     /// A day's last files may end in the next.
     pub(super) fn has_folder(&self, folder: &str) -> bool {
-        name::midnight(folder).is_none_or(|start| self.meets(start - OVERHANG, start + 2 * DAY))
+        name::midnight(folder).is_none_or(|start| self.meets(start, start + 2 * DAY))
     }
 
     pub(super) fn has_file(&self, file: &str) -> bool {
         let Some((host, first, last)) = name::parts(file) else { return true };
         let [first, last] = [first, last].map(|it| i128::from(it) * i128::from(SECOND));
-        (self.hosts.is_empty() || self.host_named(host).is_some())
-            && self.meets(first - OVERHANG, last)
+        (self.hosts.is_empty() || self.host_named(host).is_some()) && self.meets(first, last)
     }
 
     /// The wanted host that file names spell in this way.
@@ -87,13 +84,21 @@ impl Scope {
         });
         let is_plain = is_clock && numbers("clock_offset_ns") == Some((0, 0));
         let times = numbers("time_ns").zip(numbers("period")).filter(|it| is_plain && it.1.0 > 0);
-        has_host && times.is_none_or(|((first, last), (_, most))| self.meets(first - most, last))
+        // A row covers its interval, or else its period. A double is exact to a microsecond here.
+        let start = match of("start") {
+            Some(Statistics::Double(it)) => it.min_opt().map(|start| (start * 1e9) as i128 - 1000),
+            _ => None,
+        };
+        let is_in_time = |(((first, last), (_, most)), start): ((_, (_, i128)), i128)| {
+            self.meets(start.min(first - most), last)
+        };
+        has_host && times.zip(start).is_none_or(is_in_time)
     }
 
     /// Losses have no host or time once they are in a batch, so they are chosen here.
-    pub(super) fn has_loss(&self, host: &str, time: Option<i64>, period: u64) -> bool {
+    pub(super) fn has_loss(&self, host: &str, time: Option<i64>, length: u64) -> bool {
         let is_inside =
-            |end: i128| end > self.time.start && end - i128::from(period) < self.time.end;
+            |end: i128| end > self.time.start && end - i128::from(length) < self.time.end;
         (self.hosts.is_empty() || self.hosts.iter().any(|it| it == host))
             && time.map(i128::from).is_none_or(is_inside)
     }

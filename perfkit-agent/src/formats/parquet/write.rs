@@ -4,6 +4,7 @@ use std::io::Write;
 use std::mem::take;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -11,7 +12,9 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::chunks::checksum;
 use super::encode::{Row, encode};
-use super::schema::{CHECKSUMS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY, schema};
+use super::schema::{
+    CHECKSUMS_KEY, EVENTS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY, schema,
+};
 use crate::formats::{OutputFile, Writer};
 use crate::profile::{Event, Importer, Profile, Sample, TextId, Thread};
 
@@ -32,12 +35,21 @@ pub struct Span {
     pub duration: u64,
 }
 
+impl Span {
+    fn of(sample: &Sample, unix_offset: Option<i64>) -> Option<Self> {
+        let start = sample.earliest()?.checked_add_signed(unix_offset?)?;
+        (sample.duration > 0).then_some(Self { start, duration: sample.duration })
+    }
+}
+
 pub struct ParquetWriter<W> {
     output: W,
     purpose: Purpose,
     /// Holds a row group until its checksums are taken.
     file: SerializedFileWriter<Vec<u8>>,
     checksums: Vec<String>,
+    /// By name, each event's rank and unit.
+    events: IndexMap<String, (u32, String)>,
     tables: Profile,
     rows: Vec<Row>,
     frames: usize,
@@ -60,8 +72,8 @@ impl<W: Write> ParquetWriter<W> {
         }
         let file =
             SerializedFileWriter::new(Vec::new(), schema().into(), properties.build().into())?;
-        let (checksums, tables, rows) = Default::default();
-        Ok(Self { output, purpose, file, checksums, tables, rows, frames: 0 })
+        let (checksums, events, tables, rows) = Default::default();
+        Ok(Self { output, purpose, file, checksums, events, tables, rows, frames: 0 })
     }
 
     /// Adds a batch. Its losses become rows of `loser`, a thread of that batch's tables.
@@ -75,6 +87,7 @@ impl<W: Write> ParquetWriter<W> {
             let mut importer = Importer::new(batch, &mut self.tables);
             let is_full = samples.by_ref().any(|sample| {
                 self.frames += batch.stacks[sample.stack].len();
+                let span = span.or_else(|| Span::of(sample, batch.unix_offset));
                 self.rows.push(Row { sample: importer.sample(sample), span, lost: None });
                 self.rows.len() >= MOST_ROWS || self.frames >= MOST_FRAMES
             });
@@ -117,6 +130,16 @@ impl<W: Write> ParquetWriter<W> {
         if rows.is_empty() {
             return Ok(());
         }
+        for (_, event) in tables.events.iter() {
+            let (rank, unit) = self
+                .events
+                .entry(tables.texts[event.name].to_string())
+                .or_insert((u32::MAX, String::new()));
+            *rank = event.rank.min(*rank);
+            if !event.unit.is_empty() {
+                *unit = tables.texts[event.unit].to_string();
+            }
+        }
         let mut group = self.file.next_row_group()?;
         encode(&tables, rows, self.purpose == Purpose::Recording, &mut group)?;
         let metadata = group.close()?;
@@ -132,7 +155,13 @@ impl<W: Write> ParquetWriter<W> {
 
     pub fn close(mut self) -> Result<W> {
         self.end_group()?;
-        let notes = [(VERSION_KEY, VERSION.to_string()), (CHECKSUMS_KEY, self.checksums.join(","))];
+        self.events.sort_by(|_, a, _, b| a.0.cmp(&b.0));
+        let events = Vec::from_iter(self.events.iter().map(|(name, (_, unit))| (name, unit)));
+        let notes = [
+            (VERSION_KEY, VERSION.to_string()),
+            (CHECKSUMS_KEY, self.checksums.join(",")),
+            (EVENTS_KEY, serde_json::to_string(&events)?),
+        ];
         for (key, value) in notes {
             self.file.append_key_value_metadata(KeyValue::new(key.into(), value));
         }

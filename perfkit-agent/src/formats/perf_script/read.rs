@@ -51,12 +51,6 @@ pub fn read(lines: &mut Lines<'_>, each: Each<'_>) -> Result<()> {
     }
     reader.close(lines, each)?;
     lines.warn_of_skipped("part of a sample");
-    if reader.has_unscaled_waits {
-        log::warn!(
-            "{} gives no period for waits, so each counts once; use --weight period",
-            lines.name
-        );
-    }
     reader.hand_over(each)
 }
 
@@ -85,7 +79,6 @@ struct Reader {
     /// The comm of each process's main thread.
     processes: Map<u32, String>,
     scale: Scale,
-    has_unscaled_waits: bool,
     has_sure_headers: bool,
     has_modules: bool,
     has_inlined: bool,
@@ -219,7 +212,6 @@ impl Reader {
             return Ok(());
         }
         let wait = waits::state_of(header.event);
-        self.has_unscaled_waits |= wait.is_some() && self.scale == Scale::default();
         let event = if wait.is_some() { &self.scale.event } else { header.event };
         let name = self.batch.text(if event == "unknown" { "" } else { event });
         let sample = Sample {

@@ -3,6 +3,7 @@
 mod locations;
 mod proto;
 mod read;
+mod sample_types;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! Reads pprof. Samples come before the tables that they refer to, so the message is held whole.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::mem::take;
@@ -8,11 +9,14 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use prost::encoding::decode_varint;
 
+use super::sample_types::{Reading, SampleTypes};
 use super::tables::Tables;
 use super::{USER_LABEL, proto};
 use crate::formats::batches::{check_depth, is_full};
 use crate::formats::input::Each;
-use crate::profile::{Event, FrameId, Loss, Map, Pid, Profile, Sample, State, Thread, Tid};
+use crate::profile::{
+    Event, FrameId, Loss, Map, Pid, Profile, Sample, StackId, State, Thread, ThreadId, Tid,
+};
 
 const LARGEST: usize = 256 << 20;
 const LARGEST_LABELS: usize = 64 << 10;
@@ -62,7 +66,7 @@ pub fn read(stream: impl Read, name: &str, each: Each<'_>) -> Result<()> {
         }
     }
     let tables = Tables::new(&message);
-    let columns = Columns::new(&message, &tables).context(DAMAGED)?;
+    let types = SampleTypes::new(&message, &tables).context(DAMAGED)?;
     let mut batch = Batch::default();
     for &comment in &message.comments {
         batch.comment(tables.text(comment).context(DAMAGED)?);
@@ -77,7 +81,7 @@ pub fn read(stream: impl Read, name: &str, each: Each<'_>) -> Result<()> {
             negative += 1;
             continue;
         }
-        batch.add(&sample, &tables, &columns)?;
+        batch.add(&sample, &tables, &types)?;
         if is_full(&batch.profile, batch.bytes) {
             each(take(&mut batch).profile)?;
         }
@@ -86,34 +90,6 @@ pub fn read(stream: impl Read, name: &str, each: Each<'_>) -> Result<()> {
         log::warn!("{name}: skipped {negative} stacks with negative values, as a difference has");
     }
     each(batch.profile)
-}
-
-/// Which of a sample's values are its count and its period.
-struct Columns<'a> {
-    width: usize,
-    count: Option<usize>,
-    /// The one that pprof shows by default.
-    shown: usize,
-    event: &'a str,
-    /// How much of the shown value makes one sample.
-    step: u64,
-}
-
-impl<'a> Columns<'a> {
-    fn new(message: &proto::Profile, tables: &'a Tables<'_>) -> Option<Self> {
-        let texts = |it: &proto::ValueType| Some((tables.text(it.name)?, tables.text(it.unit)?));
-        let types: Vec<_> = message.sample_types.iter().map(texts).collect::<Option<_>>()?;
-        let default = tables.text(message.default_sample_type)?;
-        let shown = types.iter().position(|it| it.0 == default).or(types.len().checked_sub(1))?;
-        let count = types[..=shown].iter().rposition(|it| it.1 == "count");
-        let count = types.iter().position(|it| it.0 == "samples").or(count);
-        let event = match types[shown] {
-            ("cpu", "nanoseconds") => "cpu-clock",
-            ("samples" | "events", _) => "",
-            (name, _) => name,
-        };
-        Some(Self { width: types.len(), count, shown, event, step: message.period.max(1) as u64 })
-    }
 }
 
 #[derive(Default)]
@@ -137,44 +113,61 @@ impl Batch {
         &mut self,
         from: &proto::Sample,
         tables: &Tables<'_>,
-        columns: &Columns<'_>,
+        types: &SampleTypes<'_>,
     ) -> Result<()> {
-        ensure!(from.values.len() == columns.width, DAMAGED);
-        let (mut thread, mut event) = (Thread::default(), None);
-        let (mut state, mut labels) = (State::Running, BTreeMap::new());
+        ensure!(from.values.len() == types.width(), DAMAGED);
+        let mut labels = BTreeMap::new();
         for label in &from.labels {
-            let text = tables.text(label.text).context(DAMAGED)?;
-            let id = if text.is_empty() { label.number.try_into().ok() } else { text.parse().ok() };
-            match tables.text(label.key).context(DAMAGED)? {
-                "event" => event = Some(text),
-                "host" => thread.host = self.profile.text(text),
-                "cgroup" => thread.cgroup = self.profile.text(text),
-                "process" => thread.process = self.profile.text(text),
-                "thread" => thread.name = self.profile.text(text),
-                "pid" => thread.pid = id.map(Pid),
-                "tid" => thread.tid = id.map(Tid),
-                "task" => thread.task = self.profile.text(text),
-                "state" => state = State::named(text).unwrap_or_default(),
-                key => labels.extend(key.strip_prefix(USER_LABEL).map(|key| (key, text))),
-            }
+            let text = match tables.text(label.text).context(DAMAGED)? {
+                "" => Cow::Owned(label.number.to_string()),
+                text => Cow::Borrowed(text),
+            };
+            labels.insert(tables.text(label.key).context(DAMAGED)?, text);
         }
+        // perfkit gives every sample a state.
+        let state = labels.get("state").and_then(|name| State::named(name));
+        let state = state.filter(|_| types.start_with_samples());
+        let readings = match state {
+            Some(_) => vec![types.own(&from.values, labels.get("event").map_or("", |it| it))],
+            None => types.foreign(&from.values),
+        };
+        if readings.iter().all(|it| it.count == 0) {
+            return Ok(());
+        }
+        let (thread, stack) = (self.thread(&labels, state.is_some())?, self.stack(from, tables)?);
+        for Reading { event, unit, rank, count, period } in
+            readings.into_iter().filter(|it| it.count > 0)
+        {
+            let (name, unit) = (self.profile.text(event), self.profile.text(unit));
+            let event = self.profile.events.intern(Event { name, unit, rank, ..Event::default() });
+            let state = state.unwrap_or_default();
+            let sample = Sample { thread, event, state, stack, count, period, ..Sample::default() };
+            self.profile.samples.push(sample);
+        }
+        Ok(())
+    }
+
+    /// All of another tool's labels are the user's, even those that perfkit has a meaning for.
+    fn thread(&mut self, labels: &BTreeMap<&str, Cow<'_, str>>, is_own: bool) -> Result<ThreadId> {
+        let id = |key| labels.get(key)?.parse().ok();
+        let [host, cgroup, process, name, task] = ["host", "cgroup", "process", "thread", "task"]
+            .map(|key| self.profile.text(labels.get(key).map_or("", |it| it)));
+        let (pid, tid) = (id("pid").map(Pid), id("tid").map(Tid));
+        let mut thread =
+            Thread { host, cgroup, process, name, task, pid, tid, ..Thread::default() };
+        let labels = BTreeMap::from_iter(labels.iter().filter_map(|(&key, text)| {
+            Some((if is_own { key.strip_prefix(USER_LABEL)? } else { key }, text))
+        }));
         if !labels.is_empty() {
             let size = labels.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>();
             ensure!(size <= LARGEST_LABELS, "a sample's labels are over the limit of 64 KiB");
             self.bytes += size;
             thread.labels = self.profile.text(&serde_json::to_string(&labels)?);
         }
-        let value = |column: usize| from.values[column] as u64;
-        let period = match columns.count {
-            // With several events, perfkit fills only the column of the sample's own.
-            Some(0) if event.is_some() => (1..columns.width).map(value).max().unwrap_or(0),
-            Some(column) if column == columns.shown => 0,
-            _ => value(columns.shown),
-        };
-        let count = columns.count.map_or(period.div_ceil(columns.step), value).max(period.min(1));
-        if count == 0 {
-            return Ok(());
-        }
+        Ok(self.profile.threads.intern(thread))
+    }
+
+    fn stack(&mut self, from: &proto::Sample, tables: &Tables<'_>) -> Result<StackId> {
         let mut frames = Vec::new();
         for &id in from.location_ids.iter().rev() {
             if !self.locations.contains_key(&id) {
@@ -185,18 +178,6 @@ impl Batch {
             check_depth(frames.len())?;
         }
         self.bytes += size_of_val(&*frames);
-        let name = self.profile.text(event.unwrap_or(columns.event));
-        let event = self.profile.events.intern(Event { name, ..Event::default() });
-        let (thread, stack) = (self.profile.threads.intern(thread), self.profile.stack(&frames));
-        self.profile.samples.push(Sample {
-            thread,
-            event,
-            state,
-            stack,
-            count,
-            period,
-            ..Sample::default()
-        });
-        Ok(())
+        Ok(self.profile.stack(&frames))
     }
 }

@@ -90,7 +90,7 @@ fn each_event_has_its_own_column() {
     assert_eq!(sample_types(&message)[1..], [("cpu", "nanoseconds"), ("page-faults", "count")]);
     assert_eq!(message.samples[0].values, [1, 1000, 0]);
     assert_eq!(message.samples[1].values, [2, 0, 2000]);
-    assert_eq!(text(&message, message.default_sample_type), "samples");
+    assert_eq!(text(&message, message.default_sample_type), "cpu");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Writes pprof, with one sample for each thread, event, state and stack.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use anyhow::Result;
@@ -11,12 +12,10 @@ use prost::Message;
 use super::locations::Locations;
 use super::{USER_LABEL, proto};
 use crate::formats::{OutputFile, Writer};
-use crate::profile::{Event, Profile, Sample, State, Totals};
+use crate::profile::{Census, Event, EventId, Map, Profile, Sample, Totals, Weight};
 
 /// A sample type: its name and its unit.
-type Column<'a> = (&'a str, &'a str);
-
-const SAMPLES: Column<'_> = ("samples", "count");
+type Column<'a> = (Cow<'a, str>, &'a str);
 
 pub struct PprofWriter {
     file: OutputFile,
@@ -49,10 +48,11 @@ pub fn write_pprof<W: Write>(totals: &Totals, out: W) -> Result<W> {
 pub fn message(totals: &Totals) -> proto::Profile {
     let profile = &totals.profile;
     let mut locations = Locations::new(profile);
-    let columns = columns(profile);
+    let (columns, column_of) = columns(profile);
     let sample = |sample: &Sample| {
-        let own = period_column(profile, sample);
-        let periods = columns[1..].iter().map(|&it| if it == own { sample.period } else { 0 });
+        let own = column_of.get(&(sample.event, sample.is_wait()));
+        let periods =
+            (1..columns.len()).map(|it| if Some(&it) == own { sample.weight() } else { 0 });
         proto::Sample {
             location_ids: locations.stack(sample.stack),
             values: [sample.count].into_iter().chain(periods).map(signed).collect(),
@@ -60,7 +60,7 @@ pub fn message(totals: &Totals) -> proto::Profile {
         }
     };
     let samples: Vec<_> = profile.samples.iter().map(sample).collect();
-    let value_type = |&(name, unit): &Column<'_>| proto::ValueType {
+    let value_type = |(name, unit): &Column<'_>| proto::ValueType {
         name: locations.text(name),
         unit: locations.text(unit),
     };
@@ -75,8 +75,10 @@ pub fn message(totals: &Totals) -> proto::Profile {
         message.period_type = Some(only.clone());
         message.period = i64::try_from(sum(1) / sum(0).max(1)).unwrap_or(i64::MAX);
     } else {
-        // With several events, only the count covers them all.
-        message.default_sample_type = sample_types[0].name;
+        // The count covers a clock and its waits, and will do if their periods are all the same.
+        let weighing = Census::of(profile, &[]).weighing(Weight::Auto);
+        let is_one_event = weighing.others.is_empty() && weighing.unit.is_none();
+        message.default_sample_type = sample_types[usize::from(!is_one_event)].name;
     }
     if let Some((first, last)) = totals.span {
         message.duration_nanos = signed(last - first);
@@ -85,25 +87,36 @@ pub fn message(totals: &Totals) -> proto::Profile {
     proto::Profile { sample_types, samples, ..message }
 }
 
-/// The count, and then a column for each kind of period.
-fn columns(profile: &Profile) -> Vec<Column<'_>> {
-    let mut columns = vec![SAMPLES];
-    for sample in profile.samples.iter().filter(|sample| sample.period > 0) {
-        let column = period_column(profile, sample);
-        if !columns.contains(&column) {
-            columns.push(column);
-        }
+/// The count, and then each event's periods in the input's order. Also tells which column an
+/// event's samples, or its waits, fill.
+fn columns(profile: &Profile) -> (Vec<Column<'_>>, Map<(EventId, bool), usize>) {
+    let kinds =
+        profile.samples.iter().map(|it| (it.is_wait(), profile.events[it.event].rank, it.event));
+    let kinds = BTreeSet::from_iter(kinds);
+    let (mut columns, mut column_of) = (vec![("samples".into(), "count")], Map::default());
+    if kinds.len() < 2 && profile.samples.iter().all(|sample| sample.period == 0) {
+        return (columns, column_of);
     }
-    columns
-}
-
-fn period_column<'a>(profile: &'a Profile, sample: &Sample) -> Column<'a> {
-    match &*profile.texts[profile.events[sample.event].name] {
-        _ if sample.state != State::Running => ("off_cpu", "nanoseconds"),
-        name if Event::is_clock(name) => ("cpu", "nanoseconds"),
-        "" => ("events", "count"),
-        name => (name, "count"),
+    let mut clock = None;
+    for (is_wait, _, id) in kinds {
+        let event = &profile.events[id];
+        let name = Event::on_any_core(&profile.texts[event.name]);
+        let unit = Some(&*profile.texts[event.unit]).filter(|unit| !unit.is_empty());
+        let unit = unit.or(Event::unit_of(&name)).unwrap_or("count");
+        let column = match &*name {
+            _ if is_wait => ("off_cpu".into(), "nanoseconds"),
+            "" => ("events".into(), unit),
+            it if Event::is_clock(it) && *clock.get_or_insert(name.clone()) == name => {
+                ("cpu".into(), unit)
+            }
+            "samples" => ("events".into(), unit),
+            _ => (name, unit),
+        };
+        let known = columns.iter().position(|it| *it == column);
+        column_of.insert((id, is_wait), known.unwrap_or(columns.len()));
+        columns.extend(known.is_none().then_some(column));
     }
+    (columns, column_of)
 }
 
 fn labels(profile: &Profile, sample: &Sample, locations: &mut Locations<'_>) -> Vec<proto::Label> {

@@ -5,23 +5,26 @@ use std::io::{self, Write};
 use super::colour::Colour;
 use super::svg::{Painted, Picture};
 use super::tree::{Block, Tree, Weights};
-use crate::analysis::percent;
-use crate::profile::Profile;
-use crate::render::text::{Xml, counted};
+use crate::analysis::{Weighed, percent};
+use crate::render::text::{Xml, sample_count};
 
 pub struct DiffGraph {
     tree: Tree,
     before: Weights,
     after: Weights,
+    samples: [String; 2],
 }
 
 impl DiffGraph {
-    pub fn new(before: &Profile, after: &Profile) -> Self {
-        let mut graph =
-            Self { tree: Tree::default(), before: Weights::default(), after: Weights::default() };
-        graph.tree.add(before, &mut graph.before, |sample| sample.count);
-        graph.tree.add(after, &mut graph.after, |sample| sample.count);
-        graph
+    pub fn new(runs: &[Weighed; 2]) -> Self {
+        let mut tree = Tree::default();
+        let leaves = runs.each_ref().map(|run| {
+            let stacks = run.groups().into_iter().flat_map(|group| group.stacks);
+            Vec::from_iter(stacks.map(|(names, amount)| (tree.add_names(&names), amount.weight)))
+        });
+        let [before, after] = leaves.map(|leaves| tree.weights(leaves));
+        let samples = runs.each_ref().map(|run| sample_count(run.total.count, &run.weighing));
+        Self { tree, before, after, samples }
     }
 
     pub fn draw(&self, out: &mut impl Write, title: &str, warnings: Vec<String>) -> io::Result<()> {
@@ -34,9 +37,9 @@ impl DiffGraph {
             let [before, after] = shares(block);
             let detail = format!("{before:.2}% before, {after:.2}% after, {:+.2}", after - before);
             let (name, fill) = (self.tree.name(block.node), shade((after - before) / most));
-            Painted { block: *block, name, detail, fill }
+            Painted { block: *block, name: name.into(), detail, fill }
         };
-        let [before, after] = [&self.before, &self.after].map(|it| counted(it.total(), "sample"));
+        let [before, after] = &self.samples;
         let widths = "Widths are those after: to see stacks that are gone, swap the two inputs.";
         let picture = Picture {
             title,

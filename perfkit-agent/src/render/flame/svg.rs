@@ -1,5 +1,6 @@
 //! Draws placed blocks as one SVG file. It knows nothing of what their colours and notes mean.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::colour::Colour;
@@ -32,7 +33,7 @@ pub struct Picture<'a> {
 
 pub struct Painted<'a> {
     pub block: Block,
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     /// Follows the name in the tooltip, in parentheses. It must hold none itself.
     pub detail: String,
     pub fill: Colour,
@@ -95,7 +96,7 @@ impl Painted<'_> {
         let (x, slot) = (MARGIN as f64 + start as f64 * scale, weight as f64 * scale);
         let width = slot - GAP.min(slot / 8.0);
         let (y, height, fill) = (floor - (depth + 1) * ROW, ROW - 1, self.fill);
-        let name = printable(self.name);
+        let name = printable(&self.name);
         let name = shortened(&name, MAX_NAME);
         write!(out, r#"<g data-start="{start}" data-weight="{weight}">"#)?;
         write!(out, "<title>{} ({})</title>", Xml(&name), Xml(&self.detail))?;

@@ -1,12 +1,12 @@
 use super::FlameGraph;
-use super::tree::{MAX_BLOCKS, Tree, Weights};
-use crate::profile::{Profile, example};
+use super::tree::{MAX_BLOCKS, NodeId, Tree};
+use crate::profile::{Profile, Weight, example};
 
 fn svg(title: &str, batches: &[Profile]) -> String {
     let mut graph = FlameGraph::default();
-    batches.iter().for_each(|batch| graph.add(batch, |sample| sample.count));
+    batches.iter().for_each(|batch| graph.add(batch));
     let mut bytes = Vec::new();
-    graph.draw(&mut bytes, title).unwrap();
+    graph.draw(&mut bytes, title, &graph.census.weighing(Weight::Auto)).unwrap();
     String::from_utf8(bytes).unwrap()
 }
 
@@ -17,12 +17,18 @@ fn texts(svg: &str, tag: &str) -> Vec<String> {
     elements.map(|node| node.text().unwrap_or_default().to_owned()).collect()
 }
 
+fn add(tree: &mut Tree, rows: &[(&str, u64)]) -> Vec<(NodeId, u64)> {
+    let batch = example(rows);
+    let leaves = tree.add(&batch);
+    batch.samples.iter().map(|it| (leaves[&(it.thread, it.stack)], it.count)).collect()
+}
+
 #[test]
 fn callees_stand_on_their_caller_in_the_order_of_their_names() {
-    let (mut tree, mut weights) = (Tree::default(), Weights::default());
-    for rows in [[("a;main;z", 1), ("a;main", 4)], [("a;main;b;c", 2), ("a;main;z", 2)]] {
-        tree.add(&example(&rows), &mut weights, |sample| sample.count);
-    }
+    let mut tree = Tree::default();
+    let batches = [[("a;main;z", 1), ("a;main", 4)], [("a;main;b;c", 2), ("a;main;z", 2)]];
+    let leaves = batches.map(|rows| add(&mut tree, &rows));
+    let weights = tree.weights(leaves.concat());
     let blocks = tree.layout(&weights).blocks;
     let places = blocks.iter().map(|it| (tree.name(it.node), it.depth, it.start, it.weight));
     let trunk = [("all", 0, 0, 9), ("a", 1, 0, 9), ("main", 2, 0, 9)];
@@ -32,9 +38,9 @@ fn callees_stand_on_their_caller_in_the_order_of_their_names() {
 
 #[test]
 fn two_profiles_share_a_tree_and_keep_their_weights() {
-    let (mut tree, mut before, mut after) = <(Tree, Weights, Weights)>::default();
-    tree.add(&example(&[("a;gone", 1), ("a;kept", 2)]), &mut before, |sample| sample.count);
-    tree.add(&example(&[("a;kept", 3), ("a;new", 4)]), &mut after, |sample| sample.count);
+    let mut tree = Tree::default();
+    let runs = [[("a;gone", 1), ("a;kept", 2)], [("a;kept", 3), ("a;new", 4)]];
+    let [before, after] = runs.map(|rows| add(&mut tree, &rows)).map(|leaves| tree.weights(leaves));
     let blocks = tree.layout(&after).blocks;
     let changes = blocks[2..].iter().map(|it| (tree.name(it.node), before.of(it.node), it.weight));
     assert_eq!(changes.collect::<Vec<_>>(), [("kept", 2, 3), ("new", 0, 4)]);

@@ -2,9 +2,12 @@
 //!
 //! Weights are kept apart from the tree, so that two profiles can share one. Nothing here recurses.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use crate::profile::{FrameId, FrameKind, Map, Profile, Sample, Table, TextId};
+use crate::profile::{
+    FrameId, FrameKind, Map, Namesakes, Profile, StackId, Table, TextId, ThreadId,
+};
 
 /// The narrowest node to place, as a share of the whole: about a tenth of a pixel.
 const MIN_SHARE: f64 = 1e-4;
@@ -31,6 +34,8 @@ pub type NodeId = usize;
 struct Node {
     parent: u32,
     name: TextId,
+    /// The source file of a runtime's function.
+    file: TextId,
     kind: Kind,
 }
 
@@ -50,11 +55,6 @@ impl Weights {
 
     pub fn total(&self) -> u64 {
         self.of(0)
-    }
-
-    fn add(&mut self, node: NodeId, weight: u64) {
-        self.0.resize(self.0.len().max(node + 1), 0);
-        self.0[node] = self.0[node].saturating_add(weight);
     }
 }
 
@@ -77,37 +77,65 @@ pub struct Layout {
 impl Default for Tree {
     fn default() -> Self {
         let mut tree = Self { names: Table::default(), nodes: Table::default() };
-        let name = tree.names.intern_ref("all");
-        tree.nodes.intern(Node { parent: u32::MAX, name, kind: Kind::Thread });
+        let [file, name] = ["", "all"].map(|name| tree.names.intern_ref(name));
+        tree.nodes.intern(Node { parent: u32::MAX, name, file, kind: Kind::Thread });
         tree
     }
 }
 
 impl Tree {
-    /// Merges a batch's stacks into the tree, each under its comm, and adds them to `weights`.
-    pub fn add(&mut self, batch: &Profile, weights: &mut Weights, weigh: impl Fn(&Sample) -> u64) {
-        let mut sums = Map::<_, u64>::default();
-        for sample in &batch.samples {
-            let sum = sums.entry((sample.thread, sample.stack)).or_default();
-            *sum = sum.saturating_add(weigh(sample));
-        }
+    /// Merges a batch's stacks into the tree, each under its comm, and tells where each ends.
+    pub fn add(&mut self, batch: &Profile) -> Map<(ThreadId, StackId), NodeId> {
+        let stacks = batch.samples.iter().map(|sample| ((sample.thread, sample.stack), 0));
+        let mut leaves = Map::from_iter(stacks);
         // The nodes' numbers break ties in the layout, so they must not depend on the hasher.
-        let mut sums: Vec<_> = sums.into_iter().collect();
-        sums.sort_unstable();
+        let mut stacks = Vec::from_iter(&mut leaves);
+        stacks.sort_unstable();
         let mut labels = vec![None; batch.frames.len()];
-        for ((thread, stack), weight) in sums {
-            let comm = batch.comm(thread).map(|comm| (self.names.intern_ref(comm), Kind::Thread));
+        for (&(thread, stack), leaf) in stacks {
+            let comm = batch.comm(thread).map(|comm| self.names.intern_ref(comm));
             let frames = batch.stacks[stack].iter().map(|&frame| {
                 *labels[usize::from(frame)].get_or_insert_with(|| {
-                    (self.names.intern_ref(&*batch.frame_name(frame)), kind(batch, frame))
+                    let names = [&batch.frame_name(frame), batch.source_file(frame)];
+                    (names.map(|name| self.names.intern_ref(name)), kind(batch, frame))
                 })
             });
-            let mut node = 0;
-            weights.add(node, weight);
-            for (name, kind) in comm.into_iter().chain(frames) {
-                node = self.nodes.intern(Node { parent: node as u32, name, kind });
-                weights.add(node, weight);
+            let comm = comm.map(|comm| ([comm, TextId::default()], Kind::Thread));
+            for ([name, file], kind) in comm.into_iter().chain(frames) {
+                *leaf = self.nodes.intern(Node { parent: *leaf as u32, name, file, kind });
             }
+        }
+        leaves
+    }
+
+    /// Merges one stack of names, root first, and tells where it ends.
+    pub fn add_names(&mut self, names: &[&str]) -> NodeId {
+        names.iter().fold(0, |parent, &name| {
+            let (name, file) = (self.names.intern_ref(name), TextId::default());
+            self.nodes.intern(Node { parent: parent as u32, name, file, kind: Kind::Native })
+        })
+    }
+
+    /// Takes the weights of stacks, by the nodes where they end.
+    pub fn weights(&self, leaves: impl IntoIterator<Item = (NodeId, u64)>) -> Weights {
+        let mut sums = vec![0_u64; self.nodes.len()];
+        for (node, weight) in leaves {
+            sums[node] = sums[node].saturating_add(weight);
+        }
+        for node in (1..sums.len()).rev() {
+            let parent = self.nodes[node].parent as usize;
+            sums[parent] = sums[parent].saturating_add(sums[node]);
+        }
+        Weights(sums)
+    }
+
+    /// Each node's name, with its file if it has namesakes.
+    pub fn labels<'a>(&'a self) -> impl Fn(NodeId) -> Cow<'a, str> {
+        let names = |node: &Node| (&*self.names[node.name], &*self.names[node.file]);
+        let namesakes = Namesakes::of(self.nodes.iter().map(|(_, node)| names(node)));
+        move |node| {
+            let (name, file) = names(&self.nodes[node]);
+            namesakes.label(name, file)
         }
     }
 
@@ -127,7 +155,7 @@ impl Tree {
         // A parent sorts before its children, so whatever stays has its parent.
         nodes.sort_unstable_by_key(|&node| (Reverse(weights.of(node)), node));
         nodes.truncate(MAX_BLOCKS);
-        nodes.sort_unstable_by_key(|&node| (self.name(node), self.kind(node)));
+        nodes.sort_unstable_by_key(|&node| (self.name(node), self.kind(node), node));
         let mut children = Map::<NodeId, Vec<NodeId>>::default();
         for &node in &nodes {
             children.entry(self.nodes[node].parent as usize).or_default().push(node);

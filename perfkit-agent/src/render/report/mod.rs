@@ -17,47 +17,53 @@ use std::io::Write;
 use anyhow::Result;
 
 use self::rows::{Cell, Rows};
-use crate::analysis::{Amount, Change, Function, Group, Grouping, percent};
+use crate::analysis::{Change, Function, Group, Grouping, Scale, Weighed, percent};
+use crate::profile::{Amount, Basis, Weighing};
 
-/// A utilization view. `window` is its length in nanoseconds.
+/// A utilization view of what `scale` has weighed.
 pub fn groups(
     out: &mut dyn Write,
     style: Style,
     groups: &[Group],
     by: Grouping,
-    window: u64,
+    scale: &Scale,
 ) -> Result<()> {
+    let is_table = matches!(style, Style::Table { .. });
+    let amounts: &[&str] = match (scale.is_time, is_table) {
+        (true, _) => &["count", "weight_ms", "weight_pct"],
+        (false, true) => &["count", "weight_pct", "period"],
+        (false, false) => &["count", "weight_ms", "weight_pct", "period"],
+    };
     let figures = |amount: Amount| {
-        let share = Cell::Percent(percent(amount.weight, window));
-        [Cell::Count(amount.count), Cell::Milliseconds(amount.weight), share]
+        Vec::from_iter(amounts.iter().map(|&field| match field {
+            "count" => Cell::samples(amount.count, &scale.weighing),
+            "weight_ms" if scale.is_time => Cell::Milliseconds(amount.weight),
+            "weight_pct" => Cell::Percent(scale.share(amount)),
+            "period" if scale.weighing.basis == Basis::Period => Cell::Count(amount.weight),
+            _ => Cell::Missing,
+        }))
     };
     if let (Style::Table { width, min_percent }, true) = (style, by.stack) {
         let label = |group: &Group| match (by.cpu, group.cpu, group.pid) {
             (true, Some(cpu), _) => format!("CPU {cpu}"),
             (true, None, _) => "unknown CPU".into(),
-            (false, _, Some(pid)) => format!("{} ({pid})", group.process),
-            (false, _, None) => group.process.into(),
+            (false, _, Some(pid)) => format!("{} ({pid})", group.name),
+            (false, _, None) => group.name.into(),
         };
         let roots = groups.iter().map(|group| (label(group), group));
         let lines = tree::lines(roots, 0, min_percent);
-        return tree::write(
-            out,
-            width,
-            &["count", "weight_ms", "weight_pct", "call tree"],
-            lines,
-            figures,
-        );
+        return tree::write(out, width, &[amounts, &["call tree"]].concat(), lines, figures);
     }
     let mut fields = if by.cpu { vec!["cpu"] } else { vec!["process", "pid"] };
     fields.extend(by.stack.then_some("stack"));
-    fields.extend(["count", "weight_ms", "weight_pct"]);
+    fields.extend(amounts);
     let mut rows = Rows::new(out, style, &fields)?;
     for group in groups {
         for (names, amount) in &group.stacks {
             let mut row = if by.cpu {
                 vec![Cell::id(group.cpu)]
             } else {
-                vec![Cell::text(group.process), Cell::id(group.pid)]
+                vec![Cell::text(group.name), Cell::id(group.pid)]
             };
             row.extend(by.stack.then(|| Cell::stack(names)));
             row.extend(figures(*amount));
@@ -67,8 +73,12 @@ pub fn groups(
     rows.finish()
 }
 
-/// `all` is the number of samples.
-pub fn functions(out: &mut dyn Write, style: Style, functions: &[Function]) -> Result<()> {
+pub fn functions(
+    out: &mut dyn Write,
+    style: Style,
+    functions: &[Function],
+    weighing: &Weighing,
+) -> Result<()> {
     let fields = ["function", "module", "self_count", "total_count", "self_pct", "total_pct"];
     let mut rows = Rows::new(out, style, &fields)?.on_terminal(&[4, 5, 2, 3, 1, 0]);
     for function @ &Function { name, module, own, total, .. } in functions {
@@ -76,8 +86,8 @@ pub fn functions(out: &mut dyn Write, style: Style, functions: &[Function]) -> R
         rows.push(&[
             Cell::text(name),
             Cell::text(module),
-            Cell::Count(own.count),
-            Cell::Count(total.count),
+            Cell::samples(own.count, weighing),
+            Cell::samples(total.count, weighing),
             own_share,
             share,
         ])?;
@@ -85,23 +95,23 @@ pub fn functions(out: &mut dyn Write, style: Style, functions: &[Function]) -> R
     rows.finish()
 }
 
-/// The stacks of `callers` run from `function` outwards.
-pub fn callers(
-    out: &mut dyn Write,
-    style: Style,
-    function: &str,
-    callers: &Group,
-    all: u64,
-) -> Result<()> {
-    let figures = |it: Amount| [Cell::Count(it.count), Cell::Percent(percent(it.count, all))];
+/// The stacks of each group run from its function outwards.
+pub fn callers(out: &mut dyn Write, style: Style, callers: &[Group], all: &Weighed) -> Result<()> {
+    let figures = |it: Amount| {
+        vec![
+            Cell::samples(it.count, &all.weighing),
+            Cell::Percent(percent(it.weight, all.total.weight)),
+        ]
+    };
     if let Style::Table { width, min_percent } = style {
-        let lines = tree::lines([(function.to_owned(), callers)].into_iter(), 1, min_percent);
+        let lines = tree::lines(callers.iter().map(|it| (it.name.to_owned(), it)), 1, min_percent);
         return tree::write(out, width, &["count", "total_pct", "called from"], lines, figures);
     }
     let mut rows = Rows::new(out, style, &["stack", "count", "total_pct"])?;
-    for (names, amount) in &callers.stacks {
-        let [count, share] = figures(*amount);
-        rows.push(&[Cell::stack(&Vec::from_iter(names.iter().rev())), count, share])?;
+    for (names, amount) in callers.iter().flat_map(|group| &group.stacks) {
+        let mut row = vec![Cell::stack(&Vec::from_iter(names.iter().rev()))];
+        row.extend(figures(*amount));
+        rows.push(&row)?;
     }
     rows.finish()
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::terminal;
+use crate::profile::Weighing;
 use crate::render::text::{grouped, printable};
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
     Id(u64),
     Count(u64),
+    /// A number that has a fraction, in decimals.
+    Decimal(String),
     Percent(f64),
     /// The difference between two percentages.
     Points(f64),
@@ -42,6 +45,14 @@ impl<'a> Cell<'a> {
         id.map_or(Self::Missing, |id| Self::Id(id.into()))
     }
 
+    pub fn samples(count: u64, weighing: &Weighing) -> Self {
+        if weighing.divisor > 1 {
+            Self::Decimal(weighing.decimal(count))
+        } else {
+            Self::Count(count)
+        }
+    }
+
     /// As in folded stacks, a `;` in a name becomes `:`.
     pub fn stack(names: &[impl AsRef<str>]) -> Self {
         Self::text(Vec::from_iter(names.iter().map(|it| it.as_ref().replace(';', ":"))).join(";"))
@@ -53,6 +64,7 @@ impl<'a> Cell<'a> {
             Self::Missing => String::new(),
             Self::Text(text) => printable(text).into_owned(),
             Self::Id(number) | Self::Count(number) => number.to_string(),
+            Self::Decimal(number) => number.clone(),
             // Adding zero turns -0 into 0.
             Self::Percent(it) | Self::Points(it) => ((it * 1e6).round() / 1e6 + 0.0).to_string(),
             Self::Milliseconds(time) => (*time as f64 / 1e6).to_string(),

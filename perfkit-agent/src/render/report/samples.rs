@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::rows::{Cell, Rows, Style};
-use crate::analysis::{Window, percent};
-use crate::profile::{FrameKind, Profile};
+use crate::analysis::{Listed, Listing, Scale, Window};
+use crate::profile::FrameKind;
 
 const FIELDS: &str = "sample,time,start,cpu,process,pid,tid,event,period,ip,symbol,symbol_type,\
     module,depth,count,weight_ms,clipped_start,clipped_end,clipped_weight_ms,weight_pct,stack";
@@ -15,21 +15,21 @@ const FIELDS: &str = "sample,time,start,cpu,process,pid,tid,event,period,ip,symb
 pub fn samples(
     out: &mut dyn Write,
     style: Style,
-    profile: &Profile,
-    weights: &[u64],
+    listing: &Listing,
+    scale: &Scale,
     window: Window,
 ) -> Result<()> {
-    let fields = Vec::from_iter(FIELDS.split(','));
-    let mut rows = Rows::new(out, style, &fields)?.on_terminal(&[1, 3, 4, 6, 18, 10]);
-    let mut order = Vec::from_iter(profile.samples.iter().zip(weights));
-    order.sort_by_key(|(sample, _)| sample.time);
-    for (number, (sample, &weight)) in (1..).zip(order) {
+    let (profile, fields) = (&listing.profile, Vec::from_iter(FIELDS.split(',')));
+    let shown = [1, 3, 4, 6, if scale.is_time { 18 } else { 8 }, 10];
+    let mut rows = Rows::new(out, style, &fields)?.on_terminal(&shown);
+    let time = |weight| if scale.is_time { Cell::Milliseconds(weight) } else { Cell::Missing };
+    for (number, Listed { sample, cover, whole, inside }) in
+        (1..).zip(listing.rows(&scale.weighing))
+    {
         let (thread, stack) = (&profile.threads[sample.thread], &profile.stacks[sample.stack]);
         let names = Vec::from_iter(stack.iter().map(|&frame| profile.frame_name(frame)));
         let leaf = stack.last().map(|&frame| &profile.frames[frame]);
-        let cover = sample.time.map(|time| Window::of(time, weight));
-        let inside = cover.and_then(|cover| window.clip(cover));
-        let clipped = inside.map_or(0, Window::length);
+        let part = cover.and_then(|cover| window.clip(cover));
         let start = |it: Option<Window>| it.map_or(Cell::Missing, |it| Cell::Seconds(it.start));
         let end = |it: Option<Window>| it.map_or(Cell::Missing, |it| Cell::Seconds(it.end));
         let process = if thread.process.is_empty() { thread.name } else { thread.process };
@@ -56,12 +56,12 @@ pub fn samples(
             }),
             Cell::text(leaf.map_or("", |leaf| profile.module_name(leaf.module))),
             Cell::Count(stack.len() as u64),
-            Cell::Count(sample.count),
-            Cell::Milliseconds(weight),
-            start(inside),
-            end(inside),
-            Cell::Milliseconds(clipped),
-            Cell::Percent(percent(clipped, window.length())),
+            Cell::samples(inside.count, &scale.weighing),
+            time(whole.weight),
+            start(part),
+            end(part),
+            time(inside.weight),
+            Cell::Percent(scale.share(inside)),
             Cell::stack(&names),
         ])?;
     }

@@ -6,8 +6,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::rows::{Cell, Rows, Style};
-use crate::analysis::{Amount, Group, percent};
-use crate::profile::Map;
+use crate::analysis::{Group, percent};
+use crate::profile::{Amount, Map};
 
 type Stack<'a> = &'a (Vec<&'a str>, Amount);
 
@@ -41,8 +41,7 @@ pub fn lines<'a>(
     };
     let mut pending = Vec::from_iter(roots.map(root));
     pending.reverse();
-    let is_small =
-        |it: Amount| percent(it.weight, all.weight).max(percent(it.count, all.count)) < min_percent;
+    let is_small = |it: Amount| all.weight > 0 && percent(it.weight, all.weight) < min_percent;
     let mut lines = Vec::new();
     while let Some(Node { line, stacks, depth }) = pending.pop() {
         let mut children = callees(stacks, depth);
@@ -91,12 +90,12 @@ fn callees(stacks: Vec<Stack<'_>>, depth: usize) -> Vec<Node<'_>> {
     nodes.into_iter().map(|(_, node)| node).collect()
 }
 
-pub fn write<const N: usize>(
+pub fn write(
     out: &mut dyn Write,
     width: usize,
     fields: &[&str],
     lines: Vec<Line>,
-    figures: impl Fn(Amount) -> [Cell<'static>; N],
+    figures: impl Fn(Amount) -> Vec<Cell<'static>>,
 ) -> Result<()> {
     // Guides leave room for the figures and a name. Past that, a number tells the level.
     let room = (width.saturating_sub(55) / 3).clamp(3, 60);
@@ -106,7 +105,7 @@ pub fn write<const N: usize>(
             level if level > room => format!("{level:<3}{}", guides[level - room + 1..].concat()),
             _ => guides.concat(),
         };
-        let mut row = Vec::from(figures(amount));
+        let mut row = figures(amount);
         row.push(Cell::text(guides + &name));
         rows.push(&row)?;
     }

@@ -1,5 +1,6 @@
 //! The viewer: one HTML page that holds every sample, and the scripts in `page/` that analyse them.
 
+mod events;
 mod pack;
 mod tables;
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::analysis::{Timeline, Window};
+use crate::profile::{Census, Profile, State, Weight};
 
 macro_rules! page_files {
     ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
@@ -38,7 +40,10 @@ const MODULES: &str = page_files!(
 #[derive(Default)]
 pub struct Viewer {
     pub title: String,
+    pub weight: Weight,
     pub timeline: Timeline,
+    /// The user named the events, so they count together.
+    pub is_asked: bool,
     pub opening: Opening,
     /// Needed only if `timeline` holds a part of the input.
     pub whole: Option<Whole>,
@@ -47,25 +52,28 @@ pub struct Viewer {
 /// What depends on all the input, so that no filter changes it.
 #[derive(Clone)]
 pub struct Whole {
-    /// Of each sample in the page.
-    pub weights: Vec<u64>,
+    /// The nanoseconds of each sample in the page.
+    pub times: Vec<u64>,
     /// The earliest timestamp, and what the samples cover.
     pub span: Option<(u64, Window)>,
+    pub census: Census,
 }
 
 impl Whole {
-    fn of(timeline: &Timeline) -> Self {
-        let (weights, times) =
-            (timeline.weights(), timeline.profile.samples.iter().map(|it| it.time));
+    fn of(timeline: &Timeline, is_asked: bool) -> Self {
+        let (times, samples) = (timeline.times(), &timeline.profile.samples);
         let covers =
-            times.clone().zip(&weights).filter_map(|(time, &it)| Some(Window::of(time?, it)));
-        let span = times.flatten().min().zip(covers.reduce(Window::union));
-        Self { weights, span }
+            samples.iter().zip(&times).filter_map(|(sample, &it)| Window::covered(sample, it));
+        let first = samples.iter().filter_map(|sample| sample.earliest()).min();
+        let span = first.zip(covers.reduce(Window::union));
+        let mut census = Census::of(&timeline.profile, &times);
+        census.is_asked = is_asked;
+        Self { times, span, census }
     }
 }
 
 /// How the controls are set when the page opens.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Opening {
     /// As `--view` spells it.
     pub view: Option<String>,
@@ -73,13 +81,24 @@ pub struct Opening {
     pub from: Option<i128>,
     pub to: Option<i128>,
     pub idle: bool,
-    /// Empty for each view's own default.
+    /// Empty for all.
     pub states: Vec<&'static str>,
 }
 
+impl Default for Opening {
+    fn default() -> Self {
+        Self { view: None, from: None, to: None, idle: false, states: vec![State::Running.name()] }
+    }
+}
+
 impl Viewer {
+    pub fn add(&mut self, batch: &Profile) {
+        self.is_asked |= batch.census.as_ref().is_some_and(|census| census.is_asked);
+        self.timeline.add(batch);
+    }
+
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let whole = self.whole.clone().unwrap_or_else(|| Whole::of(&self.timeline));
+        let whole = self.whole.clone().unwrap_or_else(|| Whole::of(&self.timeline, self.is_asked));
         let (tables, columns) = pack::pack(self, &whole)?;
         // Without `<`, no name can end the element that holds it.
         let tables = serde_json::to_string(&tables)?.replace('<', "\\u003c");

@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::encoding::encode_varint;
 
+use super::events::choices;
 use super::tables::{Span, Tables};
 use super::{Viewer, Whole};
 use crate::analysis::Idle;
@@ -16,16 +17,17 @@ use crate::render::printable;
 pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
     let profile = &viewer.timeline.profile;
     let samples = &profile.samples;
-    let (weights, idle) = (&whole.weights, &mut Idle::new(profile));
-    let weighed = weights.iter().any(|&weight| weight > 0);
-    let span = whole.span.filter(|_| weighed && samples.iter().all(|it| it.time.is_some()));
+    let (classes, idle) = (whole.census.ids(profile), &mut Idle::new(profile));
+    let span =
+        whole.span.filter(|it| it.1.length() > 0 && samples.iter().all(|it| it.time.is_some()));
     let origin = span.map(|(first, _)| first);
     let states = Vec::from_iter(BTreeSet::from_iter(samples.iter().map(|sample| sample.state)));
 
     let mut tables = describe(profile);
     tables.title = printable(&viewer.title).into();
     tables.opening = viewer.opening.clone();
-    tables.weighed = weighed;
+    tables.choices = choices(&whole.census, viewer.weight);
+    tables.fractional = whole.census.classes().map(|class| class.is_fractional).collect();
     tables.span = span.map(|(first, window)| Span {
         start: window.start - i128::from(first),
         end: window.end - i128::from(first),
@@ -53,9 +55,11 @@ pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
         let time = origin.and(samples[at].time).unwrap_or(previous);
         time - std::mem::replace(&mut previous, time)
     });
-    column(&mut |at| if weighed { weights[at] } else { samples[at].count });
+    column(&mut |at| whole.times[at]);
+    column(&mut |at| samples[at].duration);
     column(&mut |at| samples[at].count);
-    column(&mut |at| samples[at].period);
+    column(&mut |at| samples[at].period.saturating_add_signed(samples[at].correction));
+    column(&mut |at| classes.of(&samples[at]).into());
     column(&mut |at| tables.cpus.intern(samples[at].cpu) as u64);
     column(&mut |at| samples[at].thread.0.into());
     column(&mut |at| samples[at].event.0.into());
@@ -89,8 +93,7 @@ fn describe(profile: &Profile) -> Tables {
 
 /// Writes the distinct stacks of functions, and returns which of them each of the profile's is.
 fn pack_stacks(profile: &Profile, tables: &mut Tables, bytes: &mut Vec<u8>) -> Vec<usize> {
-    let functions: Vec<_> =
-        profile.frames.iter().map(|(id, _)| tables.add_function(profile, id) as u32).collect();
+    let functions = tables.add_functions(profile);
     let mut distinct = Table::<usize, Vec<u32>>::default();
     let places = profile.stacks.iter().map(|(_, frames)| {
         distinct.intern(frames.iter().map(|&frame| functions[usize::from(frame)]).collect())

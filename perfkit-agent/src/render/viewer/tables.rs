@@ -6,8 +6,9 @@ use std::hash::Hash;
 use serde::{Serialize, Serializer};
 
 use super::Opening;
+use super::events::Choice;
 use crate::analysis::Sums;
-use crate::profile::{FrameId, FrameKind, Profile, Table, TextId};
+use crate::profile::{FrameKind, Namesakes, Profile, Table, TextId};
 use crate::render::printable;
 
 #[derive(Default, Serialize)]
@@ -17,8 +18,9 @@ pub struct Tables {
     pub stacks: usize,
     /// Absent unless every sample has a time.
     pub span: Option<Span>,
-    /// Whether weights are nanoseconds. If nothing tells those, they are counts.
-    pub weighed: bool,
+    pub choices: Vec<Choice>,
+    /// For each class, whether its periods are millionths of a sample.
+    pub fractional: Vec<bool>,
     #[serde(serialize_with = "values")]
     functions: Table<usize, Function>,
     #[serde(serialize_with = "values")]
@@ -47,6 +49,9 @@ pub struct Span {
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct Function {
     name: String,
+    /// Its name in call trees, if it has namesakes in other source files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
     module: String,
     kind: &'static str,
 }
@@ -67,23 +72,37 @@ struct Thread {
 
 impl Tables {
     /// Frames that differ only in their address are one function.
-    pub fn add_function(&mut self, profile: &Profile, id: FrameId) -> usize {
-        let frame = &profile.frames[id];
-        let kind = match frame.kind {
-            FrameKind::Native => "native",
-            FrameKind::Kernel => "kernel",
-            FrameKind::Jit => "jit",
-            FrameKind::Marker => "marker",
-        };
-        let name = printable(&profile.frame_name(id)).into();
-        let module = printable(profile.module_name(frame.module)).into();
-        self.functions.intern(Function { name, module, kind })
+    pub fn add_functions(&mut self, profile: &Profile) -> Vec<u32> {
+        let frames =
+            || profile.frames.iter().map(|(id, frame)| (id, frame, profile.source_file(id)));
+        let namesakes =
+            Namesakes::of(frames().map(|(_, it, file)| (&*profile.texts[it.function], file)));
+        Vec::from_iter(frames().map(|(id, frame, file)| {
+            let kind = match frame.kind {
+                FrameKind::Native => "native",
+                FrameKind::Kernel => "kernel",
+                FrameKind::Jit => "jit",
+                FrameKind::Marker => "marker",
+            };
+            let function = &*profile.texts[frame.function];
+            let module = if file.is_empty() {
+                profile.module_name(frame.module)
+            } else {
+                namesakes.file(function, file)
+            };
+            let label = Some(namesakes.label(function, file)).filter(|label| label != function);
+            let (name, module) =
+                (printable(&profile.frame_name(id)).into(), printable(module).into());
+            let label = label.map(|label| printable(&label).into());
+            self.functions.intern(Function { name, label, module, kind }) as u32
+        }))
     }
 
     /// Stands for the leaf of a sample that has no frames, as in reports.
     pub fn add_unknown(&mut self) -> usize {
         self.functions.intern(Function {
             name: "[unknown]".into(),
+            label: None,
             module: String::new(),
             kind: "native",
         })

@@ -35,7 +35,7 @@ pub fn draw(frame: &mut Frame<'_>, view: &View) {
         mark(&name, Order::Name),
         detail.into(),
     ];
-    let share = |count| format!("{:5.1}%", percent(count, view.samples));
+    let share = |weight| format!("{:5.1}%", percent(weight, view.all.weight));
     let cursor = view.cursor.unwrap_or(0);
     let rows = view.rows.iter().take(cursor + usize::from(list.height)).map(|row| {
         let detail = row.pid.map_or_else(|| shown(&row.module), |pid| pid.to_string());
@@ -56,7 +56,7 @@ fn headline(view: &View) -> String {
     let of = view.process.as_ref().map_or_else(String::new, |process| {
         format!(" of {} ({})", shown(&process.name), process.pid.unwrap_or(0))
     });
-    format!("perfkit top: {} samples{of} in the last {:.0} s", view.samples, view.seconds())
+    format!("perfkit top: {} samples{of} in the last {:.0} s", view.all.count, view.seconds())
 }
 
 fn shortfall(view: &View) -> String {

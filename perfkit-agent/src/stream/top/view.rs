@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use ratatui::crossterm::event::KeyCode;
 
-use crate::analysis::{Grouping, Selected, Sums, Window, callers, functions};
-use crate::profile::Pid;
+use crate::analysis::{Grouping, Selected, Sums, Weighed, callers, functions};
+use crate::profile::{Amount, Pid, Weight};
 use crate::stream::Interval;
 
 /// One second has too few samples to keep the rows still.
@@ -36,7 +36,10 @@ pub struct Row {
     pub name: String,
     /// Empty except for functions.
     pub module: String,
+    /// What tells a function from its namesakes.
+    label: String,
     pub pid: Option<u32>,
+    /// Weights.
     pub own: Option<u64>,
     pub total: u64,
 }
@@ -50,7 +53,7 @@ pub struct View {
     /// It stays on its row as rows move, once the user has moved it.
     pub cursor: Option<usize>,
     /// Of the intervals and the process on show.
-    pub samples: u64,
+    pub all: Amount,
     pub truncated: u64,
     /// Since the start, by reason.
     pub lost: BTreeMap<String, u64>,
@@ -104,8 +107,8 @@ impl View {
     fn open(&mut self, at: usize) {
         let Some(row) = self.rows.get(at).cloned() else { return };
         let list = match &self.list {
-            List::Functions => List::Callers(vec![row.name]),
-            List::Callers(path) => List::Callers([path, &[row.name][..]].concat()),
+            List::Functions => List::Callers(vec![row.label]),
+            List::Callers(path) => List::Callers([path, &[row.label][..]].concat()),
             List::Processes => {
                 self.process = Some(row);
                 List::Functions
@@ -133,8 +136,9 @@ impl View {
 
     fn refresh(&mut self) {
         let sums = self.sums();
-        (self.samples, self.truncated) = (sums.count(), sums.truncated);
-        let mut rows = rows(&sums, &self.list);
+        let weighed = Weighed::new(&sums, sums.census.weighing(Weight::Auto));
+        (self.all, self.truncated) = (weighed.total, weighed.truncated.count);
+        let mut rows = rows(&weighed, &self.list);
         match self.order {
             Order::Own => rows.sort_by_key(|row| Reverse((row.own, row.total))),
             Order::Total => rows.sort_by_key(|row| Reverse(row.total)),
@@ -155,38 +159,37 @@ impl View {
             if let Some(process) = &self.process {
                 batch.samples.retain(|it| batch.threads[it.thread].pid == process.pid.map(Pid));
             }
-            sums.add(&Selected {
-                weights: vec![0; batch.samples.len()],
-                batch,
-                limits: Window::ALL,
-            });
+            sums.add(&Selected::all(batch));
         }
         sums
     }
 }
 
-fn rows(sums: &Sums, list: &List) -> Vec<Row> {
-    let row = |name: &str, total| Row { name: name.into(), total, ..Row::default() };
+fn rows(weighed: &Weighed, list: &List) -> Vec<Row> {
+    let row =
+        |name: &str, total| Row { name: name.into(), label: name.into(), total, ..Row::default() };
     match list {
-        List::Functions => Vec::from_iter(functions(sums, true).into_iter().map(|it| Row {
+        List::Functions => Vec::from_iter(functions(weighed, true).into_iter().map(|it| Row {
             module: it.module.into(),
-            own: Some(it.own.count),
-            ..row(it.name, it.total.count)
+            label: it.label.into(),
+            own: Some(it.own.weight),
+            ..row(it.name, it.total.weight)
         })),
-        List::Processes => (sums.groups(|_| true).into_iter())
-            .map(|it| Row { pid: it.pid, ..row(it.process, it.amount.count) })
+        List::Processes => (weighed.groups().into_iter())
+            .map(|it| Row { pid: it.pid, ..row(it.name, it.amount.weight) })
             .collect(),
         List::Callers(path) => {
-            let mut counts = BTreeMap::<_, u64>::new();
+            let mut amounts = BTreeMap::<_, Amount>::new();
             // A function that has not run lately has no callers.
-            for (names, amount) in callers(sums, &path[0]).unwrap_or_default().stacks {
+            let groups = callers(weighed, &path[0]).unwrap_or_default();
+            for (names, amount) in groups.into_iter().flat_map(|group| group.stacks) {
                 if let Some(&caller) = names.get(path.len())
                     && names[..path.len()] == path[..]
                 {
-                    *counts.entry(caller).or_default() += amount.count;
+                    *amounts.entry(caller).or_default() += amount;
                 }
             }
-            counts.into_iter().map(|(name, count)| row(name, count)).collect()
+            amounts.into_iter().map(|(name, amount)| row(name, amount.weight)).collect()
         }
     }
 }
@@ -221,7 +224,7 @@ mod tests {
             (KeyCode::Char('p'), "a 8"),
         ] {
             view.press(key);
-            let rows = view.rows.iter().map(|row| format!("{} {}", row.name, row.total));
+            let rows = view.rows.iter().map(|row| format!("{} {}", row.name, row.total / 1000));
             assert_eq!(Vec::from_iter(rows).join(", "), expected, "after {key}");
         }
     }

@@ -1,7 +1,7 @@
 // The flame graph, with its root at the top.
 
 import { blankCanvas, byId, legend, themeColour } from "./dom.js";
-import { duration, hundredths, percent, sampleCount } from "./numbers.js";
+import { duration, grouped, hundredths, percent, sampleCount } from "./numbers.js";
 import { flameRoot } from "./tree.js";
 /** @import { Chosen } from "./selection.js" */
 /** @import { Branch } from "./tree.js" */
@@ -80,13 +80,13 @@ export class Flame {
   point(box) {
     if (!box || !this.chosen) return;
     this.current = box;
-    const { data, weight: total, whole } = this.chosen;
+    const { choice, weight: total, whole, isUtilization } = this.chosen;
     const { label, count, weight, number } = box.branch;
     const facts = [
       sampleCount(count),
-      data.weighed && duration(weight),
+      choice.isTime ? duration(weight) : choice.unit && `${grouped(weight)} ${choice.unit}`,
       `${hundredths(percent(weight, total))}% of all`,
-      data.span && `${hundredths(percent(weight, whole))}% of a CPU`,
+      isUtilization && `${hundredths(percent(weight, whole))}% of a CPU`,
       number === null ? label.module : `pid ${number}`,
     ];
     byId("flame-name").textContent = byId("flame-canvas").title = label.name;

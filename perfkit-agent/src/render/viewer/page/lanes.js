@@ -1,7 +1,7 @@
 // Draws utilization over time: one lane for each CPU, or for each of the busiest processes.
 
 import { blankCanvas, byId, element, legend, themeColour } from "./dom.js";
-import { grouped } from "./numbers.js";
+import { compact, grouped } from "./numbers.js";
 import { divide } from "./selection.js";
 import { groupName } from "./tree.js";
 /** @import { Chosen } from "./selection.js" */
@@ -13,12 +13,12 @@ const BIN_PIXELS = 3;
 const LAYERS = ["native", "kernel", "runnable", "uninterruptible", "sleeping", "idle"];
 
 /**
- * For each layer, how many threads were in it on average during each bin.
+ * For each layer, the weight a nanosecond in each bin. For time, that is a number of threads.
  * @param {Chosen} chosen
  * @param {Uint32Array[]} parts
  * @param {{from: number, to: number, bins: number}} axis
  */
-function binned({ data }, parts, { from, to, bins }) {
+function binned({ data, weights }, parts, { from, to, bins }) {
   const layers = LAYERS.map(() => new Float64Array(bins + 1));
   // A long wait covers many bins: note where it begins and ends, and add up afterwards.
   const steps = LAYERS.map(() => new Float64Array(bins + 2));
@@ -32,14 +32,20 @@ function binned({ data }, parts, { from, to, bins }) {
         const frames = data.frames[data.stack[sample]];
         layer = data.functions[frames[frames.length - 1]]?.kind === "kernel" ? 1 : 0;
       }
-      const start = Math.max(0, (data.time[sample] - data.weight[sample] - from) * scale);
+      const cover = data.cover[sample];
+      const start = Math.max(0, (data.time[sample] - cover - from) * scale);
       const end = Math.min(bins, (data.time[sample] - from) * scale);
       const first = Math.floor(start);
       const last = Math.floor(end);
-      layers[layer][first] -= start - first;
-      layers[layer][last] += end - last;
-      steps[layer][first]++;
-      steps[layer][last]--;
+      if (!cover) {
+        layers[layer][Math.min(last, bins - 1)] += weights[sample] * scale;
+        continue;
+      }
+      const height = weights[sample] / cover;
+      layers[layer][first] -= (start - first) * height;
+      layers[layer][last] += (end - last) * height;
+      steps[layer][first] += height;
+      steps[layer][last] -= height;
     }
   }
   return layers.map((values, layer) => {
@@ -82,7 +88,8 @@ export function drawLanes(chosen, by, { from, to }) {
     const layers = binned(chosen, parts, { from, to, bins });
     const totals = layers.reduce((sums, values) => sums.map((sum, bin) => sum + values[bin]));
     // Timer jitter lifts a bin a little over a whole CPU, which must not halve the scale.
-    const full = Math.max(1, Math.round(Math.max(...totals)));
+    const most = Math.max(...totals);
+    const full = chosen.isUtilization ? Math.max(1, Math.round(most)) : most || 1;
     const floors = new Float64Array(bins);
     pen.fillStyle = themeColour("sunken");
     pen.fillRect(0, lane * height + gap, width, height - gap);
@@ -97,7 +104,8 @@ export function drawLanes(chosen, by, { from, to }) {
       });
     });
     if (lane % labelEvery) return [];
-    const label = element("div", { title: name }, element("span", {}, name), element("small", {}, `${full * 100}%`));
+    const top = chosen.isUtilization ? `${full * 100}%` : `${compact(most * 1e9)}/s`;
+    const label = element("div", { title: name }, element("span", {}, name), element("small", {}, top));
     label.style.height = `${height * labelEvery}px`;
     return [label];
   });

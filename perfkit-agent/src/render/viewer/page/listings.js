@@ -18,20 +18,22 @@ const HOT = 0.2;
  * @param {(row: Row) => number} weight
  * @returns {Column<Row>[]}
  */
-function amountColumns({ data, whole }, count, weight) {
+function amountColumns({ choice, whole, isUtilization }, count, weight) {
   /** @type {Column<Row>[]} */
   const columns = [
     { field: "count", title: "Samples", value: count, format: grouped },
     { field: "weight_ms", title: "Weight, ms", value: (it) => weight(it) / 1e6, format: thousandths },
     {
       field: "weight_pct",
-      title: data.span ? "% of a CPU" : "% of all",
+      title: isUtilization ? "% of a CPU" : "% of all",
       value: (it) => percent(weight(it), whole),
       format: hundredths,
       bar: true,
     },
+    { field: "period", title: `Weight, ${choice.unit}`, value: weight, format: grouped },
   ];
-  return columns.filter(({ field }) => data.weighed || field !== "weight_ms");
+  const absent = choice.isTime ? ["period"] : ["weight_ms", !choice.unit && "period"];
+  return columns.filter(({ field }) => !absent.includes(field));
 }
 
 /**
@@ -68,30 +70,36 @@ export function utilization(chosen, by, withStacks, search) {
 export function functions(chosen, search) {
   const { functions: all, unknown } = chosen.data;
   const sums = () => new Float64Array(all.length);
-  const [selfCount, totalCount] = [sums(), sums()];
+  const [selfCount, totalCount, selfWeight, totalWeight] = [sums(), sums(), sums(), sums()];
   const lastSeenIn = new Int32Array(all.length).fill(-1);
-  sumStacks(chosen, chosen.samples).forEach(({ frames, count }, index) => {
-    selfCount[frames.length ? frames[frames.length - 1] : unknown] += count;
-    if (!frames.length) totalCount[unknown] += count;
+  // Samples without periods weigh the same, whatever the gaps between them.
+  const by = chosen.choice.column === "spent" ? "count" : "weight";
+  sumStacks(chosen, chosen.samples).forEach((sum, index) => {
+    const frames = sum.frames.length ? sum.frames : Uint32Array.of(unknown);
+    const [count, weight] = [sum.count, sum[by]];
+    selfCount[frames[frames.length - 1]] += count;
+    selfWeight[frames[frames.length - 1]] += weight;
     for (let depth = 0; depth < frames.length; depth++) {
       const id = frames[depth];
       // A recursive function counts once in each stack.
-      if (lastSeenIn[id] !== index) totalCount[id] += count;
+      if (lastSeenIn[id] === index) continue;
       lastSeenIn[id] = index;
+      totalCount[id] += count;
+      totalWeight[id] += weight;
     }
   });
-  /** @type {(field: string, title: string, counts: Float64Array) => Column<number>} */
-  const share = (field, title, counts) => {
-    return { field, title, value: (id) => percent(counts[id], chosen.count), format: hundredths, bar: true };
+  /** @type {(field: string, title: string, weights: Float64Array) => Column<number>} */
+  const share = (field, title, weights) => {
+    return { field, title, value: (id) => percent(weights[id], chosen[by]), format: hundredths, bar: true };
   };
   return {
     columns: [
       { field: "function", title: "Function", value: (id) => all[id].name, kind: (id) => all[id].kind },
       { field: "module", title: "Module", value: (id) => all[id].module },
       { field: "self_count", title: "Self", value: (id) => selfCount[id], format: grouped },
-      share("self_pct", "Self, %", selfCount),
+      share("self_pct", "Self, %", selfWeight),
       { field: "total_count", title: "Total", value: (id) => totalCount[id], format: grouped },
-      share("total_pct", "Total, %", totalCount),
+      share("total_pct", "Total, %", totalWeight),
     ],
     rows: [...all.keys()].filter((id) => totalCount[id] && (search?.test(all[id].name) ?? true)),
     key: String,
@@ -104,7 +112,7 @@ export function functions(chosen, search) {
  * @returns {Listing<number>}
  */
 export function samples(chosen, search) {
-  const { data, clipped } = chosen;
+  const { data, choice, weights, clipped, counts } = chosen;
   /** @param {number} sample */
   const stack = (sample) => data.frames[data.stack[sample]];
   /** @param {number} sample */
@@ -131,7 +139,7 @@ export function samples(chosen, search) {
     { field: "symbol", title: "Function", value: (it) => leaf(it)?.name, kind: (it) => leaf(it)?.kind },
     { field: "module", title: "Module", value: (it) => leaf(it)?.module },
     { field: "depth", title: "Depth", value: (it) => stack(it).length, format: String },
-    ...amountColumns(chosen, (/** @type {number} */ it) => data.count[it], (it) => clipped[it]),
+    ...amountColumns(chosen, (/** @type {number} */ it) => counts[it], (it) => clipped[it]),
   ];
   return {
     columns: columns.filter((column) => column !== false),
@@ -144,7 +152,7 @@ export function samples(chosen, search) {
         data.events[data.event[it]],
         data.span && `at ${(data.span.origin + data.time[it] / 1e9).toFixed(6)} s`,
         data.period[it] && `period ${grouped(data.period[it])}`,
-        data.weighed && `${thousandths(data.weight[it] / 1e6)} ms before clipping`,
+        choice.isTime && `${thousandths(weights[it] / 1e6)} ms before clipping`,
         `address ${data.addresses[data.address[it]]}`,
       ];
       const frames = names(it).map(({ name, module }) => (module ? `${name}  (${module})` : name));

@@ -18,7 +18,6 @@ import { TimeWindow } from "./window.js";
  * @property {string} name as `--view` spells it
  * @property {string} title
  * @property {(chosen: Chosen, search: RegExp | null) => void} draw
- * @property {boolean} [allStates] whether it counts waits too, until states are picked
  */
 
 /**
@@ -49,8 +48,8 @@ class Viewer {
   constructor(data) {
     const { span, opening } = data;
     this.data = data;
-    /** @type {string[] | null} */
-    this.states = opening.states.length ? opening.states : null;
+    // With one state there is no control that could bring it back.
+    this.states = opening.states.length && data.states.length > 1 ? opening.states : data.states;
     this.flame = new Flame(this.update);
     const all = { from: span?.start ?? 0, to: span?.end ?? 0 };
     this.window = new TimeWindow(all, { from: opening.from ?? all.from, to: opening.to ?? all.to }, this.update);
@@ -76,11 +75,11 @@ class Viewer {
       this.flame.draw(chosen, { inverted, byState, search });
     };
     return [
-      { name: "flame", title: "Flame graph", draw: drawFlame, allStates: !this.data.span },
+      { name: "flame", title: "Flame graph", draw: drawFlame },
       ...(this.hasCpus ? pair("cpu", "CPU") : []),
       ...(this.data.processes.some(({ name, pid }) => name || pid !== null) ? pair("process", "Process") : []),
-      { name: "functions", title: "Functions", draw: tabulate(functions, new Table("self_pct", -1)), allStates: true },
-      { name: "samples", title: "Samples", draw: tabulate(samples, new Table("sample", 1)), allStates: true },
+      { name: "functions", title: "Functions", draw: tabulate(functions, new Table("self_pct", -1)) },
+      { name: "samples", title: "Samples", draw: tabulate(samples, new Table("sample", 1)) },
     ];
   }
 
@@ -103,7 +102,7 @@ class Viewer {
     };
     document.onkeydown = (event) => {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
-      if (document.activeElement?.matches("[type=search], [type=number]")) return;
+      if (document.activeElement?.matches("[type=search], [type=number], select")) return;
       if (event.key === "/") inputById("search").select();
       else if (event.key === "t") byId("track").focus();
       else if (/^[1-9]$/.test(event.key)) this.show(this.views[Number(event.key) - 1]);
@@ -113,7 +112,9 @@ class Viewer {
   }
 
   addControls() {
-    const { span, states, opening, idle } = this.data;
+    const { span, states, opening, idle, choices } = this.data;
+    byId("event").hidden = choices.length < 2;
+    byId("event").append(...choices.map(({ name }, at) => element("option", { value: String(at) }, name)));
     byId("timeline").hidden = !span;
     inputById("lanes-cpu").disabled = !this.hasCpus;
     inputById(this.hasCpus ? "lanes-cpu" : "lanes-process").checked = true;
@@ -147,10 +148,10 @@ class Viewer {
   };
 
   draw() {
-    const { data, view, window } = this;
+    const { data, view, window, states } = this;
     this.pending = false;
-    const onlyRunning = !view.allStates && data.states.includes("running");
-    const states = this.states ?? (onlyRunning ? ["running"] : data.states);
+    const event = Number(inputById("event").value);
+    const choice = data.choices[event];
     const idle = inputById("idle").checked;
     for (const state of data.states) inputById(`state-${state}`).checked = states.includes(state);
     for (const { name } of this.views) {
@@ -163,12 +164,12 @@ class Viewer {
 
     if (data.span) {
       const by = inputById("lanes-cpu").checked ? "cpu" : "process";
-      const lanes = JSON.stringify([by, idle, states, window.visible, innerWidth, document.documentElement.className]);
-      if (lanes !== this.lanesDrawn) drawLanes(choose(data, { ...window.visible, idle, states }), by, window.visible);
+      const lanes = JSON.stringify([by, event, idle, states, window.visible, innerWidth, document.documentElement.className]);
+      if (lanes !== this.lanesDrawn) drawLanes(choose(data, { ...window.visible, idle, states, choice }), by, window.visible);
       this.lanesDrawn = lanes;
       window.draw();
     }
-    const chosen = choose(data, { ...window.range, idle, states });
+    const chosen = choose(data, { ...window.range, idle, states, choice });
     describeChosen(chosen, searched());
     view.draw(chosen, searched());
     document.body.ariaBusy = "false";

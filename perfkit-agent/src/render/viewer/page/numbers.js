@@ -7,6 +7,7 @@ const withDecimals = (digits) =>
 export const grouped = withDecimals(0);
 export const hundredths = withDecimals(2);
 export const thousandths = withDecimals(3);
+export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 
 /**
  * @param {number} part

@@ -1,6 +1,6 @@
 // Unpacks what `pack.rs` wrote. Times are nanoseconds from the first sample's timestamp.
 
-/** @typedef {{name: string, module: string, kind: string}} Func */
+/** @typedef {{name: string, label?: string, module: string, kind: string}} Func */
 /** @typedef {{name: string, pid: number | null}} Process */
 /**
  * @typedef {object} Tables
@@ -8,7 +8,8 @@
  * @property {number} samples
  * @property {number} stacks
  * @property {{start: number, end: number, origin: number} | null} span `origin` is in seconds
- * @property {boolean} weighed whether weights are times; if not, they are counts
+ * @property {Choice[]} choices
+ * @property {boolean[]} fractional for each class, whether its periods are millionths of a sample
  * @property {Func[]} functions
  * @property {number} unknown the function that stands for the leaf of an empty stack
  * @property {Process[]} processes
@@ -20,6 +21,15 @@
  * @property {Record<string, number>} lost
  * @property {number} truncated
  * @property {Opening} opening
+ */
+/**
+ * @typedef {object} Choice the samples that count together, and what each weighs
+ * @property {string} name
+ * @property {boolean[]} classes
+ * @property {"count" | "period" | "spent"} column
+ * @property {number} factor
+ * @property {boolean} isTime
+ * @property {string | null} unit
  */
 /**
  * @typedef {object} Opening
@@ -83,9 +93,11 @@ export async function unpack(json, base64) {
   const flags = () => numbers.fill(new Uint8Array(tables.samples));
   const columns = {
     time: amounts(),
-    weight: amounts(),
+    spent: amounts(),
+    interval: amounts(),
     count: amounts(),
     period: amounts(),
+    class: ids(),
     cpu: ids(),
     thread: ids(),
     event: ids(),
@@ -95,9 +107,17 @@ export async function unpack(json, base64) {
     idle: flags(),
   };
   for (let index = 1; index < tables.samples; index++) columns.time[index] += columns.time[index - 1];
+  if (tables.fractional.includes(true)) {
+    columns.class.forEach((id, index) => {
+      if (tables.fractional[id]) [columns.count[index], columns.period[index]] = [columns.period[index] / 1e6, 0];
+    });
+  }
+  // How far a sample reaches back from its time.
+  const cover = columns.spent.map((spent, index) => columns.interval[index] || spent);
   const process = columns.thread.map((thread) => tables.threads[thread].process);
   // Call trees go by name, as in reports: for each function, the first of that name in any module.
-  const firsts = new Map(tables.functions.map(({ name }, id) => /** @type {const} */ ([name, id])).reverse());
-  const namesake = Uint32Array.from(tables.functions, ({ name }) => firsts.get(name) ?? 0);
-  return { ...tables, ...columns, process, frames, namesake };
+  const nodes = tables.functions.map((it) => (it.label ? { ...it, name: it.label } : it));
+  const firsts = new Map(nodes.map(({ name }, id) => /** @type {const} */ ([name, id])).reverse());
+  const namesake = Uint32Array.from(nodes, ({ name }) => firsts.get(name) ?? 0);
+  return { ...tables, ...columns, cover, process, frames, nodes, namesake };
 }

@@ -1,21 +1,41 @@
 // Chooses samples and clips them to the window, by the rules of `perfkit report`.
 
-/** @import { Recording } from "./recording.js" */
+/** @import { Choice, Recording } from "./recording.js" */
 
-/** @typedef {{from: number, to: number, idle: boolean, states: string[]}} Filter */
+/** @typedef {{from: number, to: number, idle: boolean, states: string[], choice: Choice}} Filter */
 /**
  * @typedef {object} Chosen
  * @property {Recording} data
+ * @property {Choice} choice
  * @property {Uint32Array} samples those that count, in time order
- * @property {Float64Array} clipped each one's weight inside the window, by its number
+ * @property {Float64Array} weights each one's whole weight, by its number
+ * @property {Float64Array} clipped its weight inside the window
+ * @property {Float64Array} counts how many samples it stands for inside the window
  * @property {number} count
  * @property {number} weight
- * @property {number} whole the weight that is 100%: the window's length, or without times the total
+ * @property {number} whole the weight that is 100%: the window's length, or else all the events in it
+ * @property {boolean} isUtilization whether 100% is one CPU
  */
 /** @typedef {{frames: Uint32Array, state: number, count: number, weight: number}} StackSum */
 
-/** @type {{samples: Uint32Array, clipped: Float64Array} | undefined} */
+/** @type {{samples: Uint32Array, clipped: Float64Array, counts: Float64Array} | undefined} */
 let room;
+/** @type {{choice: Choice, weights: Float64Array} | undefined} */
+let weighed;
+
+/**
+ * @param {Recording} data
+ * @param {Choice} choice
+ */
+function weightsOf(data, choice) {
+  if (weighed?.choice !== choice) {
+    const { column, factor } = choice;
+    // Without a period, each sample weighs 1.
+    const weights = data[column].map((value, at) => (value || (column === "period" ? data.count[at] : 0)) * factor);
+    weighed = { choice, weights };
+  }
+  return weighed.weights;
+}
 
 /**
  * The result holds until the next call: fresh memory would cost a drag more than the sums do.
@@ -23,39 +43,51 @@ let room;
  * @param {Filter} filter
  * @returns {Chosen}
  */
-export function choose(data, { from, to, idle, states }) {
+export function choose(data, { from, to, idle, states, choice }) {
   const wanted = data.states.map((state) => states.includes(state));
-  const { state, idle: isIdle, weight: weights, count: counts, time, span } = data;
-  room ??= { samples: new Uint32Array(data.samples), clipped: new Float64Array(data.samples) };
-  const { samples, clipped } = room;
-  let size = 0;
-  let count = 0;
-  let weight = 0;
+  const { state, idle: isIdle, class: classOf, count: wholeCounts, time, cover, interval, span } = data;
+  const { classes, column } = choice;
+  const weights = weightsOf(data, choice);
+  const amounts = () => new Float64Array(data.samples);
+  room ??= { samples: new Uint32Array(data.samples), clipped: amounts(), counts: amounts() };
+  const { samples, clipped, counts } = room;
+  let [size, count, weight, all] = [0, 0, 0, 0];
   for (let sample = 0; sample < samples.length; sample++) {
-    if (!wanted[state[sample]] || (isIdle[sample] && !idle)) continue;
+    if (!classes[classOf[sample]]) continue;
     let inside = weights[sample];
-    if (span) {
-      const end = time[sample];
-      inside = (end < to ? end : to) - (end - inside > from ? end - inside : from);
-      if (inside < 0 || (inside === 0 && weights[sample] > 0)) continue;
+    let number = wholeCounts[sample];
+    const end = time[sample];
+    const length = cover[sample];
+    if (span && (end > to || end - length < from)) {
+      const first = Math.max(0, from - (end - length));
+      const last = length - Math.max(0, end - to);
+      if (last <= first) continue;
+      // An interval's samples may lie anywhere in it. A wait's follow each other, and each that overlaps counts.
+      number = interval[sample]
+        ? (number * (last - first)) / length
+        : Math.ceil((last * number) / length) - Math.floor((first * number) / length);
+      inside = column === "count" ? number : (inside * (last - first)) / length;
     }
+    all += inside;
+    if (!wanted[state[sample]] || (isIdle[sample] && !idle)) continue;
     samples[size++] = sample;
     clipped[sample] = inside;
-    count += counts[sample];
+    counts[sample] = number;
+    count += number;
     weight += inside;
   }
-  const whole = data.span ? to - from : weight;
-  return { data, samples: samples.subarray(0, size), clipped, count, weight, whole };
+  const isUtilization = Boolean(span) && choice.isTime;
+  const whole = isUtilization ? to - from : all;
+  return { data, choice, samples: samples.subarray(0, size), weights, clipped, counts, count, weight, whole, isUtilization };
 }
 
 /**
  * Divides the chosen samples by the value of a column. Empty parts are left out.
- * @param {Pick<Chosen, "data" | "samples" | "clipped">} chosen
+ * @param {Pick<Chosen, "samples" | "clipped" | "counts">} chosen
  * @param {Uint32Array} column
  * @param {number} values how many distinct values the column has
  */
-export function divide({ data, samples, clipped }, column, values) {
-  const { count } = data;
+export function divide({ samples, clipped, counts: count }, column, values) {
   const next = new Uint32Array(values + 1);
   const [counts, weights] = [new Float64Array(values), new Float64Array(values)];
   for (let at = 0; at < samples.length; at++) {
@@ -83,9 +115,9 @@ let sumPlaces = new Uint32Array(0);
  * @param {Chosen} chosen
  * @param {Uint32Array} samples
  */
-export function sumStacks({ data, clipped }, samples) {
+export function sumStacks({ data, clipped, counts: count }, samples) {
   const states = data.states.length;
-  const { state: stateOf, stack, count } = data;
+  const { state: stateOf, stack } = data;
   if (sumPlaces.length < data.stacks * states) sumPlaces = new Uint32Array(data.stacks * states);
   /** @type {StackSum[]} */
   const sums = [];
@@ -112,8 +144,8 @@ export function sumStacks({ data, clipped }, samples) {
  * @param {Uint32Array} column
  * @param {number} values how many distinct values the column has
  */
-export function totals({ data, samples, clipped }, column, values) {
-  const { count, frames, stack } = data;
+export function totals({ data, samples, clipped, counts: count }, column, values) {
+  const { frames, stack } = data;
   const [counts, weights] = [new Float64Array(values), new Float64Array(values)];
   // 1 once a sample is seen, and 2 once a frame is.
   const seen = new Uint8Array(values);
@@ -144,7 +176,7 @@ function numberCells(data, column, values) {
   const examples = [];
   /** @type {Map<number, [number, number]>} */
   const ranges = new Map();
-  for (const { id, samples: own } of divide({ data, samples, clipped: data.weight }, column, values)) {
+  for (const { id, samples: own } of divide({ samples, clipped: data.count, counts: data.count }, column, values)) {
     const first = examples.length;
     for (let at = 0; at < own.length; at++) {
       const key = stack[own[at]] * states + state[own[at]];
@@ -167,11 +199,11 @@ const cellsByColumn = new Map();
  * @param {number} values
  * @returns {(id: number) => StackSum[]}
  */
-export function sumGroups({ data, samples, clipped }, column, values) {
+export function sumGroups({ data, samples, clipped, counts: count }, column, values) {
   const cells = cellsByColumn.get(column) ?? numberCells(data, column, values);
   cellsByColumn.set(column, cells);
   const { cellOf, examples, ranges, amounts } = cells;
-  const { count, frames, stack, state } = data;
+  const { frames, stack, state } = data;
   amounts.fill(0);
   for (let at = 0; at < samples.length; at++) {
     const sample = samples[at];

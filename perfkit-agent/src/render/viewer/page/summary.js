@@ -12,7 +12,7 @@ export function describeRecording(data) {
   const cpus = data.cpus.filter((cpu) => cpu !== null).length;
   const facts = [
     sampleCount(total),
-    data.events.filter(Boolean).join(", "),
+    [...new Set(data.events)].filter(Boolean).join(", "),
     data.span ? duration(data.span.end - data.span.start) : "no timestamps",
     cpus && `${cpus} CPU${cpus === 1 ? "" : "s"}`,
   ];
@@ -35,9 +35,10 @@ export function describeRecording(data) {
  * @param {RegExp | null} search
  */
 export function describeChosen(chosen, search) {
-  const { data, count, weight, whole } = chosen;
-  const use = data.span ? ` in ${duration(whole)} · ${hundredths(percent(weight, whole))}% of a CPU` : "";
-  byId("chosen").textContent = sampleCount(count) + use;
+  const { data, choice, count, weight, whole, isUtilization } = chosen;
+  const use = isUtilization ? ` in ${duration(whole)} · ${hundredths(percent(weight, whole))}% of a CPU` : "";
+  const events = !choice.isTime && choice.unit ? ` · ${grouped(weight)} ${choice.unit}` : "";
+  byId("chosen").textContent = sampleCount(count) + use + events;
   byId("matched").textContent = "";
   if (!search) return;
   const matches = data.functions.map(({ name }) => search.test(name));

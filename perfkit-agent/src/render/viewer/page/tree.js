@@ -48,7 +48,7 @@ export class Branch {
 function functionsAt(data, sums, depth, inverted) {
   /** @type {Map<number, {label: Func, own: StackSum[], count: number, weight: number}>} */
   const parts = new Map();
-  const { functions, namesake } = data;
+  const { nodes: functions, namesake } = data;
   let part;
   let last = -1;
   for (let at = 0; at < sums.length; at++) {
