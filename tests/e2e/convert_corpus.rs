@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 
 use crate::convert::folded;
-use crate::harness::Lab;
+use crate::harness::{Lab, public_corpus};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/text");
 const PUBLIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/corpus/public");
@@ -26,12 +25,9 @@ fn the_cases_from_bug_reports_fold_as_expected() {
     }
 }
 
-/// The cells of each row in a section of the public corpus's list. The corpus is optional.
+/// The cells of each row in a section of the public corpus's list.
 fn listed(section: &str) -> Option<Vec<Vec<String>>> {
-    let Ok(text) = fs::read_to_string(format!("{PUBLIC}/SOURCES.md")) else {
-        let _ = writeln!(std::io::stderr(), "skipping {section}: there is no {PUBLIC}");
-        return None;
-    };
+    let text = fs::read_to_string(format!("{}/SOURCES.md", public_corpus()?)).unwrap();
     let text = text.split("\n## ").find(|it| it.starts_with(section)).unwrap();
     let rows = text.lines().filter_map(|line| line.strip_prefix("| ")).skip(1);
     let rows = Vec::from_iter(rows.map(|row| row.split(" | ").map(String::from).collect()));

@@ -71,3 +71,25 @@ fn the_agent_names_the_flag_once() {
     let said = lab.run(&format!("perfkit agent -F 999 --interval 100ms -- node {NODE}")).stderr;
     assert_eq!(said.matches("--perf-basic-prof").count(), 1, "{said}");
 }
+
+#[test]
+fn an_address_that_is_reused_has_the_name_of_its_time_or_none() {
+    let Some(lab) = Lab::with("recompile", &[]) else { return };
+    // The share that is named before and after the change.
+    for (flags, file, shares) in
+        [("", "dump", [90.0, 90.0]), ("", "map", [0.0, 80.0]), ("--aggregate", "dump", [0.0, 0.0])]
+    {
+        let Recording { stacks, run, .. } =
+            lab.record(&format!("{flags} -- ./recompile {file} 300 first second"));
+        lab.run(&format!("rm -f /tmp/perf-{}.map", run.figure("pid")));
+        let turns = [("early", "first", "second"), ("late", "second", "first")];
+        for ((caller, own, other), share) in turns.into_iter().zip(shares) {
+            stacks.through(caller).through(other).expect_none();
+            stacks.through(caller).expect_share(share, |stack| stack.has(own));
+            let named = stacks.through(own).total();
+            println!("{file} {flags}: {named} of {} are {own}", stacks.through(caller).total());
+        }
+        let is_unnamed = stacks.through("[unknown]").total() * 50 > stacks.total();
+        assert!(!is_unnamed || run.stderr.contains("reused addresses"), "{}", run.stderr);
+    }
+}

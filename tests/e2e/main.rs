@@ -31,6 +31,7 @@ mod outputs;
 mod package;
 mod peers;
 mod perf_data;
+mod perf_report;
 mod privacy;
 mod python;
 mod queries;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::harness::{Lab, Stacks};
+use crate::perf_report::expect_perfs_shares;
 
+const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/perf-data");
 const RECORD: &str = "perf record -q -e cpu-clock -F 999";
 
 /// `./app` spends its time in `main`, `outer` and `leaf`, which makes system calls.
@@ -104,4 +106,103 @@ fn perfkits_own_file_keeps_its_names_when_the_program_is_gone() {
     lab.run("perfkit record -o a.data -o a.folded -- ./app 200 && rm app");
     expect_named(&folded(&lab, "perfkit convert a.data"));
     assert_eq!(lab.read("out.folded"), lab.read("a.folded"));
+}
+
+#[test]
+fn a_file_with_tables_of_version_1_opens_whole() {
+    let Some(lab) = Lab::for_any_user(&["go"]) else { return };
+    let convert = format!("perfkit convert '{CORPUS}/version-1.data'");
+    lab.run(&format!("{convert} --annotate -o a.folded -o a.pb.gz"));
+    lab.run(&format!("cmp a.folded '{CORPUS}/version-1.expected.folded'"));
+    lab.expect_lines("a.pb.gz", &[("turn", "mill.c:3"), ("sift", "sift.py:3")]);
+    for (state, count) in [("running", 39), ("runnable", 78), ("sleeping", 52)] {
+        let filter = format!("--state {state} -G mill.service --host example-host");
+        assert_eq!(folded(&lab, &format!("{convert} {filter}")).total(), count, "{state}");
+    }
+}
+
+#[test]
+fn a_stream_s_binary_keeps_its_names_when_only_its_metadata_changes() {
+    let Some(lab) = lab("") else { return };
+    lab.run(&format!("{RECORD} -g -o - ./app 100 >a.data"));
+    lab.run("until [ later -nt a.data ]; do touch later; done");
+    lab.run("chmod 700 app; chown 65534 app; ln app link");
+    expect_named(&folded(&lab, "perfkit convert a.data"));
+    // The same inode, with another program in it.
+    lab.run("gcc -O1 \"$PROGRAMS/nested.c\" -o new; cat new >app");
+    folded(&lab, "perfkit convert a.data").through("outer").expect_none();
+}
+
+#[test]
+fn inlined_functions_are_frames_of_their_own() {
+    let Some(lab) = Lab::new(&["gcc", "perf"]) else { return };
+    lab.build("inlined.c", "-g");
+    lab.run(&format!("{RECORD} --call-graph dwarf -o a.data ./inlined 100"));
+    let stacks = folded(&lab, "perfkit convert a.data").through("work");
+    stacks.expect_share(80.0, |it| it.has_call("work", "burn") && it.has_call("burn", "spin"));
+}
+
+#[test]
+fn compiled_code_is_named_as_in_perf_unless_its_address_was_reused() {
+    let Some(lab) = Lab::new(&["gcc", "perf"]) else { return };
+    lab.build("recompile.c", "-fno-omit-frame-pointer");
+    let record = |flags: &str, arguments: &str| {
+        let run = lab.run(&format!("{RECORD} {flags} -g -o a.data ./recompile {arguments}"));
+        let stacks = folded(&lab, "perfkit convert a.data 2>messages");
+        lab.run("perf script -i a.data -G -F ip,sym >a.txt");
+        lab.run(&format!("rm -f /tmp/perf-{}.map", run.figure("pid")));
+        stacks
+    };
+    let stacks = record("", "map 100 weave");
+    stacks.expect_share(80.0, |stack| stack.has_call("early", "weave"));
+    assert_eq!(stacks.through("weave").total(), lab.read("a.txt").matches("weave").count() as u64);
+    folded(&lab, "perfkit convert a.data 2>messages").through("weave").expect_none();
+    assert!(lab.read("messages").contains(".map is missing"), "{}", lab.read("messages"));
+
+    let stacks = record("-k mono", "dump 100 first second");
+    for (caller, own, other) in [("early", "first", "second"), ("late", "second", "first")] {
+        stacks.through(caller).expect_share(80.0, |stack| stack.has(own));
+        stacks.through(caller).through(other).expect_none();
+    }
+    let stacks = record("", "map 100 first second");
+    stacks.filter(|stack| stack.has("first") || stack.has("second")).expect_none();
+    assert!(lab.read("messages").contains("several functions"), "{}", lab.read("messages"));
+}
+
+#[test]
+fn a_folder_of_threads_agrees_with_perf_script() {
+    let Some(lab) = lab("") else { return };
+    for flags in ["--threads", "--threads=numa -z"] {
+        lab.run(&format!("{RECORD} -g {flags} -- sh -c './app 100 & ./app 100; wait'"));
+        lab.run("perf script -i perf.data >a.txt");
+        let ours = folded(&lab, "perfkit convert");
+        expect_named(&ours);
+        assert_eq!(summary(&ours), summary(&folded(&lab, "perfkit convert a.txt")), "{flags}");
+    }
+    lab.attempt("perfkit report perf.data/data").expect_error(&["name the folder"]);
+}
+
+#[test]
+fn the_members_of_a_sampled_group_have_perfs_periods() {
+    let Some(lab) = lab("") else { return };
+    for (events, count) in [("{cpu-clock,page-faults,task-clock}:S", 3), ("cpu-clock:S", 1)] {
+        lab.run(&format!("perf record -q -e '{events}' -o a.data ./app 50"));
+        assert_eq!(expect_perfs_shares(&lab, "a.data"), Some(count));
+    }
+}
+
+#[test]
+fn deferred_call_chains_are_as_deep_as_in_perf() {
+    let Some(lab) = Lab::for_any_user(&[]) else { return };
+    let [ours, theirs] = ["data", "txt"].map(|kind| {
+        let mut depths = BTreeMap::new();
+        for stack in folded(&lab, &format!("perfkit convert '{CORPUS}/deferred.{kind}'")).0 {
+            assert!(!stack.is_truncated());
+            let own = stack.frames.iter().filter(|name| *name == "[down]").count();
+            *depths.entry(own).or_insert(0) += stack.count;
+        }
+        depths
+    });
+    assert!(theirs.len() >= 5, "{theirs:?}");
+    assert_eq!(ours, theirs);
 }

@@ -52,4 +52,6 @@ pub struct Batch {
     pub kernel_symbols: Vec<KernelSymbol>,
     /// How many entries the kernel's map of counts had.
     pub map_entries: usize,
+    /// The monotonic times between which it ended, and the next began.
+    pub ended: (u64, u64),
 }

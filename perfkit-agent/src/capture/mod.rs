@@ -233,7 +233,7 @@ impl Capture {
             self.drain(monotonic_now());
             self.collector.add_parked(&mut self.programs)?;
         }
-        let mut counted = Vec::new();
+        let (mut counted, swapped_at) = (Vec::new(), monotonic_now());
         if let Some(mut counts) = self.counts.take() {
             let swap = tokio::task::spawn_blocking(move || (counts.take(), counts));
             let (taken, counts) = self.follow(swap).await?;
@@ -245,7 +245,7 @@ impl Capture {
         for (key, count) in counted {
             self.collector.counted(&key, count);
         }
-        Ok(Batch { map_entries, ..self.collector.take_batch(now) })
+        Ok(Batch { map_entries, ended: (swapped_at, now), ..self.collector.take_batch(now) })
     }
 
     /// Starts on the CPUs that have come online.

@@ -37,6 +37,9 @@ pub fn read(path: &Path, each: Each<'_>) -> Result<()> {
 }
 
 fn read_path(path: &Path, name: &str, each: Each<'_>) -> Result<()> {
+    if path != "-" && super::perf_data::is_folder(path) {
+        return super::perf_data::read_folder(name, path, each);
+    }
     let file = if path == "-" {
         io::stdin().as_fd().try_clone_to_owned()?.into()
     } else {

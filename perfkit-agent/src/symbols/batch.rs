@@ -9,11 +9,12 @@ use super::Symbolizer;
 use super::runtime::{published_frame, runtime_frames};
 use crate::binary::Binary;
 use crate::capture::{Batch, RawStack};
-use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, StackId, State, TRUNCATED};
+use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, State, TRUNCATED};
 use crate::runtimes::Code;
+use crate::runtimes::jit::{Advice, Jit, Lookup, TimeRange};
 
 pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
-    let Batch { mut profile, stacks, codes, binaries, kernel_symbols, .. } = batch;
+    let Batch { mut profile, stacks, codes, binaries, kernel_symbols, ended, .. } = batch;
     for symbol in kernel_symbols {
         symbolizer.kernel_symbol_added(symbol.address, symbol.len, &symbol.name);
     }
@@ -25,31 +26,40 @@ pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
     }
     profile.changes = changes;
 
-    let mut named: Map<Frame, Vec<FrameId>> = Map::default();
-    let mut frames = Vec::new();
-    let mut ids = Vec::with_capacity(stacks.len());
-    // For each stack, its samples, and whether they are waits.
-    let mut uses = vec![(0, false); stacks.len()];
-    for sample in &profile.samples {
-        let (count, is_wait) = &mut uses[usize::from(sample.stack)];
-        *count += sample.count;
+    let mut samples = std::mem::take(&mut profile.samples);
+    let start = std::mem::replace(&mut symbolizer.batch_start, ended.0);
+    let horizon = samples.iter().filter_map(|sample| sample.time).min();
+    // Counts have no times, and may be from any moment of the batch.
+    let counted = |jit: &Jit| TimeRange { earliest: start.max(jit.found_at), latest: ended.1 };
+    let mut uses = vec![Uses::default(); stacks.len()];
+    for sample in &samples {
+        let Uses { times, is_wait } = &mut uses[usize::from(sample.stack)];
         *is_wait |= sample.state != State::Running;
+        if let Some(time) = sample.time {
+            let times = times.get_or_insert(TimeRange::at(time));
+            (times.earliest, times.latest) = (times.earliest.min(time), times.latest.max(time));
+        }
     }
-    let mut refreshed = HashSet::new();
-    for (RawStack { leaf, chain, jit }, (count, is_wait)) in stacks.iter().zip(uses) {
+    let (mut named, mut refreshed) = (Map::<Frame, Vec<FrameId>>::default(), HashSet::new());
+    let mut frames = Vec::new();
+    // Also gives the reason why the stack has compiled code without a name.
+    let mut name_stack = |RawStack { leaf, chain, jit }: &RawStack, uses: Uses| {
         frames.clear();
         frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
         let mut unnamed = None;
         for &frame in chain.frames.iter().rev().chain([leaf]) {
             if let (Place::Address(address), Some(jit)) = (frame.place(), jit) {
                 if refreshed.insert(Arc::as_ptr(jit)) {
-                    jit.refresh();
+                    jit.refresh(horizon.unwrap_or(counted(jit).earliest));
                 }
-                if let Some(frame) = published_frame(jit, address, &mut profile) {
-                    frames.push(frame);
-                    continue;
+                match jit.name(address, uses.times.unwrap_or(counted(jit))) {
+                    Lookup::Named(name, distance) => {
+                        frames.push(published_frame(&name, distance, address, &mut profile));
+                        continue;
+                    }
+                    Lookup::Unnamed => unnamed = unnamed.or(Some(jit.advice)),
+                    Lookup::Reused => unnamed = Some(Advice::REUSED),
                 }
-                unnamed = Some(jit.advice);
             }
             let name = || name_frame(frame, &binaries, &codes, symbolizer, &mut profile);
             let new = named.entry(frame).or_insert_with(name);
@@ -59,19 +69,37 @@ pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
                 frames.extend_from_slice(new);
             }
         }
-        if let Some(advice) = unnamed {
-            *symbolizer.unnamed_jit.entry(advice).or_default() += count;
-        }
-        if is_wait {
+        if uses.is_wait {
             drop_interrupt(&mut frames, &profile);
         }
-        ids.push(profile.stack(&frames));
+        (profile.stack(&frames), unnamed)
+    };
+    let ids = Vec::from_iter(stacks.iter().zip(&uses).map(|(raw, &uses)| name_stack(raw, uses)));
+    let mut unnamed_jit = Vec::new();
+    for sample in &mut samples {
+        let index = usize::from(sample.stack);
+        let (stack, unnamed) = match (ids[index], sample.time.map(TimeRange::at)) {
+            // The code changed while the stack was being sampled.
+            ((_, Some(advice)), times @ Some(_)) if advice == Advice::REUSED => {
+                name_stack(&stacks[index], Uses { times, ..uses[index] })
+            }
+            (shared, _) => shared,
+        };
+        sample.stack = stack;
+        unnamed_jit.extend(unnamed.map(|advice| (advice, sample.count)));
     }
-    for sample in &mut profile.samples {
-        let StackId(index) = sample.stack;
-        sample.stack = ids[index as usize];
+    for (advice, count) in unnamed_jit {
+        *symbolizer.unnamed_jit.entry(advice).or_default() += count;
     }
+    profile.samples = samples;
     profile
+}
+
+/// What the samples of one stack have in common.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    times: Option<TimeRange>,
+    is_wait: bool,
 }
 
 /// What is inlined into an interpreter's own function works for the last frame that it interprets.

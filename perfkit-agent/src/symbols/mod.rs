@@ -28,6 +28,7 @@ use debug::{Debuginfod, Search};
 use demangle::Demangler;
 use file::FileNames;
 use kernel::Kernel;
+pub use runtime::published_frame;
 
 /// For the symbols and names of all files together.
 const BUDGET: usize = 64 << 20;
@@ -51,6 +52,8 @@ pub fn serve_if_worker() -> bool {
 pub struct Symbolizer {
     /// The samples so far that have compiled code without a name, by what would name it.
     pub unnamed_jit: UnnamedJit,
+    /// The earliest time at which the next batch may have begun.
+    batch_start: u64,
     files: Cache,
     kernel: Kernel,
     demangler: Demangler,
@@ -72,6 +75,7 @@ impl Symbolizer {
     fn with(search: Search) -> Self {
         Self {
             unnamed_jit: UnnamedJit::new(),
+            batch_start: 0,
             search,
             reader: source::Reader::default(),
             files: Cache::new(BUDGET),

@@ -2,7 +2,7 @@
 
 use crate::profile::{Frame, FrameId, FrameKind, Module, Profile};
 use crate::runtimes::Code;
-use crate::runtimes::jit::{self, Jit};
+use crate::runtimes::jit;
 
 fn in_module(name: &str, profile: &mut Profile) -> Frame {
     let path = profile.text(name);
@@ -28,10 +28,9 @@ pub fn runtime_frames(code: Option<&Code>, offset: u32, profile: &mut Profile) -
     frames
 }
 
-/// The frame at an address, if the process has published its name.
-pub fn published_frame(jit: &Jit, address: u64, profile: &mut Profile) -> Option<FrameId> {
-    let (name, distance) = jit.name(address)?;
-    let (function, function_offset) = (profile.text(&name), distance as u32);
+/// The frame at an address whose name the process has published.
+pub fn published_frame(name: &str, distance: u64, address: u64, profile: &mut Profile) -> FrameId {
+    let (function, function_offset) = (profile.text(name), distance as u32);
     let frame = Frame { function, function_offset, address, ..in_module(jit::MODULE, profile) };
-    Some(profile.frames.intern(frame))
+    profile.frames.intern(frame)
 }

@@ -4,6 +4,7 @@
 mod cgroup;
 mod cluster;
 mod collector;
+mod corpus;
 mod guest;
 mod lab;
 mod machine;
@@ -16,6 +17,7 @@ mod whole;
 pub use cgroup::Cgroup;
 pub use cluster::Cluster;
 pub use collector::{Collector, Counts};
+pub use corpus::public_corpus;
 pub use guest::on_each;
 pub use lab::{Lab, skip};
 pub use machine::{allowed_cpus, stolen_seconds};

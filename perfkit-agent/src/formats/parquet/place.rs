@@ -41,6 +41,7 @@ impl Place {
     pub fn of(path: &Path) -> Result<Option<Self>> {
         match path.to_str().filter(|url| url.starts_with("s3://")) {
             Some(url) => Ok(Some(Self::Bucket(Bucket::open(url)?))),
+            None if crate::formats::perf_data::is_folder(path) => Ok(None),
             None => Ok((path != "-" && path.is_dir()).then(|| Self::Folder(path.into()))),
         }
     }

@@ -1,5 +1,6 @@
 //! What a perf.data file says about its events and its machine, in file mode and in pipe mode.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use bytes::BufMut;
@@ -47,6 +48,8 @@ pub struct Facts {
     pub last_cpu: u32,
     pub span: Option<(u64, u64)>,
     pub unix_offset: Option<i64>,
+    /// Every event after its rank, which is the order that perf is to list them in.
+    pub events: BTreeSet<(u32, EventId)>,
 }
 
 impl Facts {
@@ -115,9 +118,10 @@ pub fn finish_file(
     build_ids: Records,
 ) -> io::Result<()> {
     let data_size = file.position() - DATA_START;
+    let order = Vec::from_iter(facts.events.iter().map(|&(_, event)| event));
     let mut features = facts.features();
     features.push((Feature::BuildId, build_ids.bytes));
-    features.push((Feature::EventDesc, event_descriptions(profile)));
+    features.push((Feature::EventDesc, event_descriptions(profile, &order)));
     if let Some((first, last)) = facts.span {
         features.push((Feature::SampleTime, [first, last].map(u64::to_ne_bytes).concat()));
     }
@@ -132,7 +136,7 @@ pub fn finish_file(
     let (events, entry) = (profile.events.len() as u64, u64::from(FILE_ATTR) + 16);
     let fits = FILE_HEADER + events * (8 + entry) <= DATA_START;
     let ids = if fits { FILE_HEADER } else { file.position() };
-    let attrs = ids_and_attrs(profile, ids);
+    let attrs = ids_and_attrs(profile, &order, ids);
     if fits { file.overwrite(ids, &attrs) } else { file.write_all(&attrs) }?;
 
     let bits = features.iter().fold(0, |bits, &(feature, _)| bits | 1 << feature as u64);
@@ -147,10 +151,10 @@ pub fn finish_file(
 }
 
 /// Every event's id, and then every attr with the place of its id, for writing at `position`.
-fn ids_and_attrs(profile: &Profile, position: u64) -> Vec<u8> {
+fn ids_and_attrs(profile: &Profile, order: &[EventId], position: u64) -> Vec<u8> {
     let mut out = Vec::new();
     (0..profile.events.len()).for_each(|index| out.put_u64_ne(event_id(index)));
-    for (event, _) in profile.events.iter() {
+    for &event in order {
         put_attr(&mut out, profile, event, FILE_ATTR);
         out.put_u64_ne(position + 8 * u64::from(event.0));
         out.put_u64_ne(8);
@@ -158,13 +162,13 @@ fn ids_and_attrs(profile: &Profile, position: u64) -> Vec<u8> {
     out
 }
 
-fn event_descriptions(profile: &Profile) -> Vec<u8> {
+fn event_descriptions(profile: &Profile, order: &[EventId]) -> Vec<u8> {
     let mut out = Vec::new();
     put_pair(&mut out, profile.events.len() as u32, FILE_ATTR);
-    for (id, event) in profile.events.iter() {
+    for &id in order {
         put_attr(&mut out, profile, id, FILE_ATTR);
         out.put_u32_ne(1);
-        out.put_slice(&string(&profile.texts[event.name]));
+        out.put_slice(&string(&profile.texts[profile.events[id].name]));
         out.put_u64_ne(event_id(id.into()));
     }
     out

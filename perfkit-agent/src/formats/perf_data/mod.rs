@@ -1,6 +1,6 @@
 //! perf's own file format, with perfkit's symbols in records that perf skips.
 //!
-//! `docs/formats.md` gives the layout. Everything is in this machine's byte order, as perf's is.
+//! `docs/perf-data.md` gives the layout. Everything is in this machine's byte order, as perf's is.
 
 mod header;
 mod read;
@@ -13,5 +13,5 @@ mod tasks;
 mod tests;
 mod writer;
 
-pub use read::{is_perf_data, read};
+pub use read::{is_folder, is_perf_data, read, read_folder};
 pub use writer::PerfDataWriter;

@@ -97,6 +97,10 @@ pub struct Event {
     pub config: u64,
     #[prost(uint64, tag = "4")]
     pub frequency: u64,
+    #[prost(uint32, tag = "5")]
+    pub rank: u32,
+    #[prost(uint32, tag = "6")]
+    pub unit: u32,
 }
 
 /// The rest of a sample, which most samples share.
@@ -114,6 +118,8 @@ pub struct Detail {
     /// The record's period is a stand-in.
     #[prost(bool, tag = "5")]
     pub no_period: bool,
+    #[prost(uint64, tag = "6")]
+    pub duration: u64,
 }
 
 #[derive(Message)]

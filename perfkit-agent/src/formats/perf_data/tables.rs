@@ -49,6 +49,7 @@ impl Tables {
                 count: sample.count,
                 no_time: sample.time.is_none(),
                 no_period: sample.period == 0,
+                duration: sample.duration,
             });
             [sample.stack.0, sample.thread.0, detail as u32]
         };
@@ -111,6 +112,8 @@ impl Tables {
                 kind: event.code.map(|(kind, _)| kind),
                 config: event.code.map_or(0, |(_, config)| config),
                 frequency: event.frequency,
+                rank: event.rank,
+                unit: event.unit.0,
             }),
             details: since(&self.details, details, |detail| *detail),
             losses: batch.losses.iter().map(loss).collect(),

@@ -113,7 +113,11 @@ impl Tasks {
         chain.clear();
         let space = &mut self.processes.entry(at.pid).or_default().space;
         let mut context = 0;
-        for frame in frames.filter(has_machine_code) {
+        for mut frame in frames.filter(has_machine_code) {
+            // Its module may be its source file, but to perf all compiled code is anonymous memory.
+            if frame.kind == FrameKind::Jit {
+                frame.module = ModuleId::default();
+            }
             let in_kernel = frame.kind == FrameKind::Kernel;
             let own = if in_kernel { abi::PERF_CONTEXT_KERNEL } else { abi::PERF_CONTEXT_USER };
             if std::mem::replace(&mut context, own) != own {

@@ -84,23 +84,38 @@ impl PerfDataWriter {
         let known = self.catalog.events.len();
         let mut importer = Importer::new(profile, &mut self.catalog);
         let modules = profile.modules.iter().map(|(id, _)| importer.module(id)).collect();
-        let events = profile.events.iter().map(|(id, _)| importer.event(id)).collect();
+        let events = profile.events.iter().map(|(_, event)| {
+            let name = self.catalog.text(&profile.texts[event.name]);
+            self.add_event(Event { name, ..*event })
+        });
+        let events = events.collect();
         let has_waits = profile.samples.iter().any(|sample| sample.state != State::Running);
         let off_cpu = has_waits.then(|| {
             // perf's own is a BPF output event, whose raw data newer releases would parse.
             let code = Some((abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into()));
             let name = self.catalog.text(Event::OFF_CPU);
-            self.catalog.events.intern(Event { name, code, ..Event::default() })
+            self.add_event(Event { name, code, rank: u32::MAX, ..Event::default() })
         });
         if self.file.is_stream() {
-            for index in known..self.catalog.events.len() {
-                header::pipe_event(&mut self.records, &self.catalog, index.into());
+            let new = self.facts.events.iter().filter(|&&(_, event)| usize::from(event) >= known);
+            for (index, &(_, event)) in (known..).zip(new) {
+                header::pipe_event(&mut self.records, &self.catalog, event);
                 if index == 0 {
                     header::pipe_features(&mut self.records, &self.facts);
                 }
             }
         }
         Batch { profile, modules, events, off_cpu }
+    }
+
+    /// Inputs may rank one event differently, and it is still one to perf.
+    fn add_event(&mut self, Event { name, code, frequency, rank, .. }: Event) -> EventId {
+        let known = self.catalog.events.len();
+        let id = self.catalog.events.intern(Event { name, code, frequency, ..Event::default() });
+        if usize::from(id) == known {
+            self.facts.events.insert((rank, id));
+        }
+        id
     }
 
     /// Whether perf could parse one of the kernel's records here. In a pipe it needs an event first.

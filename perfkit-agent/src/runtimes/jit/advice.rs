@@ -34,6 +34,13 @@ const KNOWN: [Advice; 9] = [
 const OTHER: Advice = advice("other", "", "have its runtime write /tmp/perf-PID.map or a jitdump");
 
 impl Advice {
+    /// For code at an address that had several names around the time of the sample.
+    pub const REUSED: &'static Self = &advice(
+        "reused addresses",
+        "",
+        "have its runtime write a jitdump, which has times, and record without --aggregate",
+    );
+
     /// Whether so many of the `samples` lack names that the user should be told.
     pub fn is_due(unnamed: u64, samples: u64) -> bool {
         unnamed > samples / 100

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read};
+use std::os::unix::fs::FileExt;
 
-use super::names::{MAX_NAME, Names};
+use super::names::{MAX_NAME, Names, TimeRange};
+use super::source::Part;
 
 const MAGIC: u32 = 0x4a69_5444;
 const CODE_LOAD: u32 = 0;
@@ -12,14 +14,16 @@ const CODE_MOVE: u32 = 1;
 const PREFIX: u64 = 16;
 /// The fixed part of a load, between its prefix and its name.
 const LOAD: usize = 40;
+/// The offset of the header's flags, and the one that says that times are the CPU's own counter.
+const FLAGS: u64 = 32;
+const ARCH_TIMESTAMP: u64 = 1;
 
 /// A last record that is not whole waits for the next time.
-pub fn parse(
-    file: &mut BufReader<&File>,
-    position: u64,
-    len: u64,
-    names: &mut Names,
-) -> Option<u64> {
+pub fn parse(file: &mut BufReader<&File>, part: Part, names: &mut Names) -> Option<u64> {
+    let Part { position, len, written } = part;
+    let mut flags = [0; 8];
+    file.get_ref().read_exact_at(&mut flags, FLAGS).ok()?;
+    let is_monotonic = u64::from_ne_bytes(flags) & ARCH_TIMESTAMP == 0;
     let mut done = 0;
     while len - done >= PREFIX {
         let mut prefix = [0u32; 4];
@@ -39,11 +43,15 @@ pub fn parse(
         // Both start with the pid, the tid and the address of the mapping.
         let words =
             Vec::from_iter(body.as_chunks().0.iter().take(5).map(|&word| u64::from_ne_bytes(word)));
+        let time = bytemuck::cast::<_, [u64; 2]>(prefix)[1];
+        // A time after the write is that of some other clock.
+        let is_exact = is_monotonic && (1..=written.latest).contains(&time);
+        let time = if is_exact { TimeRange::at(time) } else { written };
         match (kind, &words[..]) {
             (Some(CODE_LOAD), &[_, _, start, size, _]) => {
-                names.add(start, size, body[LOAD..].split(|&byte| byte == 0).next()?);
+                names.add(start, size, body[LOAD..].split(|&byte| byte == 0).next()?, time);
             }
-            (Some(CODE_MOVE), &[_, _, from, to, size]) => names.relocate(from, to, size),
+            (Some(CODE_MOVE), &[_, _, from, to, size]) => names.relocate(from, to, size, time),
             _ => {}
         }
     }

@@ -6,30 +6,29 @@ mod advice;
 mod jitdump;
 mod names;
 mod perf_map;
+mod recorded;
+mod source;
 
 use std::fs::{File, Metadata};
-use std::io::{BufReader, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, OnceLock};
 
 pub use advice::Advice;
 use names::Names;
+pub use names::{Lookup, TimeRange};
+pub use recorded::RecordedJit;
 use rustix::fs::{Mode, ResolveFlags, openat2};
+use source::Source;
 
 use crate::binary::mappings::Mappings;
 use crate::binary::{NAME_ONLY, Root, regular};
+use crate::sys::monotonic_now;
 use crate::sys::status::Status;
 
 pub const MODULE: &str = "[jit]";
-/// The most that is read of a file at once.
-const MAX_READ: u64 = 64 << 20;
-const TAIL: usize = 64;
 /// File times come from a coarse clock, and start times in ticks.
 const TIME_SLACK: i64 = 2;
-
-/// Reads the whole entries among `len` bytes at a position, and returns how many bytes they took.
-type Parse = fn(&mut BufReader<&File>, u64, u64, &mut Names) -> Option<u64>;
 
 /// What one process has published.
 pub struct Jit {
@@ -41,6 +40,8 @@ pub struct Jit {
     users: Vec<u32>,
     /// In Unix seconds. An older file is that of another process with the same pid.
     started: i64,
+    /// The monotonic time at which perfkit met the process, and so began to sample it.
+    pub found_at: u64,
     /// Not in `state`, which is held for as long as a file is read.
     new_dump: OnceLock<File>,
     state: Mutex<State>,
@@ -50,14 +51,8 @@ pub struct Jit {
 struct State {
     map: Option<Source>,
     dump: Option<Source>,
-    names: Names,
-}
-
-struct Source {
-    file: File,
-    position: u64,
-    /// The bytes before that, which change if the file is written anew.
-    tail: Option<[u8; TAIL]>,
+    map_names: Names,
+    dump_names: Names,
 }
 
 /// Whether a file that a process has mapped is its jitdump.
@@ -74,17 +69,19 @@ impl Jit {
         let seconds = |clock| rustix::time::clock_gettime(clock).tv_sec;
         let boot =
             seconds(rustix::time::ClockId::Realtime) - seconds(rustix::time::ClockId::Boottime);
-        let jit = Self {
+        let mut jit = Self {
             advice: Advice::for_process(mappings),
             folder: Root::at(&format!("/proc/{tid}/root"))
                 .and_then(|root| root.handle("/tmp".as_ref())),
             pid: status.numbers("NStgid:").next_back().unwrap_or(pid),
             users: status.numbers("Uid:").chain([0]).collect(),
             started: boot + (ticks / rustix::param::clock_ticks_per_second()) as i64,
+            found_at: 0,
             new_dump: OnceLock::new(),
             state: Mutex::default(),
         };
         jit.state.lock().ok()?.map = jit.open_map();
+        jit.found_at = monotonic_now();
         Some(jit)
     }
 
@@ -107,62 +104,44 @@ impl Jit {
         let direct = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
         let handle = openat2(self.folder.as_ref()?, name, NAME_ONLY, Mode::empty(), direct);
         let (file, _) = regular(handle.ok()?, |found| self.trusts(found))?;
-        Some(Source::new(file))
+        Some(Source::new(file, perf_map::parse))
     }
 
-    /// Reads what has been added to the files.
-    pub fn refresh(&self) {
+    /// Reads what has been added to the files. No sample is to come from before `horizon`.
+    pub fn refresh(&self, horizon: u64) {
         let Ok(mut state) = self.state.lock() else { return };
-        let State { map, dump, names } = &mut *state;
+        let State { map, dump, map_names, dump_names } = &mut *state;
         let is_deleted = |map: &Source| map.file.metadata().is_ok_and(|it| it.nlink() == 0);
         if map.as_ref().is_none_or(is_deleted) {
             *map = self.open_map().or(map.take());
         }
         if dump.is_none() {
-            *dump = self.new_dump.get().and_then(|file| file.try_clone().ok()).map(Source::new);
+            let file = self.new_dump.get().and_then(|file| file.try_clone().ok());
+            *dump = file.map(|file| Source::new(file, jitdump::parse));
         }
-        for (source, parse) in [(map, perf_map::parse as Parse), (dump, jitdump::parse)] {
-            source.as_mut().and_then(|source| source.read(parse, names));
+        for (source, names) in [(map, map_names), (dump, dump_names)] {
+            names.forget_before(horizon);
+            source.as_mut().and_then(|source| source.read(names));
         }
     }
 
-    /// The function at an address, and the distance from its start.
-    pub fn name(&self, address: u64) -> Option<(String, u64)> {
-        let state = self.state.lock().ok()?;
-        state.names.find(address).map(|(name, distance)| (name.to_owned(), distance))
-    }
-}
-
-impl Source {
-    fn new(file: File) -> Self {
-        Self { file, position: 0, tail: Some([0; TAIL]) }
-    }
-
-    fn tail(&self) -> Option<[u8; TAIL]> {
-        let (mut tail, len) = ([0; TAIL], self.position.min(TAIL as u64));
-        self.file.read_exact_at(&mut tail[..len as usize], self.position - len).ok().map(|()| tail)
-    }
-
-    fn read(&mut self, parse: Parse, names: &mut Names) -> Option<()> {
-        let size = self.file.metadata().ok()?.len();
-        if size < self.position || self.tail() != self.tail {
-            (self.position, *names) = Default::default();
-            self.tail = self.tail();
+    /// What was at an address when a sample was taken. A jitdump knows that better than a map.
+    pub fn name(&self, address: u64, sampled: TimeRange) -> Lookup {
+        let Ok(state) = self.state.lock() else { return Lookup::Unnamed };
+        match state.dump_names.find(address, sampled) {
+            Lookup::Unnamed => state.map_names.find(address, sampled),
+            found => found,
         }
-        let len = Some(size - self.position).filter(|&len| len > 0)?.min(MAX_READ);
-        let mut reader = BufReader::new(&self.file);
-        reader.seek(SeekFrom::Start(self.position)).ok()?;
-        self.position += parse(&mut reader, self.position, len, names)?;
-        self.tail = self.tail();
-        Some(())
     }
 }
 
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(file: &File) {
     let mut names = Names::default();
-    for parse in [perf_map::parse as Parse, jitdump::parse] {
-        Source::new(file.try_clone().expect("a descriptor")).read(parse, &mut names);
+    for parse in [perf_map::parse as source::Parse, jitdump::parse] {
+        Source::new(file.try_clone().expect("a descriptor"), parse).read(&mut names);
     }
-    [0, 0x1010, u64::MAX].into_iter().for_each(|address| _ = names.find(address));
+    for address in [0, 0x1010, u64::MAX] {
+        names.find(address, TimeRange::UNKNOWN);
+    }
 }

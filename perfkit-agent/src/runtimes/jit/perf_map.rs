@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
-use super::names::{MAX_NAME, Names};
+use super::names::{MAX_NAME, Names, TimeRange};
+use super::source::Part;
 
 /// A last line without its end is still being written, and waits for the next time.
-pub fn parse(file: &mut BufReader<&File>, _: u64, len: u64, names: &mut Names) -> Option<u64> {
+pub fn parse(file: &mut BufReader<&File>, part: Part, names: &mut Names) -> Option<u64> {
+    let Part { len, written, .. } = part;
     let (mut file, mut line, mut done) = (file.take(len), Vec::new(), 0);
     loop {
         line.clear();
@@ -19,11 +21,11 @@ pub fn parse(file: &mut BufReader<&File>, _: u64, len: u64, names: &mut Names) -
             file.skip_until(b'\n').ok()?;
         }
         done = len - file.limit();
-        add(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line), names);
+        add(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line), written, names);
     }
 }
 
-fn add(mut line: &[u8], names: &mut Names) -> Option<()> {
+fn add(mut line: &[u8], written: TimeRange, names: &mut Names) -> Option<()> {
     let mut number = || {
         let text = line.trim_ascii_start();
         let digits;
@@ -31,5 +33,7 @@ fn add(mut line: &[u8], names: &mut Names) -> Option<()> {
         u64::from_str_radix(str::from_utf8(digits).ok()?.trim_start_matches("0x"), 16).ok()
     };
     let (start, size) = (number()?, number()?);
-    Some(line.trim_ascii()).filter(|name| !name.is_empty()).map(|name| names.add(start, size, name))
+    let name = Some(line.trim_ascii()).filter(|name| !name.is_empty())?;
+    names.add(start, size, name, written);
+    Some(())
 }

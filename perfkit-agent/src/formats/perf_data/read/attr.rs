@@ -23,19 +23,24 @@ pub struct Attr {
     fields: u64,
     read_format: u64,
     has_trailer: bool,
+    pub is_inherited: bool,
+    /// Whether its times are those of `CLOCK_MONOTONIC`, as with `-k mono`.
+    pub is_monotonic: bool,
     branch_format: u64,
     pub user_registers: u64,
     interrupt_registers: u64,
 }
 
 /// What perfkit uses of a sample record. What it lacks is `None` or empty.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Fields<'a> {
     pub ip: Option<u64>,
     pub task: Option<(u32, u32)>,
     pub time: Option<u64>,
     pub cpu: Option<u32>,
     pub period: u64,
+    /// What `read` would return, less a group's size.
+    counts: &'a [u8],
     pub chain: &'a [u8],
     pub raw: &'a [u8],
     pub registers_abi: u64,
@@ -75,6 +80,8 @@ impl Attr {
             fields: word(3),
             read_format: word(4),
             has_trailer: flag(18),
+            is_inherited: flag(1),
+            is_monotonic: flag(25) && word(11) >> 32 == libc::CLOCK_MONOTONIC as u64,
             branch_format: word(9),
             user_registers: word(10),
             interrupt_registers: word(12),
@@ -124,6 +131,11 @@ impl Attr {
         word(body, self.count(before)).filter(|_| self.has(abi::PERF_SAMPLE_TIME))
     }
 
+    /// The thread that a record other than a sample is about.
+    pub fn tid(&self, body: &[u8]) -> Option<u32> {
+        self.trailer(body, abi::PERF_SAMPLE_TID).map(|ids| (ids >> 32) as u32)
+    }
+
     pub fn sample<'a>(&self, mut body: &'a [u8]) -> Result<Fields<'a>> {
         let body = &mut body;
         let mut next = |field| self.has(field).then(|| body.try_get_u64_le()).transpose();
@@ -138,7 +150,7 @@ impl Attr {
         sample.cpu = next(abi::PERF_SAMPLE_CPU)?.map(|cpu| cpu as u32).filter(|&cpu| cpu != !0);
         sample.period = next(abi::PERF_SAMPLE_PERIOD)?.unwrap_or(self.period);
         if self.has(abi::PERF_SAMPLE_READ) {
-            self.skip_counts(body)?;
+            sample.counts = self.take_counts(body)?;
         }
         if self.has(abi::PERF_SAMPLE_CALLCHAIN) {
             let len = body.try_get_u64_le()?;
@@ -177,13 +189,33 @@ impl Attr {
         Ok(sample)
     }
 
-    fn skip_counts(&self, body: &mut &[u8]) -> Result<()> {
-        let count = |flags| u64::from((self.read_format & u64::from(flags)).count_ones());
-        let members = if count(abi::PERF_FORMAT_GROUP) > 0 { body.try_get_u64_le()? } else { 1 };
+    fn reads(&self, flags: u32) -> usize {
+        (self.read_format & u64::from(flags)).count_ones() as usize
+    }
+
+    /// The words of times in what `read` returns, and the words for each event.
+    fn read_layout(&self) -> (usize, usize) {
         let times = abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING;
-        take_words(body, count(times))?;
-        let each = 1 + count(abi::PERF_FORMAT_ID | abi::PERF_FORMAT_LOST);
-        take_words(body, members.saturating_mul(each)).map(drop)
+        (self.reads(times), 1 + self.reads(abi::PERF_FORMAT_ID | abi::PERF_FORMAT_LOST))
+    }
+
+    fn take_counts<'a>(&self, body: &mut &'a [u8]) -> Result<&'a [u8]> {
+        let members =
+            if self.reads(abi::PERF_FORMAT_GROUP) > 0 { body.try_get_u64_le()? } else { 1 };
+        let (times, each) = self.read_layout();
+        take_words(body, members.saturating_mul(each as u64).saturating_add(times as u64))
+    }
+
+    /// The id and the count of each event that a sample has read, if it names them.
+    pub fn counts(&self, sample: &Fields) -> Option<impl Iterator<Item = (u64, u64)>> {
+        let (times, each) = self.read_layout();
+        // The times come before a group's members, and between a single event's count and its id.
+        let (before, within) =
+            if self.reads(abi::PERF_FORMAT_GROUP) > 0 { (times, 0) } else { (0, times) };
+        let has_ids = self.has(abi::PERF_SAMPLE_READ) && self.reads(abi::PERF_FORMAT_ID) > 0;
+        let members = sample.counts.get(8 * before..).filter(|_| has_ids)?;
+        let members = members.chunks_exact(8 * (each + within));
+        Some(members.filter_map(move |member| word(member, 1 + within).zip(word(member, 0))))
     }
 }
 

@@ -73,7 +73,8 @@ impl Binaries {
         let Some((first, rest)) = id.split_at_checked(1) else {
             // perf lists build ids last, so a stream or a killed recording has none.
             let ((inode, generation), (file, found)) = (image.inode?, file(image.path.as_ref())?);
-            let changed = (found.ctime(), found.ctime_nsec());
+            // Not ctime, which also changes with a file's owner, mode and links.
+            let changed = (found.mtime(), found.mtime_nsec());
             let same = found.ino() == inode
                 && self.recorded.is_none_or(|recorded| changed <= recorded)
                 && (generation == 0 || inode_generation(&file).is_none_or(|it| it == generation));

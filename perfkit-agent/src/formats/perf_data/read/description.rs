@@ -27,6 +27,8 @@ pub struct Description {
     release: Option<String>,
     pub architecture: Option<String>,
     pub unix_offset: Option<i64>,
+    /// Whether its records are in other files of its folder.
+    pub has_parts: bool,
     /// By path.
     pub build_ids: Map<String, Vec<u8>>,
 }
@@ -58,11 +60,7 @@ impl Description {
         let header = section(file, 0, 80)?;
         let [entry, start, size, features] = [2, 5, 6, 9].map(|at| word(&header, at).unwrap_or(0));
         ensure!(entry >= 80, "its header is damaged");
-        ensure!(
-            features >> DIRECTORY_FORMAT & 1 == 0,
-            "it is part of a folder from `perf record --threads`; join that into one file with \
-             `perf inject -i FOLDER -o joined.data`"
-        );
+        this.has_parts = features >> DIRECTORY_FORMAT & 1 != 0;
         for entry in section_at(file, &header, 3)?.chunks_exact(entry as usize) {
             let (attr, ids) = entry.split_at(entry.len() - 16);
             this.add_event(attr, &section_at(file, ids, 0)?)?;
@@ -127,6 +125,10 @@ impl Description {
             Some(id @ 1..) if self.events.len() > 1 => self.ids.get(&id).copied(),
             _ => Some(0),
         }
+    }
+
+    pub fn event_with(&self, id: u64) -> Option<usize> {
+        if self.events.len() == 1 { Some(0) } else { self.ids.get(&id).copied() }
     }
 
     fn add_event(&mut self, attr: &[u8], ids: &[u8]) -> Result<()> {

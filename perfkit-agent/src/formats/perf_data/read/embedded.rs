@@ -100,7 +100,9 @@ impl Embedded {
         }
         for event in update.events {
             let (name, code) = (id(&all.texts, event.name)?, event.kind.zip(Some(event.config)));
-            all.events.intern(Event { name, code, frequency: event.frequency, ..Event::default() });
+            let (frequency, rank, unit) =
+                (event.frequency, event.rank, id(&all.texts, event.unit)?);
+            all.events.intern(Event { name, code, frequency, rank, unit });
         }
         Ok(())
     }
@@ -121,6 +123,7 @@ impl Embedded {
             stack,
             count: detail.count,
             period: if detail.no_period { 0 } else { fields.period },
+            duration: detail.duration,
             ..Sample::default()
         })
     }

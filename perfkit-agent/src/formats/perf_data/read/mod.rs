@@ -3,8 +3,11 @@
 mod attr;
 mod batches;
 mod binaries;
+mod counts;
+mod deferred;
 mod description;
 mod embedded;
+mod folder;
 mod names;
 mod order;
 mod replay;
@@ -26,9 +29,10 @@ use batches::Batches;
 use binaries::Binaries;
 use description::Description;
 use embedded::Embedded;
+pub use folder::{is_folder, read_folder};
 use order::Queue;
 use replay::Replay;
-use stream::{MAX_UNPACKED, Record};
+use stream::{MAX_UNPACKED, Record, Stream};
 
 const PIPE_HEADER: u64 = 16;
 /// Marks a `LOST_SAMPLES` that counts what the user's own `--filter` dropped.
@@ -58,8 +62,19 @@ pub fn is_perf_data(head: &[u8]) -> bool {
 /// Reads `input` from its first byte. `file` is where it comes from, which may be gzipped or a pipe.
 pub fn read(
     name: &str,
+    input: impl Read,
+    file: Option<&File>,
+    each: &mut dyn FnMut(Profile) -> Result<()>,
+) -> Result<()> {
+    read_parts(name, input, file, Vec::new(), each)
+}
+
+/// `parts` hold more records for the same header.
+fn read_parts(
+    name: &str,
     mut input: impl Read,
     file: Option<&File>,
+    parts: Vec<File>,
     each: &mut dyn FnMut(Profile) -> Result<()>,
 ) -> Result<()> {
     let mut start = [0; PIPE_HEADER as usize];
@@ -80,9 +95,10 @@ pub fn read(
         replay: Replay::new(Binaries::new(recorded)),
         batches: Batches::new(each),
         lost: [0; 2],
+        last_time: 0,
     };
     let outcome = if word(&start, 1) == Some(PIPE_HEADER) {
-        stream::records(input, &mut |record| reader.record(record))
+        Stream::new(input).read_all(&mut |record| reader.record(record))
     } else {
         let copy;
         let mut file = match file {
@@ -93,10 +109,17 @@ pub fn read(
             }
         };
         let (description, data, whole) = Description::of_file(file)?;
+        ensure!(
+            !description.has_parts || !parts.is_empty(),
+            "it is only the header of a recording from `perf record --threads`; name the folder \
+             that holds it and its files data.0, data.1, …"
+        );
         reader.description = description;
         file.seek(SeekFrom::Start(data.start)).context("its header is damaged")?;
         let outcome =
-            stream::records(file.take(data.end - data.start), &mut |it| reader.record(it));
+            Stream::new(file.take(data.end - data.start)).read_all(&mut |it| reader.record(it));
+        let outcome =
+            if reader.batches.failed { outcome } else { reader.merge(parts).and(outcome) };
         outcome.and(whole.then_some(()).ok_or_else(|| anyhow!("its last part is missing")))
     };
     reader.finish(name, outcome)
@@ -121,6 +144,8 @@ struct Reader<'a> {
     batches: Batches<'a>,
     /// What did not fit the buffers, as the kernel told it and as perf totalled it at the end.
     lost: [u64; 2],
+    /// That of the last record that had one.
+    last_time: u64,
 }
 
 impl Reader<'_> {
@@ -130,9 +155,12 @@ impl Reader<'_> {
         let attr = event.map(|index| &self.description.events[index].0);
         let time =
             attr.and_then(|attr| attr.time(record.body, is_sample)).filter(|&time| time != 0);
+        self.last_time = time.unwrap_or(self.last_time);
         let count = |index| word(record.body, index).unwrap_or(0);
         match (record.kind, &self.embedded) {
             (HEADER_EVENT_TYPE, _) if Embedded::is_in(record.body) => self.tables(record.body)?,
+            // A round of one file says nothing of the others.
+            (FINISHED_ROUND, _) if self.description.has_parts => {}
             (FINISHED_ROUND, _) => {
                 let until = self.queue.end_round();
                 self.release(until)?;
@@ -187,6 +215,7 @@ impl Reader<'_> {
             return outcome;
         }
         self.release(u64::MAX)?;
+        self.replay.finish(&self.description, &mut self.batches)?;
         match outcome {
             Err(error) if self.batches.total == 0 => {
                 return Err(error.context("it is cut off or damaged before its first sample"));
@@ -200,7 +229,7 @@ impl Reader<'_> {
         }
         let buffer_full = perfkit_common::reason::Loss::BufferFull.name();
         self.batches.lose(buffer_full, self.lost[0].max(self.lost[1]));
-        self.replay.names.binaries.warn();
+        self.replay.names.warn();
         self.batches.flush()
     }
 }

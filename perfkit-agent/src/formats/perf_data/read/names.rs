@@ -1,13 +1,19 @@
 //! Turns recorded addresses into named frames.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use super::super::record::KERNEL;
 use super::binaries::{Binaries, build_id, same_id};
 use super::description::Description;
 use super::tasks::{Image, Space, Tasks, locate};
+use crate::binary::mappings::is_shared_memory;
 use crate::profile::{Frame, FrameId, FrameKind, Map, Module, Profile};
-use crate::symbols::Symbolizer;
+use crate::runtimes::jit::{Lookup, RecordedJit, TimeRange};
+use crate::symbols::{Symbolizer, published_frame};
+
+/// The most processes whose published names are kept at once.
+const MAX_PUBLISHERS: usize = 1024;
 
 pub struct Names {
     pub binaries: Binaries,
@@ -16,6 +22,11 @@ pub struct Names {
     frames: Map<(usize, u64), Box<[FrameId]>>,
     /// Once known: if the running kernel is the recorded one, how far it has moved since.
     kernel_shift: Option<Option<u64>>,
+    /// By the process and its jitdump.
+    published: Map<(u32, Option<Rc<str>>), RecordedJit>,
+    /// The first process whose compiled code had no name, and the first that had reused an address.
+    unnamed_jit: Option<u32>,
+    reused_jit: Option<u32>,
 }
 
 /// What is known of the recording at a sample.
@@ -23,6 +34,8 @@ pub struct Names {
 pub struct Recording<'a> {
     pub tasks: &'a Tasks,
     pub description: &'a Description,
+    /// When it was taken, on the clock of jitdumps.
+    pub time: TimeRange,
 }
 
 fn module(path: &str, id: &[u8], profile: &mut Profile) -> Module {
@@ -32,8 +45,33 @@ fn module(path: &str, id: &[u8], profile: &mut Profile) -> Module {
 
 impl Names {
     pub fn new(binaries: Binaries) -> Self {
-        let symbolizer = Symbolizer::new(false);
-        Self { binaries, symbolizer, frames: Map::default(), kernel_shift: None }
+        Self {
+            binaries,
+            // A fuzzer has no worker process to read DWARF in.
+            symbolizer: Symbolizer::new(!cfg!(feature = "fuzz")),
+            frames: Map::default(),
+            kernel_shift: None,
+            published: Map::default(),
+            unnamed_jit: None,
+            reused_jit: None,
+        }
+    }
+
+    /// Says what has no names, and why.
+    pub fn warn(&self) {
+        self.binaries.warn();
+        if let Some(pid) = self.unnamed_jit {
+            log::warn!(
+                "some JIT code has no names: /tmp/perf-{pid}.map is missing here or does not list \
+                 it; have the runtime write that file, and keep it with the recording"
+            );
+        }
+        if let Some(pid) = self.reused_jit {
+            log::warn!(
+                "some JIT code has no names: process {pid} put several functions at its address; \
+                 have the runtime write a jitdump, which has times, and use `perf record -k mono`"
+            );
+        }
     }
 
     /// Forgets the ids of the profile that was in use.
@@ -44,12 +82,20 @@ impl Names {
     /// Pushes the frames at an address in user space, outermost first.
     pub fn user(
         &mut self,
-        Recording { tasks, description }: Recording,
+        Recording { tasks, description, time }: Recording,
         (space, address): (&Space, u64),
         profile: &mut Profile,
         out: &mut Vec<FrameId>,
     ) {
-        let Some((index, region)) = locate(space, address) else {
+        let found = locate(space, address);
+        let is_compiled = match found {
+            Some((index, _)) => is_shared_memory(tasks.images[index].path.as_bytes()),
+            None => space.mappings.find(address).is_some(),
+        };
+        if is_compiled && let Some((name, distance)) = self.published(space, address, time) {
+            return out.push(published_frame(&name, distance, address, profile));
+        }
+        let Some((index, region)) = found else {
             return out.push(profile.frames.intern(Frame { address, ..Frame::default() }));
         };
         let (image, address) = (&tasks.images[index], region.offset_of(address));
@@ -64,6 +110,21 @@ impl Names {
             }
             frames.into()
         }));
+    }
+
+    fn published(&mut self, space: &Space, address: u64, time: TimeRange) -> Option<(String, u64)> {
+        if self.published.len() > MAX_PUBLISHERS {
+            self.published.clear();
+        }
+        let pid = space.publisher?;
+        let read = || RecordedJit::of(pid, space.jitdump.as_deref().map(Path::new));
+        let jit = self.published.entry((pid, space.jitdump.clone())).or_insert_with(read);
+        match jit.name(address, time) {
+            Lookup::Named(name, distance) => return Some((name, distance)),
+            Lookup::Unnamed => self.unnamed_jit.get_or_insert(pid),
+            Lookup::Reused => self.reused_jit.get_or_insert(pid),
+        };
+        None
     }
 
     pub fn kernel(&mut self, recording: Recording, address: u64, profile: &mut Profile) -> FrameId {
@@ -111,7 +172,7 @@ impl Names {
     }
 
     fn compare_kernels(&mut self, recording: Recording, profile: &mut Profile) -> Option<u64> {
-        let Recording { tasks, description } = recording;
+        let Recording { tasks, description, .. } = recording;
         // It is 0 if the addresses were hidden from perf.
         let (text, end) = tasks.kernel_text.filter(|&(text, _)| text != 0)?;
         let is_kernel = |image: &&Image| image.path == KERNEL && image.function.is_none();

@@ -23,16 +23,21 @@ pub struct Queue {
     latest: u64,
     /// What `latest` was at the end of the last round.
     settled: u64,
+    extra_room: usize,
 }
 
 impl Queue {
+    pub fn hold_more(&mut self, bytes: usize) {
+        self.extra_room = bytes;
+    }
+
     /// Holds a record. If too much is held, returns the time up to which to release.
     pub fn push(&mut self, time: u64, Record { kind, misc, body }: Record) -> Option<u64> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.held.push(Held { time, kind, misc, body: start..self.bodies.len() });
         self.latest = self.latest.max(time);
-        (self.bodies.len() + size_of_val(&*self.held) > MAX_HELD).then(|| {
+        (self.bodies.len() + size_of_val(&*self.held) > MAX_HELD + self.extra_room).then(|| {
             self.held.sort_by_key(|held| held.time);
             self.held[self.held.len() / 2].time
         })

@@ -3,11 +3,14 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use bytes::Buf;
 use perf_event_open_sys::bindings as abi;
 
-use super::attr::{Attr, Fields};
+use super::attr::{Attr, Fields, take, word};
 use super::batches::Batches;
 use super::binaries::Binaries;
+use super::counts::Counts;
+use super::deferred::{self, Deferred, RECORD_CALLCHAIN_DEFERRED, Waiting};
 use super::description::Description;
 use super::names::{Names, Recording};
 use super::stream::Record;
@@ -16,14 +19,14 @@ use super::unwind_x86_64::{ARCHITECTURE, Unwinder};
 use crate::profile::{
     Event, EventId, Map, Pid, Profile, Sample, StackId, State, TRUNCATED, Thread, ThreadId, Tid,
 };
+use crate::runtimes::jit::TimeRange;
 
 /// The words of chains and threads that are remembered before the tables start afresh.
 const BUDGET: usize = 1 << 21;
 /// What an entry takes beside its own words.
 const OVERHEAD: usize = 24;
-/// In a chain, stands for callers that are missing. It is perf's mark for callers that come in a
-/// later record, which this reader does not join.
-const CUT: u64 = -640_i64 as u64;
+/// In a chain, stands for callers that are missing, as deferred ones are if their record never came.
+const CUT: u64 = deferred::CONTEXT_USER_DEFERRED;
 
 /// perf gives its totals of time off the CPU made-up times from here on, to sort them last.
 const OFF_CPU_TIMES: u64 = u64::MAX << 32;
@@ -31,6 +34,8 @@ const OFF_CPU_TIMES: u64 = u64::MAX << 32;
 pub struct Replay {
     pub names: Names,
     tasks: Tasks,
+    counts: Counts,
+    deferred: Deferred,
     unwinder: Option<Unwinder>,
     /// The versions of the kernel's and the process's mappings, and then the addresses, leaf first.
     chain: Vec<u64>,
@@ -46,6 +51,8 @@ impl Replay {
         Self {
             names: Names::new(binaries),
             tasks: Tasks::default(),
+            counts: Counts::default(),
+            deferred: Deferred::default(),
             unwinder: None,
             chain: Vec::new(),
             stacks: Map::default(),
@@ -56,45 +63,92 @@ impl Replay {
     }
 
     pub fn record(&mut self, record: Record, about: &Description, out: &mut Batches) -> Result<()> {
-        if record.kind != abi::PERF_RECORD_SAMPLE {
-            if matches!(record.kind, abi::PERF_RECORD_COMM | abi::PERF_RECORD_FORK) {
-                self.threads = Map::default();
+        let Record { kind, misc, mut body } = record;
+        let event = || {
+            let index = about.event_of(record.body, kind == abi::PERF_RECORD_SAMPLE);
+            index
+                .map(|index| (index, &about.events[index].0))
+                .context("a record is of no known event")
+        };
+        let due = match kind {
+            abi::PERF_RECORD_SAMPLE => {
+                let (index, attr) = event()?;
+                let fields = attr.sample(body)?;
+                let periods = self.counts.periods((index, attr), &fields, about);
+                match fields.task.filter(|_| deferred::cookie(fields.chain).is_some()) {
+                    Some((_, tid)) if self.deferred.joined(tid, fields.chain).is_none() => self
+                        .deferred
+                        .hold(tid, Waiting { event: index, misc, body: body.into(), periods }),
+                    _ => return self.sample(misc, (&fields, attr), &periods, about, out),
+                }
             }
-            return self.tasks.follow(record);
-        }
+            RECORD_CALLCHAIN_DEFERRED => {
+                let tid = event()?.1.tid(body).context("a deferred call chain has no thread")?;
+                let (cookie, len) = (body.try_get_u64_le()?, body.try_get_u64_le()?);
+                self.deferred.arrived(tid, cookie, take(&mut body, len.saturating_mul(8))?)
+            }
+            _ => {
+                if matches!(kind, abi::PERF_RECORD_COMM | abi::PERF_RECORD_FORK) {
+                    self.threads = Map::default();
+                }
+                self.tasks.follow(record)?;
+                let exited = word(body, 1).filter(|_| kind == abi::PERF_RECORD_EXIT);
+                exited.map_or(Vec::new(), |tids| self.deferred.exited(tids as u32))
+            }
+        };
+        self.release(due, about, out)
+    }
+
+    /// Hands over the samples whose deferred callers never came.
+    pub fn finish(&mut self, about: &Description, out: &mut Batches) -> Result<()> {
+        let due = self.deferred.take_all();
+        self.release(due, about, out)
+    }
+
+    fn release(&mut self, due: Vec<Waiting>, about: &Description, out: &mut Batches) -> Result<()> {
+        due.into_iter().try_for_each(|Waiting { event, misc, body, periods }| {
+            let attr = &about.events[event].0;
+            self.sample(misc, (&attr.sample(&body)?, attr), &periods, about, out)
+        })
+    }
+
+    /// Adds a sample for each event and period.
+    fn sample(
+        &mut self,
+        misc: u16,
+        (fields, attr): (&Fields, &Attr),
+        periods: &[(usize, u64)],
+        about: &Description,
+        out: &mut Batches,
+    ) -> Result<()> {
         if self.words > BUDGET {
             out.restart()?;
             self.names.restart();
             (self.stacks, self.threads, self.events, self.words) = Default::default();
         }
-        let index = about.event_of(record.body, true).context("a sample is of no known event")?;
-        let (attr, name) = &about.events[index];
-        let fields = attr.sample(record.body)?;
+        let joined = fields.task.and_then(|(_, tid)| self.deferred.joined(tid, fields.chain));
+        let mut fields = *fields;
+        fields.chain = joined.as_deref().unwrap_or(fields.chain);
+        let Fields { time, cpu, .. } = fields;
         let known = &mut out.known;
         known.unix_offset = about.unix_offset;
-        let is_wait = name.as_deref() == Some(Event::OFF_CPU);
-        let event = *self.events.entry(index).or_insert_with(|| {
-            if is_wait {
-                let name = known.text(Event::WAIT_CLOCK);
-                return known.events.intern(Event { name, ..Event::default() });
-            }
-            let name = name.clone().unwrap_or_else(|| crate::events::name_of(attr.code));
-            let name = known.text(&name);
-            let (code, frequency, rank) = (Some(attr.code), attr.frequency, index as u32);
-            known.events.intern(Event { name, code, frequency, rank, ..Event::default() })
-        });
         let thread = self.thread(&fields, about, known);
         let space = fields.task.and_then(|(pid, _)| self.tasks.space(pid)).cloned();
         let space = space.unwrap_or_default();
-        self.gather(record.misc, (&fields, attr), &space, about);
+        self.gather(misc, (&fields, attr), &space, about);
+        let sampled = time.filter(|_| attr.is_monotonic).map_or(TimeRange::UNKNOWN, TimeRange::at);
         let stack = match self.stacks.get(&*self.chain) {
             Some(&stack) => stack,
-            None => self.resolve(&space, about, known),
+            None => self.resolve(&space, (about, sampled), known),
         };
-        let Fields { time, cpu, period, .. } = fields;
-        let sample =
-            Sample { time, cpu, thread, event, stack, count: 1, period, ..Sample::default() };
-        out.push(if is_wait { as_wait(sample, about) } else { sample })
+        for &(index, period) in periods {
+            let event =
+                *self.events.entry(index).or_insert_with(|| event(index, about, &mut out.known));
+            let sample =
+                Sample { time, cpu, thread, event, stack, count: 1, period, ..Sample::default() };
+            out.push(if is_wait(index, about) { as_wait(sample, about) } else { sample })?;
+        }
+        Ok(())
     }
 
     fn thread(&mut self, fields: &Fields, about: &Description, known: &mut Profile) -> ThreadId {
@@ -175,10 +229,10 @@ impl Replay {
     fn resolve(
         &mut self,
         space: &Space,
-        description: &Description,
+        (description, time): (&Description, TimeRange),
         known: &mut Profile,
     ) -> StackId {
-        let recording = Recording { tasks: &self.tasks, description };
+        let recording = Recording { tasks: &self.tasks, description, time };
         let (mut frames, mut context, nowhere) = (Vec::new(), 0, Space::default());
         for &address in &self.chain[2..] {
             let before = frames.len();
@@ -198,9 +252,28 @@ impl Replay {
         frames.reverse();
         let stack = known.stack(&frames);
         self.words += self.chain.len() + OVERHEAD;
-        self.stacks.insert(self.chain.as_slice().into(), stack);
+        // With a jitdump's times, the same addresses may have other names at the next sample.
+        if space.jitdump.is_none() || time == TimeRange::UNKNOWN {
+            self.stacks.insert(self.chain.as_slice().into(), stack);
+        }
         stack
     }
+}
+
+fn is_wait(event: usize, about: &Description) -> bool {
+    about.events[event].1.as_deref() == Some(Event::OFF_CPU)
+}
+
+fn event(index: usize, about: &Description, known: &mut Profile) -> EventId {
+    let (attr, name) = &about.events[index];
+    let mut event = Event { rank: index as u32, ..Event::default() };
+    if is_wait(index, about) {
+        event.name = known.text(Event::WAIT_CLOCK);
+    } else {
+        event.name = known.text(&name.clone().unwrap_or_else(|| crate::events::name_of(attr.code)));
+        (event.code, event.frequency) = (Some(attr.code), attr.frequency);
+    }
+    known.events.intern(event)
 }
 
 /// Puts one of perf's `offcpu-time` samples on the scale of the others. It has no state of its own.

@@ -37,27 +37,43 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Hands over each record. Bytes left at the end are an error.
-pub fn records(mut input: impl Read, each: &mut impl FnMut(Record) -> Result<()>) -> Result<()> {
-    let (mut buffer, mut unpacker) = (Vec::new(), None);
-    let mut to_skip = 0;
-    loop {
-        let skipped = io::copy(&mut input.by_ref().take(to_skip), &mut io::sink())?;
-        to_skip -= skipped;
+pub struct Stream<R> {
+    input: R,
+    buffer: Vec<u8>,
+    unpacker: Option<Unpacker>,
+    to_skip: u64,
+}
+
+impl<R: Read> Stream<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, buffer: Vec::new(), unpacker: None, to_skip: 0 }
+    }
+
+    /// Hands over each record.
+    pub fn read_all(mut self, each: &mut impl FnMut(Record) -> Result<()>) -> Result<()> {
+        while self.read_block(each)? {}
+        Ok(())
+    }
+
+    /// Hands over the next few records, and says whether more may follow. Bytes left at the end
+    /// are an error.
+    pub fn read_block(&mut self, each: &mut impl FnMut(Record) -> Result<()>) -> Result<bool> {
+        let Self { input, buffer, unpacker, to_skip } = self;
+        *to_skip -= io::copy(&mut input.by_ref().take(*to_skip), &mut io::sink())?;
         // What was read before an error, as in a gzip file that is cut off, still counts.
-        let read = input.by_ref().take(BLOCK as u64).read_to_end(&mut buffer);
+        let read = input.by_ref().take(BLOCK as u64).read_to_end(buffer);
         let mut rest = &buffer[..];
         while let Some(record) = Record::split_off(&mut rest)? {
             let mut body = record.body;
             match record.kind {
-                HEADER_TRACING_DATA => to_skip = body.try_get_u32_le()?.into(),
-                AUXTRACE => to_skip = body.try_get_u64_le()?,
+                HEADER_TRACING_DATA => *to_skip = body.try_get_u32_le()?.into(),
+                AUXTRACE => *to_skip = body.try_get_u64_le()?,
                 COMPRESSED | COMPRESSED2 => {
                     if record.kind == COMPRESSED2 {
                         let len = body.try_get_u64_le()?;
                         body = take(&mut body, len)?;
                     }
-                    match &mut unpacker {
+                    match unpacker {
                         Some(unpacker) => unpacker,
                         None => unpacker.insert(Unpacker::new()?),
                     }
@@ -65,16 +81,17 @@ pub fn records(mut input: impl Read, each: &mut impl FnMut(Record) -> Result<()>
                 }
                 _ => each(record)?,
             }
-            let here = to_skip.min(rest.len() as u64);
+            let here = (*to_skip).min(rest.len() as u64);
             rest.advance(here as usize);
-            to_skip -= here;
+            *to_skip -= here;
         }
         buffer.drain(..buffer.len() - rest.len());
-        if read? == 0 {
-            let unpacked = unpacker.is_none_or(|unpacker| unpacker.pending.is_empty());
-            ensure!(buffer.is_empty() && to_skip == 0 && unpacked, "it ends within a record");
-            return Ok(());
+        if read? > 0 {
+            return Ok(true);
         }
+        let unpacked = unpacker.as_ref().is_none_or(|unpacker| unpacker.pending.is_empty());
+        ensure!(buffer.is_empty() && *to_skip == 0 && unpacked, "it ends within a record");
+        Ok(false)
     }
 }
 

@@ -10,8 +10,9 @@ use perf_event_open_sys::bindings as abi;
 use super::super::record::KERNEL;
 use super::attr::{name, take};
 use super::stream::Record;
-use crate::binary::mappings::{MappedFile, Mappings, Region, VDSO};
+use crate::binary::mappings::{MappedFile, Mappings, Region, VDSO, is_shared_memory};
 use crate::profile::{Map, Table};
+use crate::runtimes::jit;
 
 /// Samples go on for a moment after an exit, so this many threads are kept past theirs.
 const KEPT_AFTER_EXIT: usize = 4096;
@@ -33,6 +34,9 @@ pub struct Space {
     pub mappings: Rc<Mappings>,
     /// Spaces with the same version have the same mappings.
     pub version: u64,
+    /// The process that last mapped memory for compiled code here, and so has published its names.
+    pub publisher: Option<u32>,
+    pub jitdump: Option<Rc<str>>,
 }
 
 #[derive(Default)]
@@ -173,8 +177,14 @@ impl Tasks {
             abi::PERF_RECORD_MISC_GUEST_KERNEL | abi::PERF_RECORD_MISC_GUEST_USER => {}
             _ => {
                 let anonymous =
-                    ["//anon", "/dev/zero", "/anon_hugepage", "[anon", "[heap", "[stack"];
+                    ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap", "[stack"];
                 let is_file = !anonymous.iter().any(|name| image.path.starts_with(name));
+                let (space, path) = (&mut self.processes.entry(pid).or_default().0, &image.path);
+                if !is_file || is_shared_memory(path.as_bytes()) {
+                    space.publisher = Some(pid);
+                } else if jit::is_dump(path.as_bytes()) {
+                    space.jitdump = Some(path.as_str().into());
+                }
                 self.insert(Some(pid), start, len, offset, is_file.then_some(image));
             }
         }

@@ -31,10 +31,12 @@ pub fn damage(file: &[u8], random: &mut fastrand::Rng, rounds: usize) {
 
 #[test]
 fn the_public_corpus_gives_its_sample_counts_and_survives_damage() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/public");
-    let Ok(sources) = std::fs::read_to_string(root.join("SOURCES.md")) else {
-        return eprintln!("skipping: {} is absent", root.display());
-    };
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
+    if !shared.exists() {
+        return eprintln!("skipping: {} is absent", shared.display());
+    }
+    let root = shared.join("corpus/public");
+    let sources = std::fs::read_to_string(root.join("SOURCES.md")).unwrap();
     let random = &mut fastrand::Rng::with_seed(1);
     for entry in root.join("perf-data").read_dir().unwrap() {
         let path = entry.unwrap().path();
@@ -75,6 +77,27 @@ fn a_sample_gets_the_mapping_of_its_time_wherever_that_is_in_the_file() {
     let leaves = batch.samples.iter().map(|it| batch.frame_name(batch.stacks[it.stack][0]));
     assert_eq!(Vec::from_iter(leaves), ["[old]", "[new]"]);
     assert_eq!(Vec::from_iter(batch.losses.iter().map(|loss| loss.count)), [5]);
+}
+
+#[test]
+fn deferred_callers_go_to_the_samples_with_their_thread_and_cookie() {
+    let at = |tid, time| Origin { pid: Pid(7), tid: Tid(tid), time };
+    let mut records = piped();
+    for (tid, time, cookie) in [(7, 10, 1), (7, 20, 2), (8, 30, 2), (7, 40, 2), (7, 60, 2)] {
+        let chain = &[abi::PERF_CONTEXT_KERNEL, time, -640_i64 as u64, cookie];
+        let origin = at(tid, time);
+        records.sample(&SampleRecord { id: 1, origin, cpu: 0, period: 1, chain, raw: [0; 3] });
+    }
+    records.push(22, 0, |out| {
+        let (chain, trailer) = ([2, 2, 0x1000, 0x2001], [7 << 32 | 7, 50, 0, 1]);
+        [chain, trailer].concat().into_iter().for_each(|word| out.put_u64_le(word));
+    });
+    let [batch] = &read(&records.bytes).unwrap()[..] else { panic!("not one batch") };
+    let addresses = |it: &Sample| batch.stacks[it.stack].iter().map(|&it| batch.frames[it].address);
+    let mut stacks = Vec::from_iter(batch.samples.iter().map(|it| Vec::from_iter(addresses(it))));
+    stacks.sort_by_key(|stack| stack.last().copied());
+    let (cut, whole) = (|leaf| vec![0, leaf], |leaf| vec![0x2000, 0x1000, leaf]);
+    assert_eq!(stacks, [cut(10), whole(20), cut(30), whole(40), whole(60)]);
 }
 
 #[test]

@@ -214,6 +214,44 @@ fn code_with_no_file_is_named_from_a_perf_map() {
 }
 
 #[test]
+fn compiled_code_of_many_source_files_is_one_mapping() {
+    let Some(bench) = Bench::new("-pie") else { return };
+    let mut batch = Profile::default();
+    for index in 0..50 {
+        let path = batch.text(&format!("Class{index}.java"));
+        let module = batch.modules.intern(Module { path, ..Module::default() });
+        let method = Frame { module, kind: FrameKind::Jit, ..Frame::default() };
+        let mut frames = bench.frames(&mut batch, "main");
+        frames.push(named(&mut batch, "interpreted", method));
+        let address = 0x7f00_0000_1000 + 16 * index;
+        frames.push(named(&mut batch, "compiled", Frame { address, ..method }));
+        sample(&mut batch, ("runtime", 10), SECOND + index, &frames);
+    }
+    let records = bench.run(Mode::File, &[batch], "script --show-mmap-events -F comm").0;
+    assert_eq!((records.matches("//anon").count(), records.contains(".java")), (1, false));
+}
+
+#[test]
+fn events_keep_their_order_whichever_has_the_first_sample() {
+    let Some(bench) = Bench::new("-pie") else { return };
+    let mut batch = Profile::default();
+    for (name, rank) in [("second", 1), ("first", 0)] {
+        let name = batch.text(name);
+        let event = batch.events.intern(Event { name, rank, ..Event::default() });
+        bench.sample(&mut batch, ("worker", 10), SECOND).event = event;
+    }
+    let batches = [batch];
+    let report = bench.run(Mode::File, &batches, "report --stdio").0;
+    let places = ["event 'first'", "event 'second'"].map(|name| report.find(name).unwrap());
+    assert!(places.is_sorted(), "{report}");
+    for mode in [Mode::File, Mode::Pipe] {
+        let back = &read(&write(mode, &batches)).unwrap()[0];
+        let ranks = back.events.iter().map(|(_, it)| (&*back.texts[it.name], it.rank));
+        assert_eq!(Vec::from_iter(ranks), [("second", 1), ("first", 0)]);
+    }
+}
+
+#[test]
 fn counted_samples_add_up_for_each_event() {
     let Some(bench) = Bench::new("-pie") else { return };
     // More events than fit before the data.
