@@ -180,3 +180,62 @@ fn an_unprivileged_user_counts_their_own_command() {
     let unsupported = object["not_supported"].as_array().unwrap().contains(&"cycles".into());
     assert_eq!(object["counters"]["cycles"].is_null(), unsupported);
 }
+
+#[test]
+fn a_process_counts_with_its_descendants_unless_they_are_left_out() {
+    const ALL: [&str; 5] = ["server", "new_thread", "old_worker", "old_helper", "new_worker"];
+    let Some(lab) = Lab::with("prefork", &["perf"]) else { return };
+    let expect = |counted: f64, load: &Finished, parts: &[&str], stolen: f64| {
+        let used: f64 = parts.iter().map(|part| load.figure(part) / 1e6).sum();
+        let most = used + 50.0 + (stolen_seconds() - stolen) * 1e3;
+        assert!((used * 0.98..most).contains(&counted), "{counted} for {used} in {parts:?}");
+    };
+    for (flags, parts) in [("native", &ALL[..]), ("perf", &ALL), ("native --no-inherit", &ALL[..2])]
+    {
+        let load = lab.start("./prefork 100");
+        load.figure("ready");
+        let target = format!("-p {} -- sh -c 'echo ready 1; exec cat'", load.pid());
+        let stat = lab.start(&format!(
+            "perfkit stat -j -o rows -e task-clock --backend {flags} {target} 2>&1"
+        ));
+        stat.figure("ready");
+        let (stolen, load) = (stolen_seconds(), load.finish());
+        stat.finish();
+        expect(count(&objects(&lab.read("rows"))[0], "task_clock"), &load, parts, stolen);
+    }
+    let stolen = stolen_seconds();
+    let run = lab.run(&format!("{STAT} --no-inherit -e task-clock -o rows -- ./prefork 100"));
+    expect(count(&objects(&lab.read("rows"))[0], "task_clock"), &run, &ALL[..2], stolen);
+}
+
+/// The kernel's software events stand in for those of each PMU.
+#[test]
+fn an_event_of_several_pmus_is_counted_on_each_and_only_on_its_cpus() {
+    let Some(lab) = Lab::with("faults", &["unshare", "taskset"]) else { return };
+    let (cpu, elsewhere) = (allowed_cpus()[0], allowed_cpus().get(1).copied().unwrap_or(4095));
+    let mut script = "mount -t tmpfs none /sys/bus/event_source/devices".to_owned();
+    for (pmu, list, cpu) in [
+        ("uncore_imc_0", "cpumask", cpu),
+        ("uncore_imc_1", "cpumask", cpu),
+        ("uncore_imc_2", "cpumask", cpu),
+        ("cpu_core", "cpus", cpu),
+        ("cpu_atom", "cpus", elsewhere),
+    ] {
+        script += &format!(
+            "\n(cd /sys/bus/event_source/devices; mkdir -p {pmu}/events; cd {pmu}
+              echo 1 > type; echo {cpu} > {list}; echo config=2 > events/of_{list})"
+        );
+    }
+    let stat = |flags: &str| {
+        let line = format!("{script}\n{STAT} {flags} -- taskset -c {cpu} ./faults 5000");
+        only(&lab.attempt_with_own_mounts(&line).expect_status(0))
+    };
+    let object = stat(&format!("-C {cpu} -e of_cpumask,imc/of_cpumask/,uncore_imc_1/of_cpumask/"));
+    let one = count(&object, "uncore_imc_1/of_cpumask/");
+    for all in ["of_cpumask", "imc/of_cpumask/"] {
+        assert!(one >= 5000.0 && (count(&object, all) / one - 3.0).abs() < 0.1, "{object}");
+    }
+    let object = stat("-e cpu_core/of_cpus/,cpu_atom/of_cpus/");
+    assert!(count(&object, "cpu_core/of_cpus/") >= 5000.0, "{object}");
+    assert!(object["counters"]["cpu_atom/of_cpus/"].as_f64() < Some(500.0), "{object}");
+}

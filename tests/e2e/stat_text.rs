@@ -24,7 +24,7 @@ fn the_corpus_gives_its_expected_values_also_through_our_own_rows() {
     let Some(lab) = Lab::for_any_user(&[]) else { return };
     let names = fs::read_dir(CORPUS).unwrap().map(|it| it.unwrap().path().display().to_string());
     let cases = Vec::from_iter(names.filter_map(|it| Some(it.strip_suffix(".txt")?.to_owned())));
-    assert_eq!(cases.len(), 22);
+    assert_eq!(cases.len(), 29);
     for case in cases {
         let expected = fs::read(format!("{case}.expected.json")).unwrap();
         let expected: Vec<Value> = serde_json::from_slice(&expected).unwrap();
@@ -112,4 +112,34 @@ fn the_installed_perf_is_read_in_every_layout() {
             assert_eq!(found[0]["cgroup"] == "/", options.contains("cgroup"), "{text}");
         }
     }
+}
+
+#[test]
+fn the_installed_perf_is_read_however_verbose_and_whatever_a_thread_is_called() {
+    let Some(lab) = Lab::new(&["perf"]) else { return };
+    let name = "1,a-2 #3;b-4,5";
+    let script = format!("printf '{name}' > /proc/$$/comm; echo ready 1; while :; do :; done");
+    lab.write("busy.sh", &script);
+    let busy = lab.start("sh busy.sh");
+    busy.figure("ready");
+    for layout in
+        ["", "-x,", "-x ';'", "-x ' '", "--json", "-v", "-vv -x,", "-vv -I 20", "-v --json"]
+    {
+        let flags = format!("{layout} --per-thread -p {} -e task-clock,cycles", busy.pid());
+        lab.run(&format!("perf stat {flags} sleep 0.05 2>in"));
+        for then in ["", "-x, | perfkit stat -i -"] {
+            let found = objects(&lab, &format!("perfkit stat -i in {then} --json"));
+            assert_eq!(found[0]["scope"], format!("{name}-{}", busy.pid()), "{layout}");
+            assert!(found[0]["counters"]["task_clock"].is_number(), "{layout}");
+        }
+    }
+}
+
+#[test]
+fn a_command_s_output_before_a_table_is_skipped_with_a_warning() {
+    let Some(lab) = Lab::new(&["perf"]) else { return };
+    lab.run("perf stat -e faults sh -c 'echo 12 files copied; echo done' >in 2>&1");
+    let run = lab.run("perfkit stat -i in --json");
+    assert!(run.stdout.contains(r#""counters":{"faults":"#), "{}", run.stdout);
+    assert!(run.stderr.contains("skipped before a table: 2, from line 1"), "{}", run.stderr);
 }

@@ -17,6 +17,8 @@ use crate::formats::OutputFile;
 use crate::render::counts::{Layout, Printer};
 
 #[derive(clap::Args)]
+// Here -i is --input.
+#[command(mut_arg("no_inherit", |flag| flag.short(None)))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,

@@ -25,9 +25,10 @@ pub struct Request {
 /// An event to count.
 #[derive(Clone)]
 pub struct Event {
-    /// Unlike the name in `spec`, this keeps the terms beside a `name=`.
+    /// Unlike the name in `specs`, this keeps the terms beside a `name=`.
     pub typed: String,
-    pub spec: EventSpec,
+    /// One for each PMU that counts it.
+    pub specs: Vec<EventSpec>,
 }
 
 impl Event {
@@ -38,9 +39,9 @@ impl Event {
         let lists = if lists.is_empty() { &defaults } else { lists };
         let mut events: Vec<Self> = Vec::new();
         for typed in lists.iter().flat_map(|list| split(list)) {
-            let spec = EventSpec::parse(typed)?;
-            if events.iter().all(|earlier| !earlier.spec.name.eq_ignore_ascii_case(&spec.name)) {
-                events.push(Self { typed: typed.trim().to_owned(), spec });
+            let specs = EventSpec::parse_for_each_pmu(typed)?;
+            if events.iter().all(|it| !it.specs[0].name.eq_ignore_ascii_case(&specs[0].name)) {
+                events.push(Self { typed: typed.trim().to_owned(), specs });
             }
         }
         Ok(events)

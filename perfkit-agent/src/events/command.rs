@@ -12,6 +12,8 @@ use rustix::fs::{Access, access};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
+use super::Switch;
+use crate::sys::pause::spawn_paused;
 use crate::sys::process::{Scheduling, launch_unchanged};
 
 /// How long a command has to act on SIGTERM, once the output is written.
@@ -47,7 +49,12 @@ pub struct Launched {
 
 impl Launched {
     /// Forks from the calling thread, and returns once the child has called exec.
-    pub fn start(words: &[OsString], stdout_to_stderr: bool, like: Scheduling) -> Result<Self> {
+    pub fn start(
+        words: &[OsString],
+        stdout_to_stderr: bool,
+        like: Scheduling,
+        switch: &dyn Switch,
+    ) -> Result<Self> {
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let name = program.display().to_string();
         let mut command = Command::new(program);
@@ -56,7 +63,11 @@ impl Launched {
             command.stdout(std::io::stderr());
         }
         launch_unchanged(&mut command, like);
-        let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+        let spawned = match switch.needs_pid() {
+            true => spawn_paused(command, |pid| switch.before_exec(pid))?,
+            false => command.spawn(),
+        };
+        let mut child = spawned.with_context(|| format!("cannot run {name}"))?;
         match pidfd_open(Pid::from_child(&child), PidfdFlags::empty()) {
             Ok(pidfd) => Ok(Self { name, child, pidfd }),
             Err(error) => {

@@ -22,6 +22,8 @@ pub struct Pmu {
 pub struct Counting {
     /// The only CPUs to count on. Where a package shares a counter, one CPU stands for it.
     pub cpus: Option<Vec<u32>>,
+    /// Whether those CPUs are one kind of core among several.
+    pub is_of_one_kind_of_core: bool,
     /// What one count is worth, in `unit`.
     pub scale: Option<f64>,
     pub unit: Option<String>,
@@ -49,9 +51,34 @@ impl Pmu {
         names
     }
 
+    pub fn has_alias(&self, name: &str) -> bool {
+        self.aliases().iter().any(|alias| alias.eq_ignore_ascii_case(name))
+    }
+
+    /// Its `type`.
+    pub fn number(&self) -> Result<u32> {
+        self.read("type")?.parse().context("the PMU's type is not a number")
+    }
+
+    /// Whether it counts in the cores of one model, as `cpu_atom` and `armv8_cortex_a53` do.
+    pub fn is_kind_of_core(&self) -> bool {
+        self.folder.join("cpus").exists()
+    }
+
+    /// Whether it is one of those that perf calls `name`: `uncore_imc` or `imc` for `uncore_imc_0`.
+    pub fn is_unit_of(&self, name: &str) -> bool {
+        let [own, name] = [&*self.name, name].map(|it| it.strip_prefix("uncore_").unwrap_or(it));
+        let Some(suffix) = own.strip_prefix(name).filter(|_| !name.is_empty()) else {
+            return false;
+        };
+        // Arm's are told apart by an address. A short run of such letters is a word.
+        let digits = suffix.replace('_', "");
+        digits.bytes().all(|it| it.is_ascii_digit() || digits.len() > 2 && it.is_ascii_hexdigit())
+    }
+
     /// Encodes comma-separated `terms` into `attr`, and returns the value of `name=`.
     pub fn encode(&self, terms: &str, attr: &mut Attr) -> Result<Option<String>> {
-        attr.type_ = self.read("type")?.parse().context("the PMU's type is not a number")?;
+        attr.type_ = self.number()?;
         let mut name = None;
         let mut settings = Vec::new();
         for term in terms.split(',').map(str::trim).filter(|term| !term.is_empty()) {
@@ -86,7 +113,9 @@ impl Pmu {
         let about = |what| self.read(&format!("events/{}.{what}", alias.as_ref()?)).ok();
         let cpus = self.read("cpumask").or_else(|_| self.read("cpus"));
         Counting {
-            cpus: cpus.and_then(|list| super::parse_cpu_list(&list)).ok(),
+            // The list is empty while all its CPUs are offline.
+            cpus: cpus.ok().map(|list| super::parse_cpu_list(&list).unwrap_or_default()),
+            is_of_one_kind_of_core: false,
             scale: about("scale").and_then(|scale| scale.parse().ok()),
             unit: about("unit"),
         }

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub mod bpf;
+pub mod pause;
 pub mod perf_event;
 pub mod process;
 mod signals;

@@ -13,19 +13,25 @@ pub struct Event {
     pub supported: bool,
     /// Whether the kernel's share had to be left out, for want of privileges.
     pub user_only: bool,
+    /// Whether only the CPU that it is opened on tells the kernel which PMU is meant.
+    pub needs_cpu: bool,
 }
 
 impl Event {
     /// Tries the event on one of `cpus` or, if it is to follow tasks, on the caller.
     pub fn probe(mut spec: EventSpec, follows_tasks: bool, cpus: &[u32]) -> Result<Self> {
         spec.attr.set_disabled(1);
-        spec.attr.set_inherit(follows_tasks.into());
         if spec.most_precise {
             spec.attr.set_precise_ip(0);
         }
-        let mut event = Self { spec, supported: true, user_only: false };
+        let mut event = Self { spec, supported: true, user_only: false, needs_cpu: false };
         let (who, cpu) = match cpus.iter().find(|&&cpu| event.counts_on(Some(cpu))) {
-            _ if follows_tasks => (Who::Task(0), None),
+            Some(&cpu) if follows_tasks && event.spec.counting.is_of_one_kind_of_core => {
+                (Who::Task(0), Some(cpu))
+            }
+            _ if follows_tasks && !event.spec.counting.is_of_one_kind_of_core => {
+                (Who::Task(0), None)
+            }
             Some(&cpu) => (Who::Anyone, Some(cpu)),
             None => return Ok(Self { supported: false, ..event }),
         };
@@ -41,7 +47,10 @@ impl Event {
                     event.user_only = true;
                 }
                 libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL | libc::ENODEV | libc::ENXIO => {
-                    return Ok(Self { supported: false, ..event });
+                    match event.spec.without_pmu() {
+                        Some(spec) => (event.spec, event.needs_cpu) = (spec, true),
+                        None => return Ok(Self { supported: false, ..event }),
+                    }
                 }
                 _ => return Err(event.refusal(&error)),
             }
@@ -83,6 +92,12 @@ impl Event {
         self.supported && own.zip(cpu).is_none_or(|(own, cpu)| own.contains(&cpu))
     }
 
+    /// Whether its PMU has some of these CPUs, and yet cannot count it.
+    pub fn is_refused_on(&self, cpus: &[u32]) -> bool {
+        let own = self.spec.counting.cpus.as_ref();
+        !self.supported && own.is_none_or(|own| own.iter().any(|cpu| cpus.contains(cpu)))
+    }
+
     fn refusal(&self, error: &io::Error) -> anyhow::Error {
         let cause = match error.raw_os_error().unwrap_or(0) {
             libc::EACCES | libc::EPERM => {
@@ -106,7 +121,11 @@ mod tests {
 
     fn value(name: &str, value: u64, enabled: u64, running: u64) -> f64 {
         let spec = EventSpec::parse(name).unwrap();
-        Event { spec, supported: true, user_only: false }.value(Reading { value, enabled, running })
+        Event { spec, supported: true, user_only: false, needs_cpu: false }.value(Reading {
+            value,
+            enabled,
+            running,
+        })
     }
 
     #[test]

@@ -24,7 +24,7 @@ impl Group {
             && let Some(event) = events.iter().find(|event| event.supported && event.can_wait())
         {
             let mut spec = event.spec.clone();
-            (spec.attr.type_, spec.counting.cpus) = (abi::PERF_TYPE_SOFTWARE, None);
+            (spec.attr.type_, spec.counting) = (abi::PERF_TYPE_SOFTWARE, Default::default());
             spec.attr.config = abi::PERF_COUNT_SW_DUMMY.into();
             presence = Event { spec, ..*event }.open(who, cpu)?;
         }

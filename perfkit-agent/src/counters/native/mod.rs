@@ -8,16 +8,16 @@ mod event;
 mod group;
 mod ledger;
 mod session;
+mod sum;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Count, Reading, Request, Sink, Value};
+use super::{Reading, Request, Sink};
 use crate::events::{Ending, Hotplug, Run};
-use crate::sys::{monotonic_now, perf_event, unix_offset};
-use event::Event;
+use crate::sys::{monotonic_now, unix_offset};
 pub use session::Session;
 
 pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Result<Ending> {
@@ -85,44 +85,13 @@ pub(super) fn take(session: &Session, per_cpu: bool, times: &Reading) -> Result<
         let together = if per_cpu { 1 } else { counter.cpus.len() };
         for (cpus, parts) in counter.cpus.chunks(together).zip(gain.readings.chunks(together)) {
             let cpu = cpus[0].filter(|_| per_cpu);
-            let counts = counter
-                .events
-                .iter()
-                .enumerate()
-                .map(|(index, event)| sum(event, cpu, parts.iter().map(|part| part[index])));
             readings.push(Reading {
                 cgroup: gain.cgroup.clone(),
                 cpu,
-                counts: counts.collect(),
+                counts: sum::counts(&counter.events, cpus, parts),
                 ..times.clone()
             });
         }
     }
     Ok(readings)
-}
-
-/// Each CPU multiplexes by itself, so each part is scaled before they are added.
-fn sum(event: &Event, cpu: Option<u32>, parts: impl Iterator<Item = perf_event::Reading>) -> Count {
-    let (mut value, mut running, mut enabled) = (0.0, 0, 0);
-    for part in parts {
-        value += event.value(part);
-        running += part.running;
-        enabled += if event.can_wait() { part.enabled.max(part.running) } else { part.running };
-    }
-    let clock_unit = event.spec.is_clock().then(|| "msec".to_owned());
-    Count {
-        event: event.spec.name.clone(),
-        unit: clock_unit.or_else(|| event.spec.counting.unit.clone()).unwrap_or_default(),
-        value: match running {
-            _ if !event.counts_on(cpu) => Value::NotSupported,
-            0 if value == 0.0 => Value::NotCounted,
-            _ => Value::Counted(value),
-        },
-        running: Some(running),
-        percent: Some(if running == enabled {
-            100.0
-        } else {
-            100.0 * running as f64 / enabled as f64
-        }),
-    }
 }

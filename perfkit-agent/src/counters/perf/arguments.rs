@@ -30,9 +30,17 @@ impl Arguments {
         let mut words = Vec::from(["stat", "--log-fd", "1"].map(String::from));
         match &target.scope {
             Scope::Machine | Scope::Cgroups(_) => words.push("-a".into()),
-            Scope::Processes(pids) => words.extend(["-p".into(), list(pids)]),
+            Scope::Processes(_) => words.extend(["-p".into(), list(&target.processes())]),
             Scope::Threads(tids) => words.extend(["-t".into(), list(tids)]),
             Scope::Command => {}
+        }
+        if !target.inherits && target.scope.is_tasks() {
+            // perf's own flag would leave out a process's later threads too.
+            ensure!(
+                matches!(target.scope, Scope::Threads(_)),
+                "perf takes --no-inherit only with -t; try --backend native"
+            );
+            words.push("--no-inherit".into());
         }
         if is_narrowed {
             words.extend(["-C".into(), list(&target.cpus)]);

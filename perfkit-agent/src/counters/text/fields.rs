@@ -67,15 +67,15 @@ fn is_aggregate(text: &str) -> bool {
     text.starts_with(['S', 'N']) && text.replace("-1-", "0-").split('-').all(is_part)
 }
 
-fn is_thread(text: &str) -> bool {
-    text.rsplit_once('-').is_some_and(|(_, tid)| is_digits(tid))
+/// Those that perf shows by default are named for a level, as `TopdownL1` and `PipelineL1` are.
+pub fn is_metric_group(text: &str) -> bool {
+    let name =
+        text.strip_suffix(|it: char| it.is_ascii_digit()).and_then(|it| it.strip_suffix('L'));
+    name.is_some_and(|name| ["Topdown", "Pipeline"].contains(&name))
 }
 
 /// Takes what stands before the value. Returns it, the scope's CPUs, and the other fields.
-pub fn prefix<'a, 'b>(
-    mut fields: &'a [&'b str],
-    separator: &str,
-) -> (Place, Option<u32>, &'a [&'b str]) {
+pub fn prefix<'a, 'b>(mut fields: &'a [&'b str]) -> (Place, Option<u32>, &'a [&'b str]) {
     let mut place = Place::default();
     if let [first, rest @ ..] = fields {
         place.interval = time(first);
@@ -98,19 +98,12 @@ pub fn prefix<'a, 'b>(
         place.scope = Some((*first).to_owned());
         // A `percore` event names its core, but not the number of CPUs.
         let has_cpus = match rest {
-            [_, "", unit, ..] => unit.is_empty(),
+            [_, "", event, ..] => !is_event(event),
             [_, next, ..] => starts_value(next),
             _ => true,
         };
         let cpus = rest.first().and_then(|it| it.parse().ok()).filter(|_| has_cpus);
         return (place, cpus, &rest[usize::from(cpus.is_some())..]);
-    }
-    // A thread's name may hold the separator.
-    if (!starts_value(first) || is_thread(first))
-        && let Some(last) = fields.iter().take(8).position(|field| is_thread(field))
-    {
-        place.scope = Some(fields[..=last].join(separator));
-        return (place, None, &fields[last + 1..]);
     }
     (place, None, fields)
 }

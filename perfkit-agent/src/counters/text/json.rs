@@ -10,12 +10,25 @@ use super::{Line, Place};
 use crate::counters::Count;
 
 const SCOPES: [&str; 7] = ["thread", "core", "cache", "cluster", "die", "socket", "node"];
+const BESIDE_METRICS: [&str; 7] = [
+    "interval",
+    "cpu",
+    "counters",
+    "aggregate-number",
+    "variance",
+    "event-runtime",
+    "pcnt-running",
+];
 
 pub fn parse(line: &str) -> Option<Line> {
     let pairs = pairs(line)?;
     let get = |key: &str| pairs.get(key).copied();
     let Some(value) = get("counter-value") else {
-        return get("metric-value").or(get("metricgroup")).map(|_| Line::NoCount);
+        // A metric that could not be worked out leaves only its place, or its event's times.
+        let is_known = |key: &&str| SCOPES.contains(key) || BESIDE_METRICS.contains(key);
+        let is_blank = !pairs.is_empty() && pairs.keys().all(is_known);
+        let is_metric = get("metric-value").or(get("metricgroup")).is_some();
+        return (is_blank || is_metric).then_some(Line::NoCount);
     };
     let interval = read(get("interval").or(get("timestamp")), number)?;
     let place = Place {

@@ -31,10 +31,13 @@ pub fn separators(line: &str) -> Vec<&str> {
 /// `None` if the line does not have this separator's shape.
 pub fn parse(line: &str, separator: &str) -> Result<Option<Line>> {
     let all = Vec::from_iter(line.trim_matches(' ').split(separator).map(str::trim));
-    let (mut place, scope_cpus, rest) = fields::prefix(&all, separator);
+    let (mut place, scope_cpus, rest) = fields::prefix(&all);
     let is_spaced = separator == " ";
     let (value, rest) = match rest {
         ["", "", "", metric @ ..] if !is_spaced && is_metric(metric) => {
+            return Ok(Some(Line::NoCount));
+        }
+        ["", rest @ ..] if !is_spaced && starts_metric_group(rest, separator) => {
             return Ok(Some(Line::NoCount));
         }
         [whole, fraction, rest @ ..]
@@ -95,6 +98,23 @@ pub fn parse(line: &str, separator: &str) -> Result<Option<Line>> {
     place.cgroup = (!cgroup.is_empty()).then(|| cgroup.to_owned());
     let count = Count { event, unit: unit.to_owned(), value, running, percent };
     Ok(Some(Line::Row(place, scope_cpus, count)))
+}
+
+/// Since perf 6.5, an event that serves only a metric group has its times and no count. Empty
+/// fields follow, and then the group's name or a metric.
+fn starts_metric_group(fields: &[&str], separator: &str) -> bool {
+    let end = fields.iter().position(|field| field.is_empty()).unwrap_or(fields.len());
+    let (head, metric) = fields.split_at(end);
+    matches!(times(head, separator), Some((Some(_), _))) && is_metric(metric)
+}
+
+/// Whether a line of `-x ' '` has an empty field in place of its value.
+pub fn lacks_value(line: &str) -> bool {
+    let padded = line.trim_start();
+    let has_time =
+        padded.split(' ').next().is_some_and(|it| it == "summary" || fields::time(it).is_some());
+    let all = Vec::from_iter(if has_time { padded } else { line }.split(' '));
+    fields::prefix(&all).2.first() == Some(&"")
 }
 
 fn is_metric(fields: &[&str]) -> bool {

@@ -1,37 +1,19 @@
 //! perf's plain table: `[time] [place] value [unit] event [cgroup] [# metric] [(+- noise)] [(share)]`.
 
 use super::Line;
-use super::fields::{self, is_digits, is_event, is_unit, number};
+use super::fields::{self, is_digits, is_event, is_metric_group, is_unit, number};
 use crate::counters::{Count, Value};
-
-/// How perf's notices and hints begin, and a pasted prompt.
-const REMARKS: [&str; 10] = [
-    "Events enabled",
-    "Events disabled",
-    "Some events weren't counted",
-    "echo 0 > /proc/sys/kernel/nmi_watchdog",
-    "echo 1 > /proc/sys/kernel/nmi_watchdog",
-    "perf stat ",
-    "sudo perf stat ",
-    "The events in group usually have to be",
-    "$ ",
-    "```",
-];
 
 /// The lines around the rows.
 pub fn remark(line: &str) -> Option<Line> {
     let line = line.trim_start_matches("^C").trim_start();
-    if line.starts_with("Performance counter stats for") || line.starts_with("# started on") {
+    if line.starts_with("Performance counter stats for") {
         return Some(Line::Title);
     }
-    let is_prompt = line.contains("$ perf stat ")
-        || line.contains("# perf stat ")
-        || line.contains("$ sudo perf stat ");
-    if line.is_empty()
-        || line.starts_with('#')
-        || is_prompt
-        || REMARKS.iter().any(|it| line.starts_with(it))
-    {
+    if line.starts_with("# started on") {
+        return Some(Line::Start);
+    }
+    if line.is_empty() || line.starts_with("# ") {
         return Some(Line::NoCount);
     }
     match Vec::from_iter(line.split_whitespace())[..] {
@@ -58,10 +40,23 @@ pub fn parse(line: &str) -> Option<Line> {
     }
     let (row, metric) = row.split_once(" #").map_or((row, None), |(row, it)| (row, Some(it)));
     let words = Vec::from_iter(row.split_ascii_whitespace());
-    let (mut place, scope_cpus, rest) = fields::prefix(&words, " ");
-    if rest.first().is_none_or(|word| word.starts_with("TopdownL") || word.starts_with("PipelineL"))
-    {
-        return (metric.is_some() || percent.is_some()).then_some(Line::NoCount);
+    // A metric group's name stands in place of a count, with its PMU on a hybrid CPU.
+    let (words, has_group) = match &words[..] {
+        [before @ .., group] if is_metric_group(group) => (before, true),
+        [before @ .., group, pmu] if is_metric_group(group) && pmu.starts_with('(') => {
+            (before, true)
+        }
+        words => (words, false),
+    };
+    let (mut place, scope_cpus, rest) = fields::prefix(words);
+    if rest.is_empty() {
+        // A metric that could not be worked out leaves only its padding.
+        let is_metric =
+            has_group || metric.is_some() || percent.is_some() || line.ends_with("    ");
+        return is_metric.then_some(Line::NoCount);
+    }
+    if has_group {
+        return None;
     }
     // Some locales group thousands with a space.
     let is_group = |word: &&&str| {

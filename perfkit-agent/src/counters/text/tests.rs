@@ -15,8 +15,28 @@ const EVENTS: [&str; 9] = [
     "L1-dcache-load-misses",
 ];
 const CGROUPS: [&str; 6] = ["/", "web", "a.slice/user-1000.slice", "123", "cycles", "pod:a@b"];
-const THREADS: [&str; 6] =
-    ["sh-1", "Web Content-77", "kworker/u4:0-12", "7z-9", "(sd-pam)-40", "a,b-5"];
+const THREADS: [&str; 20] = [
+    "sh-1",
+    "Web Content-77",
+    "kworker/u4:0-12",
+    "7z-9",
+    "(sd-pam)-40",
+    "a,b-5",
+    "1,2-55",
+    "a-1,b;c|d-55",
+    ",;-3",
+    ",,,,-3",
+    "CPU0,x-5",
+    "CPU 0/KVM-8",
+    "S0,2-6",
+    "GC Thread #1-123",
+    "pool-1 #2-124",
+    "#main-7",
+    "two  spaces-4",
+    "say \"hi-2",
+    "5-12",
+    "$ x-12",
+];
 const AGGREGATES: [(&str, &str); 4] =
     [("socket", "S1"), ("node", "N0"), ("core", "S0-D0-C12"), ("cache", "S0-D0-L3-ID4")];
 

@@ -62,7 +62,8 @@ impl Timekeeper {
             self.enable()?;
         }
         if let Some(words) = &self.command {
-            *command = Some(Launched::start(words, self.child_stdout_to_stderr, ordinary)?);
+            *command =
+                Some(Launched::start(words, self.child_stdout_to_stderr, ordinary, &*self.switch)?);
         }
         let start = monotonic_now();
         let mut measured_from = start;

@@ -1,5 +1,6 @@
 //! An event as the user names it, in perf's syntax, and its encoding for the kernel.
 
+mod instances;
 #[cfg(test)]
 mod tests;
 
@@ -78,10 +79,9 @@ impl EventSpec {
         ensure!(!text.contains([',', '{']), several);
         let (name, modifiers) = text.split_once(':').unwrap_or((text, ""));
         let raw = || Some((abi::PERF_TYPE_RAW, pmu::raw_config(name)?));
-        let has_alias = |pmu: &Pmu| pmu.aliases().iter().any(|a| a.eq_ignore_ascii_case(name));
         if let Some(encoding) = names::find(name).or_else(raw) {
             (self.attr.type_, self.attr.config) = encoding;
-        } else if let Some(pmu) = Pmu::all(devices).into_iter().find(has_alias) {
+        } else if let Some(pmu) = Pmu::all(devices).into_iter().find(|pmu| pmu.has_alias(name)) {
             self.counting = pmu.counting(name);
             pmu.encode(name, &mut self.attr)?;
         } else if modifiers.chars().any(|letter| !MODIFIERS.contains(letter)) {
