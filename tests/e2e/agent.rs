@@ -6,7 +6,8 @@ use std::os::unix::net::UnixDatagram;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Cgroup, Lab};
+use crate::harness::{Cgroup, Lab, wait_until};
+use crate::http;
 
 fn rows(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -66,18 +67,21 @@ fn rules_include_and_exclude_by_name_and_cgroup() {
 
 #[test]
 fn a_unit_that_comes_and_goes_is_counted() {
-    let Some(lab) = Lab::with("split", &[]) else { return };
+    let Some(lab) = Lab::with("split", &["curl"]) else { return };
     let Some(outer) = Cgroup::new("counters") else { return };
     let unit = outer.path.join("late.service");
     let load = format!("sh -c 'echo $$ > {}/cgroup.procs; exec ./split 300'", unit.display());
-    lab.write(
-        "load.sh",
-        &format!("mkdir {0}; sleep 1.5; {load}; rmdir {0}; sleep 1", unit.display()),
-    );
-    let flags = format!("-v --interval 200ms --counters task-clock -G {}", outer.name);
-    let said = lab.run(&format!("perfkit agent {flags} sh load.sh")).stderr;
-    let total = said.split_once("/late.service\": {\"task_clock\": ").expect(&said).1;
-    let total: f64 = total.split('}').next().unwrap().parse().unwrap();
+    let (_agent, address) = http::agent(&lab, &format!("--counters task-clock -G {}", outer.name));
+    let total = || {
+        let metrics = lab.run(&format!("{} http://{address}/metrics", http::CURL)).stdout;
+        let row = metrics.lines().find(|row| row.contains("/late.service\""))?;
+        row.rsplit(' ').next()?.parse::<f64>().ok()
+    };
+    std::fs::create_dir(&unit).unwrap();
+    wait_until("the unit is counted", || total().is_some());
+    lab.run(&format!("{load}; rmdir {}", unit.display()));
+    wait_until("its last counts are in", || total() >= Some(290.0));
+    let total = total().unwrap();
     assert!((290.0..400.0).contains(&total), "{total}");
 }
 

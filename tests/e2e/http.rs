@@ -24,7 +24,7 @@ pub fn start(lab: &Lab, line: &str, log: &str, words: &str) -> (Process, String)
     (server, address.unwrap())
 }
 
-fn agent(lab: &Lab, flags: &str) -> (Process, String) {
+pub fn agent(lab: &Lab, flags: &str) -> (Process, String) {
     let line = format!("perfkit agent --stdout --interval 250ms --listen 127.0.0.1:0 {flags}");
     start(lab, &line, "agent.log", "listening on http://")
 }

@@ -116,9 +116,12 @@ fn cpus_that_go_and_come_are_sampled_and_counted() {
         lab.write(
             "extra/load",
             &format!(
-                "taskset -c {leaving} split 300 > before; {leave}; sleep 1; {come_back}; sleep 4
+                "taskset -c {leaving} split 300 > before; {leave}; sleep 1; {come_back}
+                 said() {{ until grep -q \"CPU $1\" stderr; do sleep 0.1; done; }}
+                 said '{leaving} has come back online'; said '{leaving} has come online, and is followed'
                  echo $$ > /cgroup/c/cgroup.procs; taskset -c {leaving} returned 600 > after
-                 echo $$ > /cgroup/cgroup.procs; {arrive}; sleep 1; taskset -c {absent} arrived 300 > late"
+                 echo $$ > /cgroup/cgroup.procs; {arrive}
+                 said '{absent} has come online, and is followed'; taskset -c {absent} arrived 300 > late"
             ),
         );
         let script = format!(

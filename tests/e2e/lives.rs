@@ -92,8 +92,8 @@ fn a_running_program_keeps_its_names_when_its_file_is_out_of_reach() {
 #[test]
 fn kernel_threads_have_whole_stacks_with_no_user_part() {
     let Some(lab) = Lab::new(&["unshare"]) else { return };
-    // Kernel threads take network namespaces apart.
-    let churn = "for n in $(seq 40); do unshare --net true; done; sleep 0.2";
+    // Kernel threads take each network namespace apart while the next are made.
+    let churn = "for n in $(seq 100); do unshare --net true; done";
     let stacks = lab.record(&format!("{FAST} -a --annotate -- sh -c '{churn}'")).stacks;
     stacks.through("kthread_[k]").expect_share(100.0, |stack| {
         stack.root().starts_with("ret_from_fork")

@@ -40,7 +40,8 @@ fn a_stopped_perfkit_accounts_for_every_tick_of_a_fast_clock() {
         let program = lab.start("sh -c 'cat; exec ./split 600'");
         let flags = format!("-e cpu-clock -F 9999 {mode}");
         let (recording, split) = record_while_stopped(&lab, &flags, program);
-        recording.expect_count(recording.stacks.total(), split.seconds_in("main"), 9999.0, 5.0);
+        let accounted = recording.stacks.total() + recording.all_lost();
+        recording.expect_count(accounted, split.seconds_in("main"), 9999.0, 5.0);
     }
 }
 

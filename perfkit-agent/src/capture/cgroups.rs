@@ -61,3 +61,35 @@ impl CgroupPaths {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn make(root: &Path, path: &str) -> u64 {
+        std::fs::create_dir_all(root.join(path)).unwrap();
+        root.join(path).metadata().unwrap().ino()
+    }
+
+    #[test]
+    fn an_unknown_id_is_searched_for_at_most_once_a_second() {
+        let root = tempfile::tempdir().unwrap();
+        let mut paths = CgroupPaths { root: Some(root.path().into()), ..CgroupPaths::new() };
+        assert_eq!(paths.path(make(root.path(), "a/b"), 0), "/a/b");
+        assert_eq!(paths.path(make(root.path(), ""), 0), "/");
+        let late = make(root.path(), "late");
+        assert_eq!(paths.path(late, SEARCH_GAP - 1), "");
+        assert_eq!(paths.path(late, SEARCH_GAP), "/late");
+    }
+
+    #[test]
+    fn a_cgroup_that_is_gone_keeps_its_path_but_one_of_another_hierarchy_gets_none() {
+        let root = tempfile::tempdir().unwrap();
+        let mut paths = CgroupPaths { root: Some(root.path().into()), ..CgroupPaths::new() };
+        make(root.path(), "both");
+        paths.created(u64::MAX, "/gone");
+        paths.created(u64::MAX - 1, "/both");
+        assert_eq!(paths.path(u64::MAX, 0), "/gone");
+        assert_eq!(paths.path(u64::MAX - 1, 0), "");
+    }
+}

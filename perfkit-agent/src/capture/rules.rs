@@ -100,3 +100,29 @@ impl CgroupRules {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exclusion_wins_and_an_inclusion_leaves_out_the_rest() {
+        let admits = |rules: &[(&str, u32)]| {
+            let cgroups = rules.iter().map(|&(path, bits)| (path.into(), bits)).collect();
+            let rules = Rules { cgroups, ..Rules::default() };
+            ["/a/x", "/a/b/x", "/ab"].map(|folder| rules.admits_cgroup(folder.as_ref()))
+        };
+        let (include, exclude) = (("/a", rule::INCLUDE_CGROUP), ("/a/b", rule::EXCLUDE_CGROUP));
+        assert_eq!(admits(&[]), [true, true, true]);
+        assert_eq!(admits(&[exclude]), [true, false, true]);
+        assert_eq!(admits(&[include, exclude]), [true, false, false]);
+    }
+
+    #[test]
+    fn a_name_is_cut_as_the_kernel_cuts_it_and_a_pattern_is_refused() {
+        let include = |name: &str| Rules::new([&[name.into()], &[]], [&[], &[]]);
+        let names = include("systemd-journald").unwrap().names;
+        assert_eq!(Vec::from_iter(names), [(*b"systemd-journal\0", rule::INCLUDE_NAME)]);
+        assert!(include("java*").is_err() && include("").is_err());
+    }
+}

@@ -51,3 +51,33 @@ fn find(pattern: &Regex, text: &[u8]) -> Option<Rc<str>> {
     let found = groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_bytes();
     (!found.is_empty()).then(|| String::from_utf8_lossy(&found[..found.len().min(MAX_TASK)]).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(task: &Task, pattern: &str, cgroup: &str) -> String {
+        task.name(Some(&Regex::new(pattern).unwrap()), cgroup, 42).to_string()
+    }
+
+    #[test]
+    fn a_task_is_the_match_in_the_cgroup_or_else_the_unit_or_the_pid() {
+        let unread = Task::default();
+        assert_eq!(name(&unread, r"build-(\d+)|job-(\d+)", "/batch/job-17"), "17");
+        assert_eq!(name(&unread, r"job-\d+", "/batch/job-17"), "job-17");
+        assert_eq!(name(&unread, r"job-\d+", "/system.slice/web.service"), "web.service");
+        assert_eq!(name(&unread, r"(\d*)", "/"), "42");
+        assert_eq!(name(&unread, "x+", &"x".repeat(1000)).len(), MAX_TASK);
+    }
+
+    #[test]
+    fn a_child_has_its_parents_task_until_its_own_command_line_is_read() {
+        let pattern = Regex::new(r"job-\d+").unwrap();
+        let mut child = Task { found: Some("job-1".into()), is_read: true }.inherited();
+        child.read(Some(&pattern), u32::MAX);
+        assert_eq!(name(&child, pattern.as_str(), "/job-2"), "job-1");
+        // The test's own command line has no match.
+        child.read(Some(&pattern), std::process::id());
+        assert_eq!(name(&child, pattern.as_str(), "/job-2"), "job-2");
+    }
+}

@@ -122,3 +122,31 @@ impl SeenWaits {
         self.0.retain(|_, seen| std::mem::take(&mut seen.is_listed));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+    use perfkit_common::reason::End;
+
+    use super::*;
+
+    fn sample(since: u64, blocked: u64, runnable: u64) -> Sample {
+        let waited = Waited { since, blocked, runnable, ..Waited::default() };
+        Sample { waited, ..Sample::zeroed() }
+    }
+
+    #[test]
+    fn each_part_of_a_long_wait_is_counted_once() {
+        let chain = Arc::new(Chain { frames: [].into(), end: End::COMPLETE });
+        let seen =
+            Seen { counted: sample(5, 10, 0).waited, leaf: Frame(0), chain, is_listed: true };
+        let mut waits = SeenWaits(Map::from_iter([(0, seen)]));
+        assert_eq!(waits.take_rest(&sample(5, 25, 0)), [15, 0]);
+        // Its end may be read after a list that no longer has it.
+        waits.sweep();
+        assert_eq!(waits.take_rest(&sample(5, 30, 2)), [5, 2]);
+        assert_eq!(waits.take_rest(&sample(90, 4, 1)), [4, 1]);
+        waits.sweep();
+        assert!(waits.0.is_empty());
+    }
+}

@@ -1,9 +1,6 @@
 //! Runs `perfkit record`, and reads its folded stacks and summary.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use rustix::process::Signal;
 
 use super::{Finished, HZ, Lab, Process, Stacks, stolen_seconds};
 
@@ -63,16 +60,14 @@ impl Lab {
 }
 
 impl Process {
-    /// Waits for a perfkit that has no command to be set up, after which it catches SIGTERM.
+    /// Waits for a perfkit that has no command to be set up. It catches SIGTERM, enables its
+    /// events, and then makes the timer of its schedule.
     pub fn wait_until_recording(&self) {
-        self.wait_until("it catches SIGTERM", || {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-            let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
-            let caught = u64::from_str_radix(caught.trim(), 16).unwrap();
-            caught >> (Signal::TERM.as_raw() - 1) & 1 == 1
+        self.wait_until("it has a timer", || {
+            let open = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
+            let mut files = open.filter_map(|entry| entry.ok()?.path().read_link().ok());
+            files.any(|file| file.as_os_str() == "anon_inode:[timerfd]")
         });
-        // The events are enabled next, and nothing outside the process shows when.
-        std::thread::sleep(Duration::from_millis(100));
     }
 }
 
@@ -81,12 +76,13 @@ impl Recording {
         self.lost.values().sum()
     }
 
-    /// Requires `count` to be within `percent` of the samples due from so much CPU time. A counted
-    /// loss may stand for a sample, and stolen time may add some.
+    /// Requires `count` to be within `percent` of the samples due from so much CPU time. Stolen time
+    /// may add samples, or turn them into losses. Other losses may stand for 2% of them.
     #[track_caller]
     pub fn expect_count(&self, count: u64, seconds: f64, hz: f64, percent: f64) {
         let (due, lost, stolen) = (seconds * hz, &self.lost, self.stolen);
-        let least = due * (1.0 - percent / 100.0) - self.all_lost() as f64;
+        let forgiven = (self.all_lost() as f64).min(0.02 * due + stolen * hz);
+        let least = due * (1.0 - percent / 100.0) - forgiven;
         let most = due * (1.0 + percent / 100.0) + stolen * hz;
         assert!(
             count > 0 && (least..=most).contains(&(count as f64)),
