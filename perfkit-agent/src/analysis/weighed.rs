@@ -92,10 +92,14 @@ impl<'a> Weighed<'a> {
             let group = sums.entry((key.cpu, host, pid, process)).or_default();
             *group.entry(labels.collect()).or_default() += amount;
         }
-        let mut groups = Vec::from_iter(sums.into_iter().map(|((cpu, _, pid, name), stacks)| {
-            Group { cpu, name, pid: pid.map(|pid| pid.0), ..Group::of(stacks) }
-        }));
-        groups.sort_unstable_by_key(|it| (it.cpu, Reverse(it.amount), it.name, it.pid));
-        groups
+        let groups = sums.into_iter().map(|((cpu, host, pid, name), stacks)| {
+            let group = Group { cpu, name, pid: pid.map(|pid| pid.0), ..Group::of(stacks) };
+            (group, &self.sums.tables.texts[host])
+        });
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_unstable_by_key(|&(ref it, host)| {
+            (it.cpu, Reverse(it.amount), it.name, it.pid, host)
+        });
+        groups.into_iter().map(|(group, _)| group).collect()
     }
 }
