@@ -121,7 +121,8 @@ fn cpus_that_go_and_come_are_sampled_and_counted() {
                  said '{leaving} has come back online'; said '{leaving} has come online, and is followed'
                  echo $$ > /cgroup/c/cgroup.procs; taskset -c {leaving} returned 600 > after
                  echo $$ > /cgroup/cgroup.procs; {arrive}
-                 said '{absent} has come online, and is followed'; taskset -c {absent} arrived 300 > late"
+                 said '{absent} has come online, and is followed'; said '{absent} has come online, and is counted'
+                 echo $$ > /cgroup/d/cgroup.procs; taskset -c {absent} arrived 300 > late"
             ),
         );
         let script = format!(
@@ -142,11 +143,7 @@ fn cpus_that_go_and_come_are_sampled_and_counted() {
             expect_due(named.count() as u64, lost, seconds(&lab, file, "heavy"));
         }
         expect_counted(&lab, "counts", "c", seconds(&lab, "after", "main"));
-        let said = lab.read("stderr");
-        assert!(
-            said.contains(&format!("CPU {absent} has come online, and is not counted")),
-            "{said}"
-        );
+        expect_counted(&lab, "counts", "d", seconds(&lab, "late", "main"));
         Some(())
     });
 }

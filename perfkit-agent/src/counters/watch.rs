@@ -61,7 +61,7 @@ impl Watch {
             is_stale = members.wait(due.saturating_duration_since(Instant::now()));
             if Instant::now() >= due {
                 due = Instant::now() + every;
-                session.counter().admit(&hotplug.arrivals())?;
+                session.counter().admit(&hotplug.arrivals(), self.request.target.is_everywhere)?;
                 sink(&native::take(&session, false, &Reading::default())?)?;
             }
         }

@@ -115,20 +115,37 @@ impl Counter {
     }
 
     /// Opens everything anew, since these CPUs have come online. It is not for a target of tasks.
-    pub fn admit(&mut self, cpus: &[u32]) -> Result<()> {
-        for &cpu in cpus {
-            if self.cpus.contains(&Some(cpu)) {
-                log::warn!("CPU {cpu} has come back online, and is counted again from now on");
-            } else {
-                log::warn!("CPU {cpu} has come online, and is not counted");
-            }
-        }
-        if cpus.is_empty() {
+    /// One that was never counted is added if the target is on every CPU.
+    pub fn admit(&mut self, arrivals: &[u32], is_everywhere: bool) -> Result<()> {
+        let is_wanted = |&&cpu: &&u32| is_everywhere || self.cpus.contains(&Some(cpu));
+        let arrivals = Vec::from_iter(arrivals.iter().filter(is_wanted));
+        if arrivals.is_empty() {
             return Ok(());
         }
         self.collect()?;
+        let known = self.cpus.clone();
+        for &&cpu in &arrivals {
+            let Err(place) = self.cpus.binary_search(&Some(cpu)) else { continue };
+            self.cpus.insert(place, Some(cpu));
+            for subject in &mut self.subjects {
+                subject.pending.insert(place, vec![Reading::default(); self.events.len()]);
+            }
+        }
+        self.reopen()?;
+        for &cpu in arrivals {
+            if known.contains(&Some(cpu)) {
+                log::warn!("CPU {cpu} has come back online, and is counted again from now on");
+            } else {
+                log::warn!("CPU {cpu} has come online, and is counted from now on");
+            }
+        }
+        Ok(())
+    }
+
+    fn reopen(&mut self) -> Result<()> {
         if let Some(old) = &self.ledger {
-            let mut ledger = old.reopen(&self.events)?;
+            let cpus = Vec::from_iter(self.cpus.iter().flatten().copied());
+            let mut ledger = old.reopen(&self.events, &cpus)?;
             for Subject { cgroup, slot, .. } in &mut self.subjects {
                 *slot = cgroup.as_ref().map(|cgroup| ledger.add(cgroup)).transpose()?;
             }

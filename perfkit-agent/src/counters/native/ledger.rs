@@ -88,10 +88,9 @@ impl Ledger {
         })
     }
 
-    /// An empty one of the same size.
-    pub fn reopen(&self, events: &[Event]) -> Result<Self> {
-        let cpus = Vec::from_iter(self.groups.iter().filter_map(|group| group.cpu));
-        Self::load(self.config, events, &cpus)
+    /// An empty one for as many cgroups.
+    pub fn reopen(&self, events: &[Event], cpus: &[u32]) -> Result<Self> {
+        Self::load(self.config, events, cpus)
     }
 
     /// Gives a cgroup a slot. Running tasks are credited to it from the next `settle`.

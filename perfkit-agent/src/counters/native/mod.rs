@@ -48,7 +48,7 @@ pub async fn count(session: Session, request: &Request, sink: Sink<'_>) -> Resul
             true = announced(hotplug.as_ref()) => {}
         }
         if let Some(hotplug) = &mut hotplug {
-            session.counter().admit(&hotplug.arrivals())?;
+            session.counter().admit(&hotplug.arrivals(), target.is_everywhere)?;
         }
     };
     if let Some((start, end)) = ending.enabled {

@@ -19,6 +19,8 @@ const STARTS: &[&str] = &[
     "Using CPUID ",
     "Control descriptor is not initialized",
     "failed to read counter ",
+    "broken group leader for ",
+    "parsing metric: ",
     "skipping event ",
     "sys_perf_event_open",
     "Attempt to add: ",
