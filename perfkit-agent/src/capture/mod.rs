@@ -111,10 +111,6 @@ pub fn probe() -> Result<()> {
 }
 
 impl Capture {
-    pub fn open(sampler: Sampler, scope: &Scope, options: &Options) -> Result<Self> {
-        Self::new(sampler, &Target::new(scope.clone(), None, Vec::new())?, options)
-    }
-
     /// Sets everything up, and leaves the sampler disabled. It needs tokio's I/O.
     pub fn new(sampler: Sampler, target: &Target, options: &Options) -> Result<Self> {
         let hotplug = Hotplug::watch();

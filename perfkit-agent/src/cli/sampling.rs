@@ -137,6 +137,6 @@ impl SamplingArgs {
             object,
         };
         let sampler = Sampler::new(event, rate, target)?;
-        Capture::open(sampler, &target.scope, &options)
+        Capture::new(sampler, target, &options)
     }
 }
