@@ -33,6 +33,8 @@ pub struct Config {
     pub tracepoint_period: u64,
     /// The size of the ring buffer.
     pub ring_bytes: u64,
+    /// See [`crate::copy_time`]. Unlimited unless samples are taken in an NMI.
+    pub copy_nanoseconds: u64,
     pub filter: u32,
     /// Count samples in a map, rather than send each.
     pub counting: u32,
@@ -45,7 +47,8 @@ pub struct Config {
     pub rules: u32,
     /// Whether a followed task's children are followed too.
     pub inherits: u32,
-    pub unused: u32,
+    /// Whether the event reports another address than the one that its interrupt stopped at.
+    pub is_precise: u32,
 }
 
 /// Byte offsets in the running kernel's structures, from its BTF.
@@ -76,6 +79,7 @@ pub struct Layout {
     /// A count of changes to the mappings, or 0 where the kernel keeps none.
     pub mm_changes: u32,
     pub mm_vdso: u32,
+    pub mm_start_code: u32,
     pub mm_end_code: u32,
     pub mm_start_stack: u32,
     pub vma_start: u32,

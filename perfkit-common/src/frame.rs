@@ -8,8 +8,6 @@ use bytemuck::{Pod, Zeroable};
 pub struct FileId(pub u32);
 
 impl FileId {
-    /// Tells the kernel that a file only backs the memory of a JIT compiler.
-    pub const JIT_MEMORY: Self = Self(0);
     pub const MAX: u32 = (1 << (62 - OFFSET_BITS)) - 1;
 }
 

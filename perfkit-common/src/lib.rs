@@ -8,7 +8,9 @@
 #![doc(hidden)]
 
 pub mod config;
+pub mod copy_time;
 pub mod count;
+pub mod entry_x86_64;
 pub mod frame;
 pub mod maps;
 pub mod message;

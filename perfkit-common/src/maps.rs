@@ -51,6 +51,9 @@ pub struct FileKey {
 impl FileKey {
     /// The inode that stands for the vDSO, which has no file.
     pub const VDSO_INODE: u64 = u64::MAX;
+    /// Stands for anonymous memory in the midst of a file's mappings, where a program may have put
+    /// a copy of its code. The other fields then tell that memory from any other.
+    pub const COPY_INODE: u64 = u64::MAX - 1;
 }
 
 /// An executable mapping, as the kernel found it. Anonymous memory has the inode 0.
@@ -110,8 +113,9 @@ pub struct Count {
 pub struct CpuCounters {
     /// The agent writes this, and the programs all else.
     pub window: Window,
-    /// Hits of a sampled tracepoint, and those of them that were a target's.
+    /// Hits of a sampled tracepoint.
     pub hits: u64,
+    /// Those of them that were a target's or, for another event, the overflows that were.
     pub wanted_hits: u64,
     /// Runs of the sampling program.
     pub runs: u64,

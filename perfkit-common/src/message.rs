@@ -28,6 +28,8 @@ pub mod kind {
     pub const GUESTS: u32 = 6;
     pub const NEW_PROCESS: u32 = 7;
     pub const NEW_CODE: u32 = 8;
+    /// [`News`](super::News) that an exec has removed a process from the map of runtimes.
+    pub const RUNTIMES_RESET: u32 = 9;
 }
 
 #[repr(C)]
@@ -76,10 +78,20 @@ pub struct News {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackHead {
     pub header: Header,
-    /// Of `end` and all frames but the first.
+    /// Of `end`, `flags` and all frames but the first.
     pub hash: u64,
     pub end: End,
     pub len: u32,
+    /// Bits of [`flag`].
+    pub flags: u64,
+}
+
+/// Bits of [`StackHead::flags`].
+pub mod flag {
+    /// An interpreter's frames were looked for.
+    pub const GUESTS_LISTED: u64 = 1;
+    /// The leaf is a precise event's address, and the other frames are all those of its interrupt.
+    pub const PRECISE_LEAF: u64 = 2;
 }
 
 /// Frames, leaf first. Only the first `head.len` are sent.

@@ -30,7 +30,7 @@ macro_rules! reasons {
 reasons! {
     /// Why a stack does not reach the entry of its thread.
     Truncation {
-        TooDeep = "too_deep": "the stack has more than 512 user frames",
+        TooDeep = "too_deep": "the stack has more than 512 user frames, or its kernel frames reach the kernel's limit",
         NoUnwindInfo = "no_unwind_info": "the code has neither unwind information nor a frame pointer",
         UnsupportedRule = "unsupported_rule": "the unwind information needs an expression or a register that perfkit does not follow",
         StackUnreadable = "stack_unreadable": "the stack was swapped out, or went beyond the copy of it",
@@ -41,6 +41,8 @@ reasons! {
         BufferFull = "buffer_full": "there was no room to store the callers",
         BadRuntimeFrame = "bad_runtime_frame": "a Python or Java frame led nowhere, or its code may have been replaced",
         Compat = "32_bit": "the process is a 32-bit one",
+        RuntimeNotReady = "runtime_not_ready": "Python or Java frames are missing, since perfkit had not yet found that runtime or cannot read it",
+        KernelEntry = "kernel_entry": "the thread was entering or leaving the kernel, and its user registers were not saved",
     }
 }
 
@@ -52,6 +54,7 @@ reasons! {
         OtherNamespace = "other_namespace": "the thread is outside perfkit's PID namespace",
         Throttled = "throttled": "the kernel throttled the event",
         Missed = "missed": "the timer fired late, or the kernel skipped the program during a BPF system call",
+        Multiplexed = "multiplexed": "other events had the hardware counter for part of the time",
     }
 }
 

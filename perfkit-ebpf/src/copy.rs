@@ -2,13 +2,15 @@
 
 use core::mem::offset_of;
 
+use perfkit_common::copy_time::CopyTime;
 use perfkit_common::frame::mix;
 use perfkit_common::message::{Header, Page, Unfinished, kind};
 use perfkit_common::unwind::register::{BP, SP};
 
 use crate::block::PAGE;
-use crate::kernel::{self, config, field, is_crowded, read, read_user, repeat};
+use crate::kernel::{self, Lookup, config, field, is_crowded, read, read_user, repeat};
 use crate::mapping::AddressSpace;
+use crate::maps::COUNTERS;
 
 /// Registers that an epilogue has popped are still found here, below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -29,6 +31,9 @@ const BURST_NANOSECONDS: u64 = 1_000_000_000;
 pub struct Copier {
     /// The time by which all pages so far will have been earned.
     paid_until: u64,
+    time: CopyTime,
+    /// When the copy under way has to stop.
+    deadline: u64,
     address: u64,
     end: u64,
     pages_left: u32,
@@ -52,6 +57,10 @@ impl Copier {
             return;
         }
         self.page.header = Header { kind: kind::PAGE, ..*header };
+        let sample = COUNTERS.find(&header.cpu).map_or(0, |counters| counters.runs);
+        let start = kernel::now();
+        self.deadline =
+            start.saturating_add(self.time.allowance(sample, config!(copy_nanoseconds)));
         let sp = state.walk.sp;
         let task = kernel::current_task();
         // The C library puts a thread's control block above its stack.
@@ -80,7 +89,13 @@ impl Copier {
             self.pages_left = OTHER_PAGES + 1;
             self.send_pages();
         }
-        state.over_limit = is_crowded().into();
+        state.over_limit = self.must_stop().into();
+        self.time.spend(kernel::now().wrapping_sub(start));
+    }
+
+    #[inline(always)]
+    fn must_stop(&self) -> bool {
+        kernel::now() >= self.deadline || is_crowded()
     }
 
     /// Where a chain of frame pointers leaves the pages just sent, as Go's does between a system
@@ -114,7 +129,7 @@ impl Copier {
     fn send_pages(&mut self) {
         self.address &= !(PAGE - 1);
         repeat(MAX_PAGES_SCANNED, |_| {
-            if self.address >= self.end || self.pages_left == 0 || is_crowded() {
+            if self.address >= self.end || self.pages_left == 0 || self.must_stop() {
                 return false;
             }
             self.page.address = self.address;

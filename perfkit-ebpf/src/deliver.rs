@@ -25,7 +25,8 @@ fn send_stack(stack: &mut Stack, header: Header, wake: bool) -> bool {
 
 #[inline(never)]
 pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
-    let hash = mix(stack.head.hash, stack.head.end.0.into()).max(SampleKey::NO_CHAIN + 1);
+    let ending = stack.head.flags << 32 | u64::from(stack.head.end.0);
+    let hash = mix(stack.head.hash, ending).max(SampleKey::NO_CHAIN + 1);
     stack.head.hash = hash;
     sample.key.leaf = stack.frames[0];
     sample.key.chain = hash;

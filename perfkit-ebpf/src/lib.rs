@@ -21,6 +21,7 @@ mod news;
 mod parked;
 mod registers_x86_64;
 mod rules;
+mod runtime;
 mod sample;
 mod take;
 mod task;

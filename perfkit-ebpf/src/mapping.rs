@@ -4,7 +4,7 @@
 //! `bpf_find_vma` cannot serve: in an interrupt it works only once for each run of a program. The
 //! walk takes no lock, so its result counts only if it is a mapping of this process at this address.
 
-use perfkit_common::frame::{FileId, Frame, mix};
+use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
@@ -14,6 +14,7 @@ use crate::kernel::{LAYOUT, Lookup, field, fresh, read, read_into, repeat};
 use crate::maps::FILES;
 
 const VM_EXEC: u64 = 4;
+const VM_HUGETLB: u64 = 0x40_0000;
 const MAX_HEIGHT: u32 = 12;
 /// `enum maple_type`. The agent checks these values and the node layouts against the kernel's BTF.
 const LEAF: u64 = 1;
@@ -88,24 +89,27 @@ impl AddressSpace {
     #[inline(never)]
     fn look_up(&mut self, address: u64, found: &mut Mapping) -> End {
         let vma = self.find(address, found);
-        if vma == 0 || read::<u64>(field!(vma, vma_flags)) & VM_EXEC == 0 {
+        let flags: u64 = read(field!(vma, vma_flags));
+        if vma == 0 || flags & VM_EXEC == 0 {
             return End::truncated(Truncation::BadReturnAddress);
         }
         let len = found.end.wrapping_sub(found.start);
         let file: u64 = read(field!(vma, vma_file));
         found.offset = 0;
         found.file = FileKey::default();
-        if file != 0 {
+        if file == 0 && found.start == read::<u64>(field!(self.mm, mm_vdso)) {
+            found.file.inode = FileKey::VDSO_INODE;
+        } else if (file == 0 || flags & VM_HUGETLB != 0) && self.is_inside_file(found) {
+            self.identify_copy(found);
+        } else if file != 0 {
             found.offset = read::<u64>(field!(vma, vma_page_offset)) << 12;
             identify(file, &mut found.file);
-        } else if found.start == read::<u64>(field!(self.mm, mm_vdso)) {
-            found.file.inode = FileKey::VDSO_INODE;
         }
         let mut first = Frame::address(found.start);
         if found.file.inode != 0 && (found.offset | len) <= Frame::MAX_OFFSET / 2 {
-            let Some(file) = FILES.find(&found.file) else { return End::DEFERRED };
-            if *file != FileId::JIT_MEMORY {
-                first = Frame::file(*file, found.offset);
+            let Some(&mut start) = FILES.find(&found.file) else { return End::DEFERRED };
+            if start.in_file() {
+                first = Frame(start.0.wrapping_add(found.offset));
             }
         }
         self.next = self.next.wrapping_add(1);
@@ -113,12 +117,41 @@ impl AddressSpace {
         End::COMPLETE
     }
 
+    /// Whether a mapping lies in the program's text, or just before the rest of some file.
+    #[inline(always)]
+    fn is_inside_file(&mut self, mapping: &Mapping) -> bool {
+        if mapping.start < read(field!(self.mm, mm_end_code))
+            && mapping.end > read(field!(self.mm, mm_start_code))
+        {
+            return true;
+        }
+        let next = self.entry_at(mapping.end);
+        read::<u64>(field!(next, vma_file)) != 0
+            && read::<u64>(field!(next, vma_page_offset)) != 0
+            && read::<u64>(field!(next, vma_start)) == mapping.end
+    }
+
+    /// A child has its parent's key for the same memory, and no other program does.
+    #[inline(always)]
+    fn identify_copy(&self, mapping: &mut Mapping) {
+        let key = &mut mapping.file;
+        (key.inode, key.size, key.seconds) = (FileKey::COPY_INODE, mapping.start, mapping.end);
+        key.device = mix(0, read(field!(self.mm, mm_end_code)));
+        key.device = mix(key.device, read(field!(self.mm, mm_start_stack)));
+    }
+
+    /// What the tree has at an address, unchecked.
+    #[inline(always)]
+    fn entry_at(&mut self, address: u64) -> u64 {
+        self.entry = read(field!(self.mm, mm_root));
+        repeat(MAX_HEIGHT, |_| self.descend(address));
+        self.entry
+    }
+
     /// The `vm_area_struct` at an address, or 0. Sets the bounds of `found`.
     #[inline(always)]
     pub fn find(&mut self, address: u64, found: &mut Mapping) -> u64 {
-        self.entry = read(field!(self.mm, mm_root));
-        repeat(MAX_HEIGHT, |_| self.descend(address));
-        let vma = self.entry;
+        let vma = self.entry_at(address);
         found.start = read(field!(vma, vma_start));
         found.end = read(field!(vma, vma_end));
         let holds = found.start <= address && address < found.end;

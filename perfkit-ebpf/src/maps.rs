@@ -3,7 +3,7 @@
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
-use perfkit_common::frame::FileId;
+use perfkit_common::frame::Frame;
 use perfkit_common::maps::{
     Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, KNOWN_NEWS, MAX_CGROUPS, MAX_CHUNKS,
     MAX_COUNTS, MAX_FILES, MAX_HOSTS, SampleKey, TABLE_WORDS,
@@ -31,7 +31,7 @@ pub static KNOWN: Array<u64, KNOWN_CHAINS, SHARED> = Array::new();
 #[btf_map]
 pub static TOLD: Array<u64, KNOWN_NEWS, SHARED> = Array::new();
 
-/// The runtimes of a process, by its pid.
+/// The runtimes of a process, by its pid. The agent writes them, and a fork copies them.
 #[btf_map]
 pub static HOSTS: HashMap<u32, Layouts, MAX_HOSTS, GROWING> = HashMap::new();
 
@@ -47,8 +47,9 @@ static COUNTS_EVEN: Counts = HashMap::new();
 #[btf_map]
 static COUNTS_ODD: Counts = HashMap::new();
 
+/// The frame at the start of each file or copy of code. Memory of a JIT compiler has one in no file.
 #[btf_map]
-pub static FILES: HashMap<FileKey, FileId, MAX_FILES, GROWING> = HashMap::new();
+pub static FILES: HashMap<FileKey, Frame, MAX_FILES, GROWING> = HashMap::new();
 
 #[btf_map]
 pub static CHUNKS: HashMap<u64, Chunk, MAX_CHUNKS, GROWING> = HashMap::new();

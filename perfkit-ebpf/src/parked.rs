@@ -55,7 +55,8 @@ pub fn visit(visit: Visit) -> Option<()> {
     sample.key.cgroup = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));
 
     *thread_pointer = read(field!(task, task_thread_pointer));
-    let is_64_bit = registers::start_at(&mut state.walk, registers, visit.entry_registers());
+    kernel::read_into(registers, visit.entry_registers());
+    let is_64_bit = registers::start_at(&mut state.walk, registers);
     let has_user_part = take::user_memory(visit.typed(), state.walk.ip).is_some();
     *is_32_bit = (has_user_part && !is_64_bit).into();
     if !has_user_part || !is_64_bit {

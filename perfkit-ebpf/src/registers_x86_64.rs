@@ -1,16 +1,12 @@
 //! The registers of a sample on x86-64.
 
 use aya_ebpf::programs::PerfEventContext;
+pub use perfkit_common::entry_x86_64::Registers;
+use perfkit_common::entry_x86_64::{self as entry, BP, BX, CS, CX, IP, Interrupted, SP};
 use perfkit_common::unwind::Walk;
 
 use crate::kernel::{self, event_word};
 
-/// `struct pt_regs`, word by word.
-pub type Registers = [u64; 21];
-
-const IP: usize = 16;
-const CS: usize = 17;
-const SP: usize = 19;
 /// In `bpf_perf_event_data`, the period follows the registers.
 const PERIOD: usize = 21;
 const USER32_CS: u64 = 0x23;
@@ -18,6 +14,11 @@ const USER32_CS: u64 = 0x23;
 #[inline(always)]
 pub fn period(context: &PerfEventContext) -> u64 {
     event_word::<PERIOD>(context)
+}
+
+#[inline(always)]
+pub fn instruction_pointer(context: &PerfEventContext) -> u64 {
+    event_word::<IP>(context)
 }
 
 #[inline(always)]
@@ -41,10 +42,22 @@ pub fn start_at_event(walk: &mut Walk, context: &PerfEventContext) -> bool {
     start!(walk, word)
 }
 
-/// Starts a walk at the registers saved at `address`. Returns false for 32-bit code.
+/// Reads the current thread's user registers. `interrupt` is an event that stopped it in the kernel.
+/// Returns false if they cannot be known.
 #[inline(always)]
-pub fn start_at(walk: &mut Walk, registers: &mut Registers, address: u64) -> bool {
+pub fn read_saved(registers: &mut Registers, interrupt: Option<&PerfEventContext>) -> bool {
+    let address = kernel::tasks::address(kernel::entry_registers());
     kernel::read_into(registers, address);
+    interrupt.is_none_or(|event| {
+        let (sp, bp) = (event_word::<SP>(event), event_word::<BP>(event));
+        let (bx, cx) = (event_word::<BX>(event), event_word::<CX>(event));
+        entry::recover(registers, address, Interrupted { sp, bp, bx, cx })
+    })
+}
+
+/// Starts a walk at saved registers. Returns false for 32-bit code.
+#[inline(always)]
+pub fn start_at(walk: &mut Walk, registers: &Registers) -> bool {
     macro_rules! word {
         ($index:expr) => {
             registers[$index]

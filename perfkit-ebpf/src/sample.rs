@@ -28,6 +28,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
     if !wanted {
         return 0;
     }
+    counters.wanted_hits += 1;
     take::sample(context.as_ptr(), Some(&context), ids, |sample| {
         (sample.header.time, sample.period) = (time, registers::period(&context));
         (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());

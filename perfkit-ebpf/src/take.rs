@@ -5,12 +5,14 @@ use core::ffi::c_void;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use perfkit_common::frame::{Frame, mix};
-use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished};
+use perfkit_common::maps::Mapping;
+use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished, flag};
 use perfkit_common::reason::{End, Loss, Truncation};
 
 use crate::copy::Copier;
 use crate::kernel::tasks::Typed;
-use crate::kernel::{self, LAYOUT, Lookup, config, repeat};
+use crate::kernel::{self, LAYOUT, Lookup, config, fresh, repeat};
+use crate::mapping::AddressSpace;
 use crate::maps::{COUNTERS, RULES, SCRATCH};
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::task::{self, Ids};
@@ -78,18 +80,32 @@ fn take(
     stack.head.len = 0;
     stack.head.hash = config!(seed);
     stack.head.end = End::COMPLETE;
+    stack.head.flags = 0;
     stack.frames[0] = Frame(0);
-    let (mm, is_64_bit) = if let Some(event) = event.filter(|event| registers::in_user_mode(event))
-    {
+    // A precise event's address does not go with its other registers, which are the interrupt's.
+    let precise = event.filter(|_| config!(is_precise) != 0);
+    let in_user_mode = event.filter(|event| precise.is_none() && registers::in_user_mode(event));
+    let (mm, is_64_bit) = if let Some(event) = in_user_mode {
         (task.follow(&LAYOUT.task_mm), registers::start_at_event(&mut state.walk, event))
     } else {
         add_kernel_frames(context, stack);
-        let is_64_bit = registers::start_at(&mut state.walk, registers, kernel::entry_registers());
+        let interrupt = event.filter(|_| precise.is_none() || fresh(&stack.head.len) != 0);
+        if let Some(event) = precise {
+            start_with_precise_leaf(stack, registers::instruction_pointer(event));
+        }
+        if !registers::read_saved(registers, interrupt) {
+            stack.head.end = End::truncated(Truncation::KernelEntry);
+            return deliver::finished(&mut state.sample, stack);
+        }
+        let is_64_bit = registers::start_at(&mut state.walk, registers);
         (user_memory(task, state.walk.ip), is_64_bit)
     };
     let Some(mm) = mm else { return deliver::finished(&mut state.sample, stack) };
 
     let just_met = unwinder.task.space.enter(mm, &state.sample);
+    if precise.is_some() {
+        locate_leaf(&mut stack.frames[0], &mut unwinder.task.space, &mut state.mapping);
+    }
     if !is_64_bit {
         stack.head.end = End::truncated(Truncation::Compat);
     } else if let Some(rules) = RULES.find(&0) {
@@ -116,6 +132,23 @@ fn add_kernel_frames(context: *mut c_void, stack: &mut Stack) {
         stack.head.hash = mix(stack.head.hash, stack.frames[(index as usize + 1) % 128].0);
         true
     });
+}
+
+/// For a precise event the kernel has taken the interrupt's frames in advance, and has put a marker
+/// before them if there are any. The event's own address takes the place of that.
+#[inline(always)]
+fn start_with_precise_leaf(stack: &mut Stack, address: u64) {
+    stack.frames[0] = Frame(address);
+    stack.head.len = stack.head.len.max(1);
+    stack.head.flags = flag::PRECISE_LEAF;
+}
+
+/// Turns a user address into a place in a file, if that file is known.
+#[inline(always)]
+fn locate_leaf(leaf: &mut Frame, space: &mut AddressSpace, found: &mut Mapping) {
+    if let Ok(frame) = space.frame(leaf.0, found) {
+        *leaf = frame;
+    }
 }
 
 /// `None` for a kernel thread, a task that has given up its memory at exit, an io_uring worker

@@ -2,7 +2,7 @@
 
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, News, Stack, Unfinished};
+use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, News, Stack, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
 use perfkit_common::runtimes::{self, CodeRef, Guests, Layouts, Memory, Thread};
 use perfkit_common::unwind::{Machine, Rule};
@@ -132,6 +132,7 @@ impl Unwinder {
         *epoch = 0;
         if let Some(layouts) = layouts {
             *epoch = runtimes::epoch(layouts, &mut task);
+            task.stack.head.flags |= u64::from(layouts.has_guests()) * flag::GUESTS_LISTED;
             list_guests(layouts, guests, &mut task);
         }
         if config!(always_copy) != 0 {

@@ -1,6 +1,6 @@
 //! The counts are right and the stacks are whole, in programs without frame pointers.
 
-use crate::harness::{HZ, Lab, Recording, Stack, skip};
+use crate::harness::{HZ, Lab, Recording, Stack, objects, skip};
 
 fn expect_three_to_one(flags: &str) {
     let Some(lab) = Lab::with("split", &[]) else { return };
@@ -97,4 +97,26 @@ fn children_that_live_for_half_a_millisecond_get_their_samples() {
     let children = recording.stacks.through("child");
     recording.expect_count(children.total(), recording.run.seconds_in("child"), 1999.0, 10.0);
     children.expect_share(99.0, |stack| stack.passes_through(&["_start", "main", "child"]));
+}
+
+#[test]
+fn samples_that_are_counted_in_the_kernel_keep_their_periods() {
+    let Some(lab) = Lab::with("uneven_faults", &["perf"]) else { return };
+    let flags = "-e page-faults -F 999";
+    lab.run(&format!("perfkit record --aggregate {flags} -o out.data -- ./uneven_faults"));
+    let by_perf = lab.run("perf script -i out.data -F period,ip,sym").stdout;
+    let recorded = by_perf.split_terminator("\n\n").map(|sample| {
+        (sample.contains("dense"), sample.split_whitespace().next().unwrap().parse().unwrap())
+    });
+    let rows = objects(&lab.run(&format!("perfkit agent {flags} -- ./uneven_faults")).stdout);
+    let rows = rows.iter().filter_map(|row| {
+        Some((row["stack"].to_string().contains("dense"), row["period"].as_f64()?))
+    });
+    for periods in [Vec::from_iter(recorded), Vec::from_iter(rows)] {
+        let all: f64 = periods.iter().map(|it| it.1).sum();
+        let dense: f64 = periods.iter().filter(|it| it.0).map(|it| it.1).sum();
+        println!("{dense} of {all}");
+        // The program makes 180,000 of its 200,000 faults there.
+        assert!((0.85..0.95).contains(&(dense / all)) && all > 150_000.0, "{dense} of {all}");
+    }
 }

@@ -1,5 +1,7 @@
 //! HotSpot's frames, from JVMs started without flags.
 
+use rustix::process::Signal;
+
 use crate::harness::{Lab, Stack, Stacks, parse_script};
 
 const CHAIN: [&str; 5] = [
@@ -138,4 +140,27 @@ fn hotspots_ranks_methods_by_phase_and_thread() {
         let [count, all] = [4, 9].map(|column| row[column].parse::<f64>().unwrap());
         assert!((800.0..1100.0).contains(&all) && count > all / 2.0, "{row:?}");
     }
+}
+
+#[test]
+fn java_8_is_refused_by_its_own_number() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(java) = lab.installed("openjdk-8/bin/java") else { return };
+    let said = lab.record(&format!("-- {java}c -version")).run.stderr;
+    assert_eq!(said.matches("a JVM (Java 8) shows only native frames").count(), 1, "{said}");
+}
+
+#[test]
+fn no_stack_is_whole_without_its_java_frames() {
+    let Some((lab, [_, home, _])) = lab("Chain", &[]) else { return };
+    // With frame pointers, the unwinder gets through Java's code without knowing it.
+    let java = format!("{home}/bin/java -XX:+PreserveFramePointer demo.Chain 300");
+    let program = lab.start(&format!("sh -c 'cat; exec {java}'"));
+    let (recording, _) = lab.record_during(&format!("-p {}", program.pid()), |perfkit| {
+        perfkit.signal(Signal::STOP);
+        program.finish();
+        perfkit.signal(Signal::CONT);
+    });
+    recording.stacks.of("busy").expect_share(95.0, Stack::is_truncated);
+    assert!(recording.truncated["runtime_not_ready"] * 2 > recording.stacks.of("busy").total());
 }

@@ -21,7 +21,7 @@ fn record(lab: &Lab, memory: &str, publish: &str) -> Recording {
 #[test]
 fn a_container_s_map_names_its_code_and_a_later_entry_wins() {
     let Some(lab) = Lab::with("jit", &["unshare"]) else { return };
-    for memory in ["anonymous", "memfd"] {
+    for memory in ["anonymous", "memfd", "shared", "sysv"] {
         let lines = r"%s 40 old\r\n\r\nnonsense\n0x%s 0x10 new one\r\n%s 10 unfinished";
         let recording = record(&lab, memory, &format!("printf '{lines}' $code $code $code > $map"));
         recording.stacks.expect_share(90.0, |stack| stack.descends(&["new one"]));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Lab, Stacks, figure, objects, on_each, parse_script};
+use crate::harness::{Lab, Stack, Stacks, figure, objects, on_each, parse_script};
 
 const HZ: f64 = 199.0;
 
@@ -185,4 +185,25 @@ fn cgroup_v1_hidden_addresses_paranoia_and_little_locked_memory() {
         }
         assert_eq!(stat.contains("left out"), level == 2, "{level}: {stat}");
     }
+}
+
+#[test]
+fn a_low_limit_on_kernel_frames_and_code_on_huge_pages() {
+    let Some(lab) = Lab::with("modes", &[]) else { return };
+    lab.build("moved_text.c", "");
+    lab.build("jit.c", "");
+    let script = r#"
+        echo 4 > /proc/sys/kernel/perf_event_max_stack; echo 4 > /proc/sys/vm/nr_hugepages; mkdir -p /tmp
+        perfkit record --aggregate -F 199 --annotate -o out.folded --summary out.json -- sh -ec '
+            modes 300; moved_text hugetlb 300 < /dev/null
+            jit hugetlb 300 < /dev/null > code & wait
+            printf "%x 10 woven\n" $(cut -d" " -f2 code) > /tmp/perf-$!.map'"#;
+    let Some(()) = lab.boot("6.1", 1, "modes moved_text jit", script) else { return };
+    let stacks = lab.stacks("out.folded");
+    let depth = |stack: &Stack| stack.frames.iter().filter(|it| it.ends_with("_[k]")).count();
+    stacks.filter(|stack| depth(stack) == 4).expect_share(100.0, Stack::is_truncated);
+    stacks.of("modes").filter(|it| depth(it) < 4).expect_share(95.0, |it| !it.is_truncated());
+    let in_user_mode = stacks.filter(|stack| depth(stack) == 0);
+    in_user_mode.of("moved_text").expect_share(70.0, |it| it.descends(&["mash_tun", "grind_malt"]));
+    in_user_mode.of("jit").expect_share(70.0, |stack| stack.descends(&["woven_[j]"]));
 }

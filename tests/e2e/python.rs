@@ -1,5 +1,8 @@
 //! CPython's frames, in their places among the native ones.
 
+use std::collections::BTreeSet;
+
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::harness::{Lab, Stack, Stacks, parse_script};
@@ -118,12 +121,13 @@ fn a_loop_or_a_wild_pointer_ends_that_stack_and_no_other() {
 }
 
 #[test]
-fn an_older_version_has_native_stacks_and_one_notice() {
+fn an_older_version_has_native_stacks_that_count_as_truncated_and_one_notice() {
     let Some(lab) = Lab::new(&[]) else { return };
     let Some(python) = lab.installed("python-3.10/bin/python3") else { return };
     let once = format!("{python} {CHAIN} 0.2");
     let recording = lab.record(&format!("-- sh -c \"{once}; {once}\""));
-    recording.stacks.expect_share(98.0, |stack| !stack.is_truncated());
+    recording.stacks.expect_share(90.0, |stack| stack.passes_through(&["[truncated]", "_start"]));
+    assert!(recording.truncated["runtime_not_ready"] * 10 >= recording.stacks.total() * 9);
     recording.stacks.through("spin").expect_none();
     let said = &recording.run.stderr;
     assert_eq!(said.matches("shows only native frames").count(), 1, "{said}");
@@ -146,4 +150,94 @@ fn the_frames_are_in_every_format_and_in_the_agent_s_rows() {
     lab.run(&format!("perfkit agent -F 999 --interval 200ms --store store -- {python} {CHAIN} 2"));
     Stacks::parse(&lab.run("perfkit convert store --format folded -o -").stdout)
         .expect_share(95.0, is_chain);
+}
+
+#[test]
+fn a_free_threaded_interpreter_has_the_lines_of_every_thread() {
+    let Some(lab) = Lab::new(&["go"]) else { return };
+    let Some(python) = lab.installed("python-3.14t/bin/python3.14t") else { return };
+    let line = format!("-o out.pb.gz -- {python} $PROGRAMS/python/beside.py {CHAIN} 0.5");
+    lab.record(&line).stacks.expect_share(70.0, |stack| stack.has_call("größe", "spin"));
+    lab.expect_lines("out.pb.gz", &[("größe", "chain.py:14"), ("Sorter.rounds", "chain.py:21")]);
+}
+
+#[test]
+fn an_interpreter_for_another_architecture_is_refused_by_name() {
+    const EM_AARCH64: u8 = 183;
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
+    let mut foreign = std::fs::read(&python).unwrap();
+    foreign[18] = EM_AARCH64;
+    std::fs::write(lab.path("python"), foreign).unwrap();
+    // It is mapped as an emulator would, and the interpreter that does so keeps its own frames.
+    let map = "import mmap; file = open('python'); code = mmap.mmap(file.fileno(), 0, prot=5)\n";
+    lab.write("emulator.py", &format!("{map}def spin():\n for _ in range(10 ** 7): pass\nspin()"));
+    let recording = lab.record(&format!("-- {python} emulator.py"));
+    assert!(recording.run.stderr.contains("another architecture"), "{}", recording.run.stderr);
+    recording.stacks.expect_share(50.0, |stack| stack.has_call("<module>", "spin"));
+}
+
+#[test]
+fn workers_of_five_milliseconds_have_their_frames_from_the_fork_on() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
+    for (mode, hz) in [("-o out.txt", 999.0), ("--aggregate", 999.0), ("-F 199", 199.0)] {
+        let master = lab.start(&format!("{python} $PROGRAMS/python/workers.py"));
+        master.figure("ready");
+        let (recording, _) =
+            lab.record_during(&format!("{mode} -p {}", master.pid()), |_| master.finish());
+        let workers = recording
+            .stacks
+            .filter(|it| it.comm.starts_with("worker"))
+            .through("_PyEval_EvalFrameDefault");
+        println!("{mode}: {} samples, {:?}", workers.total(), recording.truncated);
+        workers.expect_share(99.0, |it| !it.is_truncated() && it.has_call("<module>", "work"));
+        recording.expect_count(workers.through("spin").total(), 0.5, hz, 30.0);
+    }
+    let samples = parse_script(&lab.read("out.txt"));
+    let tasks = BTreeSet::from_iter(samples.iter().filter_map(|sample| {
+        let (_, file) = sample.frames.iter().find(|(name, _)| name == "task")?;
+        Some((&*sample.comm, &**file))
+    }));
+    assert_eq!(tasks, [("worker0", "worker0.py"), ("worker1", "worker1.py")].into());
+}
+
+#[test]
+fn a_stack_from_before_the_interpreter_was_found_counts_as_truncated() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
+    for mode in ["", "--aggregate"] {
+        let program = lab.start(&format!("sh -c 'cat; exec {python} {CHAIN} 0.3'"));
+        let (recording, _) =
+            lab.record_during(&format!("{mode} -p {}", program.pid()), |perfkit| {
+                perfkit.signal(Signal::STOP);
+                program.finish();
+                perfkit.signal(Signal::CONT);
+            });
+        let interpreted = recording.stacks.through("_PyEval_EvalFrameDefault");
+        interpreted.expect_share(100.0, Stack::is_truncated);
+        assert!(recording.truncated["runtime_not_ready"] * 10 >= interpreted.total() * 9);
+    }
+}
+
+#[test]
+fn a_gap_in_the_kernel_s_records_costs_no_python_frame() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
+    let mut program = lab.start(&format!("{python} $PROGRAMS/python/flood.py"));
+    program.figure("ready");
+    let (recording, _) =
+        lab.record_during(&format!("-v -F 3999 -p {}", program.pid()), |perfkit| {
+            perfkit.signal(Signal::STOP);
+            program.cue();
+            program.figure("flooded");
+            perfkit.signal(Signal::CONT);
+            program.finish()
+        });
+    assert!(recording.run.stderr.contains("dropped side-band records"));
+    assert_eq!(recording.truncated.get("runtime_not_ready"), None);
+    recording
+        .stacks
+        .through("_PyEval_EvalFrameDefault")
+        .expect_share(99.5, |it| it.has("<module>"));
 }

@@ -222,3 +222,59 @@ fn the_callers_are_those_that_eu_stack_finds() {
         }
     }
 }
+
+#[test]
+fn a_coroutine_is_whole_at_its_entry() {
+    let Some(lab) = Lab::with("fiber", &[]) else { return };
+    for start in ["ucontext", "finish", "0", "0xdeaddeaddeaddead"] {
+        for mode in MODES {
+            println!("{start} with {mode}");
+            let stacks = lab.record(&format!("{mode} -- ./fiber {start} 150")).stacks;
+            stacks.through("knit_row").expect_share(100.0, |stack| {
+                !stack.is_truncated()
+                    && stack.frames[..3.min(stack.frames.len())].contains(&"knit_row".into())
+                    && stack.has_call("fiber_entry", "knit_row")
+            });
+        }
+    }
+    let stacks = lab.record("-- ./fiber 0x1234 150").stacks;
+    stacks.through("knit_row").expect_share(100.0, |stack| stack.is_truncated());
+}
+
+#[test]
+fn text_that_is_moved_to_anonymous_memory_keeps_its_names_and_callers() {
+    const CALLS: [&str; 3] = ["brew_batch", "mash_tun", "grind_malt"];
+    let Some(lab) = Lab::with("moved_text", &["perf"]) else { return };
+    for how in ["remap", "fixed"] {
+        for mode in [MODES[0], MODES[1], "--aggregate"] {
+            println!("{how} with {mode}");
+            let launched = lab.record(&format!("{mode} -- ./moved_text {how} 200"));
+            launched.expect_whole(99.0, &CALLS);
+        }
+        let program = lab.start(&format!("./moved_text {how} 200"));
+        program.figure("moved");
+        let flags = format!("-o out.data -p {}", program.pid());
+        lab.record_during(&flags, |_| program.finish()).0.expect_whole(99.0, &CALLS);
+        let by_perf = lab.run("perf script -i out.data -F ip,sym").stdout;
+        assert!(CALLS.iter().all(|name| by_perf.contains(name)), "{by_perf}");
+    }
+    let stacks = lab.record("-- ./moved_text other 200").stacks;
+    stacks.expect_share(90.0, |stack| stack.descends(&["[unknown]"]));
+}
+
+/// A clock has no skid, but the kernel hands over its samples as it does a precise event's.
+#[test]
+fn a_precise_event_has_each_frame_once() {
+    let Some(lab) = Lab::with("modes", &[]) else { return };
+    for mode in MODES {
+        let stacks = lab.record(&format!("-e cpu-clock:pp {mode} -- ./modes 200")).stacks;
+        let calls = ["in_kernel", "do_syscall_64", "vfs_read"];
+        stacks.through("in_kernel").expect_share(85.0, |stack| stack.descends(&calls));
+        stacks.through("in_user").expect_share(85.0, |stack| stack.leaf() == "in_user");
+        stacks.through("main").expect_share(100.0, |stack| {
+            stack.descends(&[])
+                && !stack.has_call(stack.leaf(), stack.leaf())
+                && !stack.has("[unknown]")
+        });
+    }
+}

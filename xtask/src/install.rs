@@ -115,7 +115,7 @@ pub fn runtime(root: &Path, part: &str, package: &str) -> Result<PathBuf> {
 
 /// Installs a package, unless its `part` is there.
 fn conda_prefix(root: &Path, part: &str, package: &str, flags: &[&str]) -> Result<PathBuf> {
-    let prefix = tools::folder(root).join(package.replace('=', "-"));
+    let prefix = tools::folder(root).join(package.replace("=*", "").replace('=', "-"));
     if !prefix.join(part).exists() {
         eprintln!("xtask: installing {package} into {}", prefix.display());
         let mut micromamba = Command::new("micromamba");

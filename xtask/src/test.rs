@@ -40,12 +40,14 @@ const TOOLS: &[Tool] = &[
     conda("npm", "nodejs"),
 ];
 
-/// Those that perfkit knows, and a Python that it does not.
-const RUNTIMES: [(&str, &[&str]); 3] = [
+/// Those that perfkit knows, and a Python and a JVM that it does not.
+const RUNTIMES: [(&str, &[&str]); 5] = [
     (
         "bin/python3",
         &["python=3.10", "python=3.11", "python=3.12", "python=3.13", "python=3.14", "python=3.15"],
     ),
+    ("bin/python3.14t", &["python=3.14=*t"]),
+    ("bin/java", &["openjdk=8"]),
     ("lib/libpython3.14.so.1.0", &["libpython=3.14"]),
     ("lib/jvm/bin", &install::JDKS),
 ];

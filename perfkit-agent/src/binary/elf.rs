@@ -36,6 +36,8 @@ pub struct Section {
 pub struct Elf {
     /// Empty if there is none.
     pub build_id: Vec<u8>,
+    /// Whether its code is for this machine's architecture.
+    pub is_native: bool,
     pub entry: u64,
     /// The address of `.eh_frame_hdr`, which is known even without section headers.
     pub eh_frame_hdr: Option<u64>,
@@ -51,7 +53,8 @@ impl Elf {
         let bytes = binary.read(0, size_of::<FileHeader64<LE>>() as u64)?;
         let header = FileHeader64::<LE>::parse(&*bytes).ok()?;
         header.endian().ok()?;
-        let mut elf = Self { entry: header.e_entry.get(LE), ..Self::default() };
+        let is_native = header.e_machine.get(LE) == elf::EM_X86_64;
+        let mut elf = Self { is_native, entry: header.e_entry.get(LE), ..Self::default() };
         let programs: Vec<ProgramHeader64<LE>> =
             table(binary, header.e_phoff.get(LE), header.e_phnum.get(LE))?;
         for program in programs {
@@ -93,6 +96,16 @@ impl Elf {
         let holds = |segment: &&Segment| offset.wrapping_sub(segment.offset) < segment.size;
         let segment = self.segments.iter().filter(holds).max_by_key(|s| s.executable)?;
         Some(segment.address + (offset - segment.offset))
+    }
+
+    /// The virtual addresses at which the page at a file offset is loaded. Segments may share one.
+    pub fn addresses_of_page(&self, offset: u64) -> impl Iterator<Item = u64> {
+        const PAGE: u64 = 4096;
+        let holds =
+            move |it: &&Segment| (it.offset & !(PAGE - 1)..it.offset + it.size).contains(&offset);
+        let segments = self.segments.iter().filter(holds);
+        segments
+            .map(move |segment| segment.address.wrapping_add(offset).wrapping_sub(segment.offset))
     }
 
     /// The file offset of a virtual address, and the bytes from there to the end of its segment.

@@ -35,7 +35,15 @@ impl MappedFile {
 
 /// Whether a mapping's path is one that the kernel makes up for memory.
 pub fn is_shared_memory(path: &[u8]) -> bool {
-    path.starts_with(b"/memfd:")
+    path.starts_with(b"/memfd:") || is_anonymous(path)
+}
+
+/// Whether it is that of shared anonymous memory, anonymous huge pages or a System V segment. Unlike
+/// a memfd, none is used to load a program.
+pub fn is_anonymous(path: &[u8]) -> bool {
+    matches!(path, b"/dev/zero" | b"/anon_hugepage")
+        || path.starts_with(b"[anon_shmem:")
+        || path.strip_prefix(b"/SYSV").is_some_and(|key| key.len() == 8)
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,51 +59,93 @@ impl Region {
     pub fn offset_of(&self, address: u64) -> u64 {
         self.offset.wrapping_add(address.wrapping_sub(self.start))
     }
+
+    /// Whether it is memory to which a program may have moved some of its code.
+    fn may_be_copy(&self) -> bool {
+        self.file.as_ref().is_none_or(|file| {
+            is_shared_memory(&file.path)
+                || memchr::memmem::find(&file.path, b"/libhugetlbfs.").is_some()
+        })
+    }
 }
 
-/// Regions that do not overlap, by their ends.
 #[derive(Clone, Default)]
-pub struct Mappings(BTreeMap<u64, Region>);
+pub struct Mappings {
+    /// They do not overlap, and are kept by their ends.
+    regions: BTreeMap<u64, Region>,
+    /// By the start of some memory that may hold a copy of a file's code, a mapping of that file:
+    /// the one that it replaced, or the next.
+    originals: BTreeMap<u64, Region>,
+}
 
 impl Mappings {
     /// What a thread has mapped now. The main thread's list is empty once that thread has exited.
     pub fn read(tid: u32) -> Option<Self> {
         let file = File::open(format!("/proc/{tid}/maps")).ok()?;
         let mut mappings = Self::default();
+        let mut since_last_file = Vec::new();
         for line in BufReader::new(file.take(MAX_MAPS_BYTES)).split(b'\n') {
-            if let Some(region) = parse_line(&line.ok()?) {
+            let Some((region, is_code)) = parse_line(&line.ok()?) else { continue };
+            if region.may_be_copy() {
+                since_last_file.extend(is_code.then_some(region.start));
+            } else {
+                // What comes just before a later part of a file is inside that file.
+                for start in since_last_file.drain(..).filter(|_| region.offset != 0) {
+                    mappings.note_original(start, region.clone());
+                }
+            }
+            if is_code {
                 mappings.insert(region);
             }
         }
-        (!mappings.0.is_empty()).then_some(mappings)
+        (!mappings.regions.is_empty()).then_some(mappings)
     }
 
     pub fn find(&self, address: u64) -> Option<&Region> {
-        let (_, region) = self.0.range(address.checked_add(1)?..).next()?;
+        let (_, region) = self.regions.range(address.checked_add(1)?..).next()?;
         (region.start <= address).then_some(region)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Region> {
-        self.0.values()
+        self.regions.values()
+    }
+
+    /// A mapping of the file whose code the region at `start` may be a copy of.
+    pub fn original(&self, start: u64) -> Option<&Region> {
+        self.originals.get(&start)
+    }
+
+    pub fn forget_original(&mut self, start: u64) {
+        self.originals.remove(&start);
+    }
+
+    fn note_original(&mut self, start: u64, original: Region) {
+        self.originals.insert(start, original);
+        if self.originals.len() > MAX_REGIONS {
+            self.originals.pop_first();
+        }
     }
 
     /// The kernel does not report unmapping, so a region lasts until another covers it.
     pub fn insert(&mut self, new: Region) {
-        while let Some((&end, old)) = self.0.range(new.start.saturating_add(1)..).next()
+        while let Some((&end, old)) = self.regions.range(new.start.saturating_add(1)..).next()
             && old.start < new.end
-            && let Some(old) = self.0.remove(&end)
+            && let Some(old) = self.regions.remove(&end)
         {
+            if new.may_be_copy() && !old.may_be_copy() {
+                self.note_original(new.start, old.clone());
+            }
             if old.start < new.start {
-                self.0.insert(new.start, Region { end: new.start, ..old.clone() });
+                self.regions.insert(new.start, Region { end: new.start, ..old.clone() });
             }
             if end > new.end {
-                self.0
+                self.regions
                     .insert(end, Region { start: new.end, offset: old.offset_of(new.end), ..old });
             }
         }
-        self.0.insert(new.end, new);
-        while self.0.len() > MAX_REGIONS {
-            self.0.pop_first();
+        self.regions.insert(new.end, new);
+        while self.regions.len() > MAX_REGIONS {
+            self.regions.pop_first();
         }
     }
 }
@@ -111,20 +161,18 @@ pub fn vdso() -> Binary {
     Binary::from_bytes(VDSO.into(), read().unwrap_or_default().into())
 }
 
-/// `start-end perms offset major:minor inode path`, if it is executable.
-fn parse_line(line: &[u8]) -> Option<Region> {
+/// `start-end perms offset major:minor inode path`, and whether it is executable.
+fn parse_line(line: &[u8]) -> Option<(Region, bool)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = next()?.split_once('-')?;
-    if !next()?.contains('x') {
-        return None;
-    }
+    let is_code = next()?.contains('x');
     let (offset, (major, minor), inode) = (hex(next()?)?, next()?.split_once(':')?, next()?);
     let device = (hex(major)? as u32, hex(minor)? as u32);
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     let file = MappedFile::new(device, inode.parse().ok()?, 0, path);
-    Some(Region { start: hex(start)?, end: hex(end)?, offset, file })
+    Some((Region { start: hex(start)?, end: hex(end)?, offset, file }, is_code))
 }
 
 #[cfg(test)]
@@ -150,11 +198,11 @@ mod tests {
 
     #[test]
     fn a_path_keeps_its_spaces_and_loses_the_mark_of_deletion() {
-        let region =
+        let (region, _) =
             parse_line(b"1000-2000 r-xp 00003000 fe:01 77    /a b/\xff (deleted)").unwrap();
         assert_eq!((region.start, region.end, region.offset), (0x1000, 0x2000, 0x3000));
         assert_eq!(region.file, MappedFile::new((254, 1), 77, 0, b"/a b/\xff"));
-        assert_eq!(parse_line(b"1000-2000 rwxp 00000000 00:00 0 ").unwrap().file, None);
-        assert_eq!(parse_line(b"1000-2000 r--p 00000000 fe:01 77 /a"), None);
+        assert_eq!(parse_line(b"1000-2000 rwxp 00000000 00:00 0 ").unwrap().0.file, None);
+        assert!(!parse_line(b"1000-2000 r--p 00000000 fe:01 77 /a").unwrap().1);
     }
 }

@@ -88,8 +88,9 @@ impl Binary {
 
     /// Whether it is shared memory into which a JIT compiler writes, as .NET's does, and no program.
     pub fn is_jit_memory(&self) -> bool {
-        mappings::is_shared_memory(self.path.as_bytes())
-            && !self.is_missing()
+        let path = self.path.as_bytes();
+        mappings::is_shared_memory(path)
+            && (!self.is_missing() || mappings::is_anonymous(path))
             && self.elf().code().next().is_none()
     }
 

@@ -16,9 +16,20 @@ const BUDGET_WORDS: usize = 1 << 19;
 const OVERHEAD_WORDS: usize = 12;
 
 /// The callers of a leaf, nearest first.
+#[derive(Clone)]
 pub struct Chain {
     pub frames: Box<[Frame]>,
     pub end: End,
+    /// Bits of [`flag`](perfkit_common::message::flag).
+    pub flags: u64,
+}
+
+impl Chain {
+    /// Whether the kernel's part is as long as the kernel lets it be. The leaf takes one place.
+    pub fn reaches_kernel_limit(&self, limit: usize) -> bool {
+        let last = self.frames.get(limit.saturating_sub(2));
+        last.is_some_and(|frame| matches!(frame.place(), Place::Kernel(_)))
+    }
 }
 
 /// The files that some frames are in, without immediate repeats.
@@ -56,7 +67,8 @@ impl Chains {
             if hash != SampleKey::NO_CHAIN {
                 self.known[hash as usize % self.known.len()].store(0, Relaxed);
             }
-            Arc::new(Chain { frames: [].into(), end: End::truncated(Truncation::BufferFull) })
+            let end = End::truncated(Truncation::BufferFull);
+            Arc::new(Chain { frames: [].into(), end, flags: 0 })
         })
     }
 

@@ -16,8 +16,15 @@ use crate::sys::bpf::SharedWords;
 const BUDGET: usize = 16 << 20;
 const OVERHEAD: usize = 128;
 
-/// The whole hash, and the code unless it could not be read.
-type Entry = (u64, Option<Arc<Code>>);
+/// Forked processes share their ids, so what one has ended too soon to tell, another may.
+const MAX_TRIES: u8 = 16;
+
+struct Entry {
+    /// An id is only part of it.
+    hash: u64,
+    code: Option<Arc<Code>>,
+    tries: u8,
+}
 
 /// The runtimes' code that some frames are in.
 pub fn codes_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = CodeId> {
@@ -42,31 +49,41 @@ impl Codes {
 
     /// Reads some code, unless it is known.
     pub fn meet(&mut self, code: CodeRef, host: &mut Host) {
-        if let Some((hash, known)) = self.young.get_mut(&code.id()) {
-            // An id is only part of a hash. Code that shares one has no name, rather than another's.
-            known.take_if(|_| *hash != code.hash);
+        let entry = self.young.entry(code.id()).or_insert_with(|| {
+            let old = self.old.remove(&code.id());
+            let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0 });
+            self.young_bytes += OVERHEAD + entry.code.as_ref().map_or(0, |code| code.bytes());
+            Entry { tries: 0, ..entry }
+        });
+        if entry.hash != code.hash {
+            // Code that shares an id has no name, rather than another's.
+            (entry.code, entry.tries) = (None, MAX_TRIES);
+        }
+        if entry.code.is_some() || entry.tries == MAX_TRIES {
             return;
         }
-        let known = match self.old.remove(&code.id()) {
-            Some((hash, _)) if hash != code.hash => None,
-            Some((_, Some(known))) => Some(known),
-            _ => {
-                // Until the next sweep, one process cannot take all memory.
-                let has_room = self.young_bytes <= 2 * BUDGET;
-                match has_room.then(|| host.rationed(|runtimes| runtimes.read(code))).flatten() {
-                    Some(known) => known.map(Arc::new),
-                    // The next sample that meets it tells of it again.
-                    None => return self.told[code.hash as usize % KNOWN_NEWS].store(0, Relaxed),
-                }
+        // Until the next sweep, one process cannot take all memory.
+        let has_room = self.young_bytes <= 2 * BUDGET;
+        match has_room.then(|| host.rationed(|runtimes| runtimes.read(code))).flatten() {
+            Some(Some(read)) => {
+                self.young_bytes += read.bytes();
+                entry.code = Some(Arc::new(read));
+                return;
             }
-        };
-        self.young_bytes += OVERHEAD + known.as_ref().map_or(0, |code| code.bytes());
-        self.young.insert(code.id(), (code.hash, known));
+            Some(None) => entry.tries += 1,
+            None if entry.tries == 0 => {
+                self.young.remove(&code.id());
+                self.young_bytes -= OVERHEAD;
+            }
+            None => {}
+        }
+        // The next sample that meets it tells of it again.
+        self.told[code.hash as usize % KNOWN_NEWS].store(0, Relaxed);
     }
 
     /// `None` if it has been forgotten, and `Some(None)` if it could not be read.
     pub fn get(&self, id: CodeId) -> Option<Option<&Arc<Code>>> {
-        self.young.get(&id).or_else(|| self.old.get(&id)).map(|(_, code)| code.as_ref())
+        self.young.get(&id).or_else(|| self.old.get(&id)).map(|entry| entry.code.as_ref())
     }
 
     /// Has the kernel tell again of all processes and code that it meets.

@@ -1,12 +1,13 @@
 //! Takes samples and side-band records in the order of their times, and gathers them into a batch.
 
+use std::collections::HashSet;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use perfkit_common::frame::{FileId, Frame};
+use perfkit_common::frame::{CodeId, FileId, Frame};
 use perfkit_common::maps::{Count, SampleKey};
-use perfkit_common::message;
-use perfkit_common::reason::Loss;
+use perfkit_common::message::{self, News};
+use perfkit_common::reason::{End, Loss, Truncation};
 use perfkit_common::wait::state;
 
 use super::batch::{Batch, RawStack, Tally};
@@ -29,6 +30,9 @@ use crate::profile::{
 };
 use crate::sys::unix_offset;
 
+/// How many processes are asked for the names of some code: a sampled one, and its ancestors.
+const MAX_ANCESTORS: usize = 4;
+
 pub struct Collector {
     pub targets: Arc<Targets>,
     pub chains: Chains,
@@ -38,6 +42,7 @@ pub struct Collector {
     pub cgroup_rules: Option<CgroupRules>,
     /// Whether samples keep their time and CPU.
     pub timeline: bool,
+    pub max_kernel_frames: usize,
     pub task_pattern: Option<regex::bytes::Regex>,
     pub state: State,
 }
@@ -53,6 +58,8 @@ pub struct State {
     threads: Map<SampleKey, ThreadId>,
     /// The batch's stacks, by chain, leaf, and the process if it has addresses of its own to name.
     stacks: Map<(u64, Frame, Option<u32>), StackId>,
+    /// The runtimes' code in those that had not been read. A later try may succeed.
+    unread_codes: HashSet<CodeId>,
 }
 
 impl State {
@@ -65,6 +72,7 @@ impl State {
             batch: Batch::default(),
             threads: Map::default(),
             stacks: Map::default(),
+            unread_codes: HashSet::new(),
         }
     }
 }
@@ -88,9 +96,7 @@ impl Collector {
                 if pid == tid {
                     processes.get(parent).task.read(pattern, parent_thread);
                     processes.fork(pid, parent, parent_thread, time);
-                    if processes.get(parent).host.is_some() {
-                        self.hosts.inspect(pid, tid, processes.get(pid), &mut self.stores.files);
-                    }
+                    self.hosts.fork(pid, parent, processes, &mut self.stores.files);
                 }
                 (pid, tid, Change::Fork { parent: Pid(parent), parent_thread: Tid(parent_thread) })
             }
@@ -125,7 +131,8 @@ impl Collector {
             Record::Gap => {
                 log::debug!("the kernel dropped side-band records; mappings will be read again");
                 self.stores.codes.ask_again();
-                return processes.forget_all();
+                processes.forget_mappings();
+                return self.hosts.remove_unknown(processes);
             }
             _ => return,
         };
@@ -138,10 +145,14 @@ impl Collector {
         self.stores.files.now = time;
         let (sample, stack) = match message {
             Message::Sample(sample) => (sample, self.stack_of(&sample.key)),
-            Message::NewProcess(news) => return self.inspect(news.pid, news.tid, time),
-            Message::NewCode(news) => {
-                let host = &mut self.state.processes.get(news.pid).host;
-                return host.iter_mut().for_each(|host| self.stores.codes.meet(news.code, host));
+            Message::NewProcess(news) => {
+                self.state.processes.sampled(news.pid, news.code.hash);
+                return self.inspect(news.pid, news.tid, time);
+            }
+            Message::NewCode(news) => return self.read_code(&news),
+            Message::RuntimesReset(news) => {
+                let host = self.state.processes.find(news.pid).and_then(|it| it.host.as_ref());
+                return host.into_iter().for_each(|host| _ = self.hosts.publish(host));
             }
             Message::Unfinished(mut parts) => {
                 let (unfinished, copy) = &mut *parts;
@@ -152,6 +163,16 @@ impl Collector {
             }
         };
         self.add_sample(&sample, stack);
+    }
+
+    /// A forked worker may be gone by now, and its parent most often has the same code.
+    fn read_code(&mut self, news: &News) {
+        let mut next = Some(news.pid);
+        for _ in 0..MAX_ANCESTORS {
+            let Some(process) = next.and_then(|pid| self.state.processes.find(pid)) else { return };
+            process.host.iter_mut().for_each(|host| self.stores.codes.meet(news.code, host));
+            next = process.forked_from;
+        }
     }
 
     /// Looks for runtimes in a process, unless all its mappings were looked at as they came.
@@ -196,7 +217,12 @@ impl Collector {
         stack
     }
 
-    pub fn add_stack(&mut self, pid: u32, leaf: Frame, chain: Arc<Chain>) -> StackId {
+    pub fn add_stack(&mut self, pid: u32, leaf: Frame, mut chain: Arc<Chain>) -> StackId {
+        if chain.end == End::COMPLETE
+            && let Some(reason) = self.inner_gap(pid, leaf, &chain)
+        {
+            Arc::make_mut(&mut chain).end = End::truncated(reason);
+        }
         let batch = &mut self.state.batch;
         let frames = || chain.frames.iter().copied().chain([leaf]);
         for file in files_of(frames()) {
@@ -207,15 +233,26 @@ impl Collector {
             }
         }
         for id in codes_of(frames()) {
-            if let Entry::Vacant(place) = batch.codes.entry(id)
-                && let Some(Some(code)) = self.stores.codes.get(id)
-            {
-                place.insert(code.clone());
+            if let Entry::Vacant(place) = batch.codes.entry(id) {
+                match self.stores.codes.get(id).flatten() {
+                    Some(code) => _ = place.insert(code.clone()),
+                    None => _ = self.state.unread_codes.insert(id),
+                }
             }
         }
         let jit = self.state.processes.find(pid).and_then(|process| process.jit.clone());
         batch.stacks.push(RawStack { leaf, chain, jit });
         StackId::from(batch.stacks.len() - 1)
+    }
+
+    /// Why a stack lacks frames although it reaches its thread's entry, if it does.
+    fn inner_gap(&mut self, pid: u32, leaf: Frame, chain: &Chain) -> Option<Truncation> {
+        if chain.reaches_kernel_limit(self.max_kernel_frames) {
+            return Some(Truncation::TooDeep);
+        }
+        let (process, files) = (self.state.processes.find(pid), &mut self.stores.files);
+        let lacks = self.hosts.lacks_frames(leaf, chain, process.as_deref(), files);
+        lacks.then_some(Truncation::RuntimeNotReady)
     }
 
     fn add(&mut self, key: &SampleKey, stack: StackId, count: Count, cpu: Option<u32>) {
@@ -302,6 +339,8 @@ impl Collector {
     /// before the last call must have been added.
     pub fn take_batch(&mut self, now: u64) -> Batch {
         let mut batch = std::mem::take(&mut self.state.batch);
+        let read_since = |id| Some((id, self.stores.codes.get(id)??.clone()));
+        batch.codes.extend(self.state.unread_codes.drain().filter_map(read_since));
         let (profile, sampler) = (&mut batch.profile, &self.targets.sampler);
         let (name, attr) = (profile.text(&sampler.event.name), &sampler.event.attr);
         let frequency = if let Rate::Frequency(frequency) = sampler.rate { frequency } else { 0 };

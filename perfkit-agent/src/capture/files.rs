@@ -3,17 +3,19 @@
 //! A file is opened as soon as it is mapped, so that it outlasts its process and its deletion. It
 //! is closed when it has long been unused, since an open file pins its disk space and its mount.
 
+use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use aya::maps::{HashMap, MapData};
-use perfkit_common::frame::FileId;
+use perfkit_common::frame::{FileId, Frame, Place};
 use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
+use super::chains::files_of;
 use super::open;
-use crate::binary::mappings::{MappedFile, Region, is_shared_memory, vdso};
+use crate::binary::mappings::{MappedFile, Region, is_anonymous, is_shared_memory, vdso};
 use crate::binary::{Binary, Version};
 use crate::profile::Map;
 
@@ -21,9 +23,13 @@ const SECOND: u64 = 1_000_000_000;
 const KEEP_UNUSED: u64 = 30 * SECOND;
 /// After this, a file that could not be opened is tried again.
 const KEEP_MISSING: u64 = SECOND;
+/// Each process that moves its code has a key of its own, and nothing reports its end.
+const MAX_COPIES: usize = MAX_FILES / 8;
+/// What the kernel is told of memory that holds no file's code.
+const IN_NO_FILE: Frame = Frame::address(0);
 const VDSO: FileId = FileId(1);
 
-pub type KernelFiles = HashMap<MapData, [u8; size_of::<FileKey>()], u32>;
+pub type KernelFiles = HashMap<MapData, [u8; size_of::<FileKey>()], u64>;
 
 struct Entry {
     binary: Arc<Binary>,
@@ -41,6 +47,8 @@ pub struct Files {
     by_mapping: Map<Rc<MappedFile>, FileId>,
     by_inode: Map<(u64, u64, Version), FileId>,
     by_key: Map<FileKey, FileId>,
+    /// The frame at the start of memory that may hold a copy of code, oldest first.
+    copies: VecDeque<(FileKey, Frame)>,
     last_id: u32,
     most_open: usize,
     /// The time of the record that is being handled.
@@ -58,6 +66,7 @@ impl Files {
             by_mapping: Map::default(),
             by_inode: Map::default(),
             by_key: Map::default(),
+            copies: VecDeque::new(),
             last_id: VDSO.0,
             most_open: (descriptors / 4).min(MAX_FILES / 2),
             now: 0,
@@ -135,9 +144,9 @@ impl Files {
             }
         };
         let bytes = bytemuck::cast::<FileKey, [u8; size_of::<FileKey>()]>;
-        let (entry, mut known_as) = (self.entries.get_mut(&id)?, id);
+        let (entry, mut known_as) = (self.entries.get_mut(&id)?, Frame::file(id, 0));
         if entry.binary.is_jit_memory() {
-            known_as = FileId::JIT_MEMORY;
+            known_as = IN_NO_FILE;
             // It is written to all the time, and has a new key each time.
             for old in entry.keys.drain(..) {
                 let _ = self.kernel.remove(&bytes(old));
@@ -152,6 +161,34 @@ impl Files {
         Some(id)
     }
 
+    /// What [`Self::add_copy`] was told of some memory, if anything.
+    pub fn copy(&self, key: &FileKey) -> Option<Option<(FileId, u64)>> {
+        let (_, start) = self.copies.iter().find(|(known, _)| known == key)?;
+        Some(if let Place::File { file, offset } = start.place() {
+            Some((file, offset))
+        } else {
+            None
+        })
+    }
+
+    /// Tells the kernel at which file and offset some memory starts, or that it is no copy.
+    pub fn add_copy(&mut self, key: FileKey, place: Option<(FileId, u64)>) {
+        if self.copies.len() == MAX_COPIES
+            && let Some((oldest, _)) = self.copies.pop_front()
+        {
+            let _ = self.kernel.remove(&bytemuck::cast(oldest));
+        }
+        let place = place.filter(|&(_, offset)| offset <= Frame::MAX_OFFSET / 2);
+        let start = place.map_or(IN_NO_FILE, |(file, offset)| Frame::file(file, offset));
+        if self
+            .kernel
+            .insert(bytemuck::cast::<_, [u8; size_of::<FileKey>()]>(key), start.0, 0)
+            .is_ok()
+        {
+            self.copies.push_back((key, start));
+        }
+    }
+
     fn open(&mut self, tid: u32, region: &Region) -> Option<FileId> {
         let mapped = region.file.as_ref()?;
         let id = match open::mapped_file(tid, region, mapped) {
@@ -159,7 +196,14 @@ impl Files {
                 let inode = (metadata.dev(), metadata.ino(), Version::from(&metadata));
                 let id = match self.by_inode.get(&inode) {
                     Some(id) if self.entries.contains_key(id) => *id,
-                    _ => self.add(Binary::open(path(mapped), file, &metadata).mapped_by(tid))?,
+                    _ => {
+                        let mut binary = Binary::open(path(mapped), file, &metadata);
+                        // Keeping it open would keep its memory from being freed.
+                        if is_anonymous(&mapped.path) && binary.is_jit_memory() {
+                            binary = Binary::from_bytes(binary.path, [].into());
+                        }
+                        self.add(binary.mapped_by(tid))?
+                    }
                 };
                 self.by_inode.insert(inode, id);
                 id
@@ -193,7 +237,15 @@ impl Files {
                 self.by_key.remove(&key);
                 let _ = self.kernel.remove(&bytemuck::cast(key));
             }
-            if !entry.keys.is_empty() {
+            let copies = self.copies.len();
+            self.copies.retain(|&(key, start)| {
+                let is_its = files_of([start]).eq([id]);
+                if is_its {
+                    let _ = self.kernel.remove(&bytemuck::cast(key));
+                }
+                !is_its
+            });
+            if !entry.keys.is_empty() || self.copies.len() < copies {
                 self.retired[0].insert(id, entry.binary);
             }
         }

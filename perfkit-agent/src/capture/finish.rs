@@ -1,22 +1,21 @@
 //! Finishes, from a copy of the stack, an unwind that the kernel had to leave.
 
-use std::rc::Rc;
-
 use bytemuck::Zeroable;
 use perfkit_common::frame::{FileId, Frame, Place};
-use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_USER_FRAMES, Unfinished};
+use perfkit_common::maps::{FileKey, Mapping};
+use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
 use perfkit_common::runtimes::{self, CodeRef, Guests, Memory, Thread, Workspace};
 use perfkit_common::unwind::{Machine, Rule};
 
 use super::chains::Chain;
 use super::codes::Codes;
+use super::copied_code;
 use super::files::Files;
 use super::processes::Process;
 use super::ring::StackCopy;
 use super::tables::Tables;
-use crate::binary::mappings::{Mappings, Region};
+use crate::binary::mappings::Region;
 use crate::runtimes::Hosted;
 
 /// What all processes share, and a stack may add to.
@@ -32,8 +31,8 @@ struct Saved<'a> {
     tid: u32,
     /// The mapping that the kernel stopped in, and its file.
     first: Option<(Mapping, FileId)>,
-    /// `None` if they contradict the kernel's.
-    mappings: Option<Rc<Mappings>>,
+    /// False if the process's mappings contradict the kernel's.
+    is_consistent: bool,
     process: &'a mut Process,
     copy: &'a mut StackCopy,
     /// The most frames that `copy` may have.
@@ -65,18 +64,25 @@ pub fn finish(
     let agrees =
         |region: &&Region| region.file.is_some() && region.offset_of(address) == kernel_offset;
     process.complete(tid, time);
-    if in_file && process.mappings.find(address).filter(agrees).is_none() {
-        process.read_again(tid, time);
-    }
-    let region = process.mappings.find(address).filter(agrees);
-    let first = in_file.then(|| files.identify(mapping.file, tid, region)).flatten();
+    let (first, is_consistent) = if !in_file {
+        (None, true)
+    } else if mapping.file.inode == FileKey::COPY_INODE {
+        let place = copied_code::identify(&mapping, address, (tid, time), process, files);
+        (place.map(|(file, offset)| (Mapping { offset, ..mapping }, file)), true)
+    } else {
+        if process.mappings.find(address).filter(agrees).is_none() {
+            process.read_again(tid, time);
+        }
+        let region = process.mappings.find(address).filter(agrees);
+        (files.identify(mapping.file, tid, region).map(|file| (mapping, file)), region.is_some())
+    };
     let layouts = process.host.as_ref().map(|host| host.runtimes.layouts);
     let mut guests = copy.guests.take().unwrap_or_else(|| Box::new(Guests::zeroed()));
     let in_kernel = copy.frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_)));
     let mut saved = Saved {
         tid,
-        first: first.map(|file| (mapping, file)),
-        mappings: (!in_file || region.is_some()).then(|| process.mappings.clone()),
+        first,
+        is_consistent,
         process,
         limit: in_kernel.count() + MAX_USER_FRAMES,
         epoch: thread_pointer.is_none().then_some(epoch),
@@ -88,6 +94,7 @@ pub fn finish(
     };
     if let Some((layouts, thread_pointer)) = layouts.as_ref().zip(thread_pointer) {
         runtimes::list_guests(layouts, workspace, thread_pointer, &mut guests, &mut saved);
+        saved.copy.flags |= if layouts.has_guests() { flag::GUESTS_LISTED } else { 0 };
     }
     let mut end = loop {
         if let Some(end) = runtimes::advance(&mut walk, layouts.as_ref(), &mut guests, &mut saved) {
@@ -103,7 +110,7 @@ pub fn finish(
     process.host.iter_mut().for_each(|host| host.runtimes.memory.refresh());
     let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
-    (leaf, Chain { frames: frames.collect(), end })
+    (leaf, Chain { frames: frames.collect(), end, flags: copy.flags })
 }
 
 impl Saved<'_> {
@@ -113,10 +120,10 @@ impl Saved<'_> {
             Some((first, file)) if (first.start..first.end).contains(&address) => {
                 Some((file, first.offset.wrapping_add(address - first.start)))
             }
+            _ if !self.is_consistent => return Err(End::truncated(Truncation::UnknownMapping)),
             _ => {
-                let mappings =
-                    self.mappings.as_ref().ok_or(End::truncated(Truncation::UnknownMapping))?;
-                let region = mappings.find(address).ok_or(End::truncated(
+                copied_code::restore(address, self.tid, self.process, self.files);
+                let region = self.process.mappings.find(address).ok_or(End::truncated(
                     if self.process.is_complete() {
                         Truncation::BadReturnAddress
                     } else {

@@ -9,14 +9,18 @@ use std::time::{Duration, Instant};
 
 use aya::maps::{HashMap, MapData};
 use bytemuck::Zeroable;
+use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::maps::MAX_HOSTS;
+use perfkit_common::message::flag;
 use perfkit_common::runtimes::Layouts;
 
+use super::chains::{Chain, files_of};
 use super::files::Files;
 use super::open;
 use super::processes::{Process, Processes};
 use crate::binary::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
-use crate::runtimes::{self, Hosted, LiveMemory, Recogniser};
+use crate::runtimes::{self, Execution, Hosted, LiveMemory, Recogniser};
 
 const MAX_RUNTIMES: usize = 4;
 const MAX_NOTICES: usize = 16;
@@ -132,6 +136,14 @@ impl Hosts {
         region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
         let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
         let runtime = self.recogniser.runtime_in(binary)?;
+        if !binary.elf().is_native {
+            self.notice(
+                "a Python or JVM shows only its emulator's frames: it is built for another \
+                 architecture than this machine's"
+                    .into(),
+            );
+            return None;
+        }
         let end = region.offset_of(region.end);
         let (offset, address, _) = binary
             .elf()
@@ -148,10 +160,61 @@ impl Hosts {
         let host = process.host.as_mut().filter(is_new)?;
         host.biases.push(bias);
         host.runtimes.add(runtime, bias);
-        if !self.attach(host) {
+        if !self.attach(process) {
             self.starting.push(Watched::new(pid));
         }
         Some(())
+    }
+
+    /// Gives a child its parent's runtimes. The kernel has done the same at the fork, so the
+    /// child gets a [`Host`] even if it has ended, which takes it out of the kernel's map.
+    pub fn fork(&mut self, pid: u32, parent: u32, processes: &mut Processes, files: &mut Files) {
+        let Some(layouts) = processes.get(parent).host.as_ref().map(|it| it.runtimes.layouts)
+        else {
+            return;
+        };
+        let child = processes.get(pid);
+        child.host = Some(self.host(pid, LiveMemory::of(pid).unwrap_or_default(), layouts));
+        child.forked_from = Some(parent);
+        self.inspect(pid, pid, child, files);
+    }
+
+    /// Takes out of the kernel's map the children whose forks were not reported.
+    pub fn remove_unknown(&mut self, processes: &mut Processes) {
+        let mut kernel = self.shared.kernel.borrow_mut();
+        for pid in Vec::from_iter(kernel.keys().take(MAX_HOSTS).map_while(Result::ok)) {
+            if processes.find(pid).is_none_or(|process| process.host.is_none()) {
+                let _ = kernel.remove(&pid);
+            }
+        }
+    }
+
+    /// Whether a stack passes through a runtime without having that runtime's own frames. This goes
+    /// by the stack's files, since its process may have ended before anything was known of it.
+    pub fn lacks_frames(
+        &mut self,
+        leaf: Frame,
+        chain: &Chain,
+        process: Option<&Process>,
+        files: &mut Files,
+    ) -> bool {
+        let mut holds = |file: FileId, execution| {
+            files.binary(file).and_then(|it| self.recogniser.execution_in(it)) == Some(execution)
+        };
+        let frames = || [leaf].into_iter().chain(chain.frames.iter().copied());
+        if chain.flags & flag::GUESTS_LISTED == 0
+            && files_of(frames()).any(|file| holds(file, Execution::Interpreted))
+        {
+            return true;
+        }
+        // The frame after a precise leaf need not be its caller.
+        let skipped = usize::from(chain.flags & flag::PRECISE_LEAF != 0);
+        // An unknown version has its frames as any JIT compiler does, and may publish their names.
+        !process.is_some_and(|process| process.has_unknown_runtime)
+            && frames().zip(&chain.frames).skip(skipped).any(|(callee, caller)| {
+                matches!(callee.place(), Place::Address(_))
+                    && files_of([*caller]).any(|file| holds(file, Execution::Generated))
+            })
     }
 
     fn open(&mut self, pid: u32, tid: u32) -> Option<Box<Host>> {
@@ -164,13 +227,17 @@ impl Hosts {
             }
         });
         let layouts = Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() };
-        Some(Box::new(Host {
-            runtimes: Hosted::new(memory.ok()?, layouts),
+        Some(self.host(pid, memory.ok()?, layouts))
+    }
+
+    fn host(&self, pid: u32, memory: LiveMemory, layouts: Layouts) -> Box<Host> {
+        Box::new(Host {
+            runtimes: Hosted::new(memory, layouts),
             pid,
             shared: self.shared.clone(),
             biases: Vec::new(),
             paid_until: Instant::now().into(),
-        }))
+        })
     }
 
     pub fn main_thread_exited(&mut self, pid: u32) {
@@ -185,17 +252,24 @@ impl Hosts {
             process.host.is_some() && it.since.elapsed() < EXIT_TIME
         });
         for mut it in std::mem::take(&mut self.starting) {
-            let host = processes.find(it.pid).and_then(|process| process.host.as_mut());
-            if host.is_some_and(|host| !(it.is_due() && self.attach(host))) {
+            let process = processes.find(it.pid).filter(|process| process.host.is_some());
+            if process.is_some_and(|process| !(it.is_due() && self.attach(process))) {
                 self.starting.push(it);
             }
         }
     }
 
     /// Returns whether that is done.
-    fn attach(&mut self, host: &mut Host) -> bool {
+    fn attach(&mut self, process: &mut Process) -> bool {
+        let Some(host) = &mut process.host else { return true };
         let Some(notices) = host.rationed(Hosted::attach) else { return false };
+        process.has_unknown_runtime |= !notices.is_empty();
         notices.into_iter().for_each(|notice| self.notice(notice));
+        self.publish(host) && !host.runtimes.is_starting()
+    }
+
+    /// Tells the kernel of the runtimes that are attached. Returns false if it has no room.
+    pub fn publish(&mut self, host: &Host) -> bool {
         let layouts: &[_; _] = bytemuck::cast_ref(&host.runtimes.layouts);
         if host.runtimes.is_attached()
             && self.shared.kernel.borrow_mut().insert(host.pid, layouts, 0).is_err()
@@ -205,7 +279,7 @@ impl Hosts {
             );
             return false;
         }
-        !host.runtimes.is_starting()
+        true
     }
 
     fn notice(&mut self, text: String) {

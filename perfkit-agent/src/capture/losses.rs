@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use perfkit_common::maps::CpuCounters;
 use perfkit_common::reason::Loss;
 
+use super::multiplexing::Multiplexing;
 use crate::events::{Rate, Sampler, max_frequency};
 use crate::profile::Map;
 use crate::sys::bpf::SharedWords;
@@ -25,6 +26,7 @@ struct Cpu {
     paused: u64,
     /// What its events counted before it last went offline.
     earlier: Reading,
+    multiplexing: Multiplexing,
     reported_not_run: u64,
     reported: [u64; REASONS],
 }
@@ -86,6 +88,8 @@ impl Losses {
             };
             fresh[Loss::Throttled as usize] += throttled;
             fresh[Loss::Missed as usize] += missed;
+            fresh[Loss::Multiplexed as usize] +=
+                cpu.multiplexing.take(reading, counters.wanted_hits, sampler.rate);
         }
         Loss::ALL.iter().copied().zip(fresh).filter(|&(_, count)| count > 0).collect()
     }

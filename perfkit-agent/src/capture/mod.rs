@@ -8,12 +8,15 @@ mod cgroups;
 mod chains;
 mod codes;
 mod collector;
+mod copied_code;
 mod counts;
 mod cpus;
 mod files;
 mod finish;
 mod hosts;
+mod kernel_limits;
 mod losses;
+mod multiplexing;
 mod open;
 pub mod owner;
 mod parked;
@@ -135,7 +138,8 @@ impl Capture {
             pid_namespace: programs::pid_namespace()?,
             rules: options.rules.kinds(),
             inherits: target.inherits.into(),
-            unused: 0,
+            is_precise: (sampler.event.attr.precise_ip() > 0).into(),
+            copy_nanoseconds: kernel_limits::copy_nanoseconds(&sampler.event.attr, always_copy),
         };
         let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
         let object = options.object.as_deref().unwrap_or(programs::OBJECT);
@@ -164,6 +168,7 @@ impl Capture {
             losses: losses::Losses::new(counters),
             cgroup_rules: options.rules.install(&mut programs)?,
             timeline: !options.counting,
+            max_kernel_frames: kernel_limits::kernel_frames(),
             task_pattern: options.task.clone(),
             state: State::new(),
         };

@@ -66,7 +66,8 @@ impl Collector {
                 End::truncated(Truncation::Compat)
             };
             let mut frames = kernel_frames.into_iter();
-            return (frames.next().unwrap_or_default(), Chain { frames: frames.collect(), end });
+            let leaf = frames.next().unwrap_or_default();
+            return (leaf, Chain { frames: frames.collect(), end, flags: 0 });
         }
         let mut stack = StackCopy::of_waiting_thread(key.tid, kernel_frames);
         self.inspect(key.pid, key.tid, head.state.sample.header.time);

@@ -30,12 +30,18 @@ pub struct Process {
     /// Whether all of `mappings` has been searched for runtimes.
     pub is_inspected: bool,
     pub host: Option<Box<Host>>,
+    /// The process from which it has inherited its runtimes.
+    pub forked_from: Option<u32>,
+    /// Whether it has a runtime of a version that perfkit does not know.
+    pub has_unknown_runtime: bool,
     /// Present once it has code that is in no file.
     pub jit: Option<Arc<Jit>>,
     /// Whether `mappings` has all that the process has.
     complete: bool,
     next_read: u64,
     life: Life,
+    /// The kernel's hash of its start and its execs, once it has been sampled.
+    identity: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -120,9 +126,25 @@ impl Processes {
         self.0.entry(pid).and_modify(|process| process.life = Life::Unsure);
     }
 
-    /// After records were lost, nothing that is known can be trusted.
-    pub fn forget_all(&mut self) {
-        self.0.clear();
+    /// Notes which process a sample has met. If that is another than before, the record of its
+    /// fork or exec was lost.
+    pub fn sampled(&mut self, pid: u32, identity: u64) {
+        let process = self.get(pid);
+        if process.identity.is_some_and(|known| known != identity) {
+            *process = Process::default();
+        }
+        process.identity = Some(identity);
+    }
+
+    /// After records were lost, all mappings have to be read again. A runtime holds for as long as
+    /// its memory does, and the rest until [`Self::sampled`] finds otherwise.
+    pub fn forget_mappings(&mut self) {
+        self.0.retain(|_, process| {
+            process.host.take_if(|host| host.runtimes.memory.is_gone());
+            (process.mappings, process.complete, process.next_read) = Default::default();
+            (process.is_inspected, process.life) = (false, Life::Unsure);
+            process.host.is_some() || process.identity.is_some()
+        });
     }
 
     /// Drops the processes that were already gone at the last call.

@@ -26,6 +26,8 @@ pub struct StackCopy {
     time: u64,
     /// Those that it did find, leaf first.
     pub frames: Vec<Frame>,
+    /// Those of the stack's head.
+    pub flags: u64,
     pub guests: Option<Box<Guests>>,
     /// By address.
     pages: Map<u64, Bytes>,
@@ -52,6 +54,7 @@ pub enum Message {
     Sample(Sample),
     NewProcess(News),
     NewCode(News),
+    RuntimesReset(News),
     Unfinished(Box<(Unfinished, StackCopy)>),
 }
 
@@ -131,10 +134,10 @@ fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Opti
         kind::SAMPLE => return Some((header.time, Message::Sample(split(bytes).0))),
         kind::NEW_PROCESS => return Some((header.time, Message::NewProcess(split(bytes).0))),
         kind::NEW_CODE => return Some((header.time, Message::NewCode(split(bytes).0))),
+        kind::RUNTIMES_RESET => return Some((header.time, Message::RuntimesReset(split(bytes).0))),
         kind::CHAIN => {
-            let (head, rest) = split::<StackHead>(bytes);
-            chains
-                .insert(head.hash, Chain { frames: frames(rest).skip(1).collect(), end: head.end });
+            let (StackHead { hash, end, flags, .. }, rest) = split(bytes);
+            chains.insert(hash, Chain { frames: frames(rest).skip(1).collect(), end, flags });
             return None;
         }
         _ => {}
@@ -154,7 +157,10 @@ fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Opti
             copy.pages.insert(address, pages.get(&Page::slot(address))?.clone());
         }
         kind::GUESTS => copy.guests = Some(Box::new(split(bytes).0)),
-        kind::PARTIAL_STACK => copy.frames = frames(split::<StackHead>(bytes).1).collect(),
+        kind::PARTIAL_STACK => {
+            let (head, rest) = split::<StackHead>(bytes);
+            (copy.frames, copy.flags) = (frames(rest).collect(), head.flags);
+        }
         _ => {
             let parts = (split(bytes).0, std::mem::take(copy));
             return Some((header.time, Message::Unfinished(Box::new(parts))));

@@ -22,6 +22,9 @@ const DESTRUCTORS_END: &[u8] = b"\0\x01\x5d\xc3";
 const MULTIPLY_START: &[u8] = b"\x53\x55\x48\x8d\x1a\x48\xf7\xdb\x48\x8b\x06\x4c\x8b\x17";
 /// `pop rbp; pop rbx; ret`
 const MULTIPLY_END: &[u8] = b"\x5d\x5b\xc3";
+/// `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`
+const START_CONTEXT: &[u8] = b"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
+const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 
 /// The code of a canvas, and what is within reach of it.
 #[derive(Default)]
@@ -77,6 +80,12 @@ impl Idioms {
     /// Paints over the descriptions that are wrong.
     pub fn correct(&self, canvas: &mut Canvas<'_>) {
         let (code, mut paint) = (&self.code, self.brush(canvas));
+        // `makecontext` has a coroutine return to glibc's `__start_context`, which is looked up one
+        // byte early. Its page may never have been touched, and then a sample cannot read it.
+        for at in find_iter(code, START_CONTEXT) {
+            let start = code[..at].strip_suffix(ENDBR64).map_or(at, <[u8]>::len);
+            paint(start.saturating_sub(1), start, Rule::OUTERMOST);
+        }
         // glibc's `__mpn_addmul_1` and `__mpn_submul_1`, which print and parse floating-point
         // numbers, are described as if they pushed nothing.
         for at in find_iter(code, MULTIPLY_START) {

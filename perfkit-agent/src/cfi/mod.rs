@@ -63,7 +63,7 @@ impl Compiler {
         self.compiled += 1;
         self.make_room();
         let (mut strokes, mut work) = (Strokes::default(), MOST_WORK);
-        for (offset, address, size) in binary.elf().code() {
+        for (offset, address, size) in binary.elf().code().filter(|_| binary.elf().is_native) {
             let (first, end) =
                 (offset.max(chunk), (offset + size).min(chunk.saturating_add(CHUNK_BYTES)));
             if first >= end || work == 0 {

@@ -170,3 +170,17 @@ fn a_damaged_file_still_gives_an_ordered_table() {
     assert!(changed > 300, "the damage reached only {changed} tables");
     assert_eq!(compiler.compile(&binary, 0), intact);
 }
+
+#[test]
+fn code_for_another_architecture_gets_no_rules() {
+    let mut bytes = std::fs::read(library("libm.so.6")).unwrap();
+    let rows = |bytes: &[u8]| {
+        let binary = Binary::from_bytes("libm".into(), bytes.into());
+        let (offset, ..) = binary.elf().code().next().unwrap();
+        Compiler::new(false).compile(&binary, offset & !(CHUNK_BYTES - 1))
+    };
+    assert!(rows(&bytes).len() > 1);
+    // `e_machine` becomes `EM_AARCH64`.
+    bytes[18] = 183;
+    assert_eq!(rows(&bytes), [(0, Rule::GUESS)]);
+}

@@ -40,6 +40,8 @@ impl Programs {
             ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
         ];
         let mut programs = Self::create(object, ("CONFIG", bytes_of(config)), &sizes)?;
+        programs.attach("runtime_fork", "sched_process_fork")?;
+        programs.attach("runtime_exec", "sched_process_exec")?;
         if follows_tasks {
             programs.attach("follow_fork", "sched_process_fork")?;
             programs.attach("follow_exec", "sched_process_exec")?;

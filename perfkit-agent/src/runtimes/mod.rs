@@ -22,8 +22,19 @@ use crate::profile::Map;
 
 const MAX_RECOGNISED: usize = 1 << 13;
 
+/// How a runtime's functions show on the native stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Execution {
+    /// Not at all: only the interpreter's do.
+    Interpreted,
+    /// As frames of machine code that is in no file.
+    Generated,
+}
+
 /// One runtime in one process.
 pub trait Runtime: Send {
+    fn execution(&self) -> Execution;
+
     /// The same, for a process that has only just been met.
     fn afresh(&self) -> Box<dyn Runtime>;
 
@@ -71,11 +82,22 @@ pub struct Recogniser(Map<u64, Option<Box<dyn Runtime>>>);
 
 impl Recogniser {
     pub fn runtime_in(&mut self, binary: &Binary) -> Option<Box<dyn Runtime>> {
+        self.find(binary).map(Runtime::afresh)
+    }
+
+    pub fn execution_in(&mut self, binary: &Binary) -> Option<Execution> {
+        self.find(binary).map(Runtime::execution)
+    }
+
+    fn find(&mut self, binary: &Binary) -> Option<&dyn Runtime> {
         if self.0.len() > MAX_RECOGNISED {
             self.0.clear();
         }
-        let recognise = || ALL.iter().find_map(|(recognise, _)| recognise(binary));
-        self.0.entry(binary.id).or_insert_with(recognise).as_ref().map(|found| found.afresh())
+        let recognise = || {
+            let candidates = may_be_in(binary.path.as_bytes()).then_some(ALL)?;
+            candidates.iter().find_map(|(recognise, _)| recognise(binary))
+        };
+        self.0.entry(binary.id).or_insert_with(recognise).as_deref()
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use perfkit_common::frame::{CodeId, FileId, Frame, Place};
+use perfkit_common::message::flag;
 
-use super::Symbolizer;
 use super::runtime::{published_frame, runtime_frames};
+use super::{Symbolizer, precise};
 use crate::binary::Binary;
 use crate::capture::{Batch, RawStack};
 use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, State, TRUNCATED};
@@ -47,7 +48,18 @@ pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
         frames.clear();
         frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
         let mut unnamed = None;
-        for &frame in chain.frames.iter().rev().chain([leaf]) {
+        let (mut leaf, mut callers) = (leaf, &*chain.frames);
+        let joined;
+        if chain.flags & flag::PRECISE_LEAF != 0 {
+            let mut function = |frame| {
+                let name = || name_frame(frame, &binaries, &codes, symbolizer, &mut profile);
+                let outermost = *named.entry(frame).or_insert_with(name).first()?;
+                Some((profile.frames[outermost].module, profile.frames[outermost].function))
+            };
+            joined = precise::join(*leaf, callers, |a, b| function(a) == function(b));
+            (leaf, callers) = joined.split_first().unwrap_or((leaf, &[]));
+        }
+        for &frame in callers.iter().rev().chain([leaf]) {
             if let (Place::Address(address), Some(jit)) = (frame.place(), jit) {
                 if refreshed.insert(Arc::as_ptr(jit)) {
                     jit.refresh(horizon.unwrap_or(counted(jit).earliest));

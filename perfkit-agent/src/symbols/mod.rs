@@ -12,6 +12,7 @@ mod file;
 mod go;
 mod kernel;
 mod patience;
+mod precise;
 mod runtime;
 mod source;
 mod worker;

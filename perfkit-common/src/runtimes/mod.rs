@@ -21,10 +21,18 @@ use crate::unwind::{Machine, Step, Walk};
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Layouts {
-    /// Random, so that the ids of its code are no other process's.
+    /// Random, so that the ids of its code are no other process's, but for those that it forks.
     pub salt: u64,
     pub python: python::Layout,
     pub hotspot: hotspot::Layout,
+}
+
+impl Layouts {
+    /// Whether [`list_guests`] has an interpreter to look in.
+    #[inline(always)]
+    pub fn has_guests(&self) -> bool {
+        self.python.interpreters != 0
+    }
 }
 
 /// What the runtimes remember between samples, and work in.

@@ -15,6 +15,11 @@ const CONTEXT_IP: u64 = CONTEXT_REGISTERS + 16 * 8;
 /// A frame pointer further than this above the stack pointer is taken for some other value.
 const MAX_GUESSED_FRAME: u64 = 8 << 20;
 
+/// What coroutine libraries write for the return address of a function that must never return.
+const NO_RETURN: [u64; 2] = [0, 0xdead_dead_dead_dead];
+/// The rule at a function's `ret`. No function that keeps the stack aligned has it at a call.
+const AT_RETURN: Rule = Rule::new(Kind::Offset, SP, 8, 0);
+
 const UNREADABLE: End = End::truncated(Truncation::StackUnreadable);
 const UNSUPPORTED: End = End::truncated(Truncation::UnsupportedRule);
 const NO_INFO: End = End::truncated(Truncation::NoUnwindInfo);
@@ -118,17 +123,25 @@ impl Walk {
             Err(_) if self.is_doubted() || self.last == Kind::FramePointer as u32 => {
                 return Step::Stop(NO_INFO);
             }
+            Err(_) if self.is_surely_returned_to() && NO_RETURN.contains(&self.ip) => {
+                return Step::Stop(End::COMPLETE);
+            }
             Err(end) => return Step::Stop(end),
         };
+        // Nothing called a trampoline: it is returned to at its first byte.
+        let trampoline = Frame(frame.0.wrapping_add(self.ip.wrapping_sub(self.address())));
         if rule == Rule::SIGNAL {
-            // Nothing called the trampoline: the handler returns to its first byte.
-            frame.0 = frame.0.wrapping_add(self.ip.wrapping_sub(self.address()));
-        } else if self.is_doubted()
-            && frame.in_file()
-            && rule != Rule::OUTERMOST
+            frame = trampoline;
+        } else if frame.in_file()
+            && self.needs_call(rule)
             && machine.code_before(self.ip).is_some_and(|code| !ends_in_call(code))
         {
-            return Step::Stop(NO_INFO);
+            // A true return address that follows no call was put there to start a coroutine.
+            return if self.is_doubted() {
+                Step::Stop(NO_INFO)
+            } else {
+                Step::Last(trampoline, End::COMPLETE)
+            };
         }
         match self.leave(rule, machine) {
             Ok(()) => Step::Frame(frame),
@@ -140,6 +153,24 @@ impl Walk {
     #[inline(always)]
     fn is_doubted(&self) -> bool {
         self.last == Kind::Guess as u32 || self.last == Kind::Inferred as u32
+    }
+
+    /// Whether `ip` was found by unwind information, where the psABI has a return address.
+    #[inline(always)]
+    fn is_surely_returned_to(&self) -> bool {
+        let is_described = self.last == Kind::Offset as u32 || self.last == Kind::Indirect as u32;
+        self.calls != 0 && is_described && self.sp.is_multiple_of(16)
+    }
+
+    /// Whether to check that `ip` follows a call. That reads the code, so it is done only where the
+    /// last rule or the next gives cause.
+    #[inline(always)]
+    fn needs_call(&self, rule: Rule) -> bool {
+        if self.is_doubted() {
+            return rule != Rule::OUTERMOST;
+        }
+        let is_odd = rule == AT_RETURN || matches!(rule.kind(), Kind::Guess | Kind::Inferred);
+        is_odd && self.is_surely_returned_to()
     }
 
     #[inline(always)]

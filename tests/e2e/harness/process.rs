@@ -62,9 +62,14 @@ impl Process {
         figure(&text(&self.stdout), name).unwrap()
     }
 
-    /// Closes its stdin, which is a program's cue to go on, and waits for it to exit.
-    pub fn finish(mut self) -> Finished {
+    /// Closes its stdin, which is a program's cue to go on.
+    pub fn cue(&mut self) {
         drop(self.child.stdin.take());
+    }
+
+    /// Gives the cue, and waits for it to exit.
+    pub fn finish(mut self) -> Finished {
+        self.cue();
         wait_until(&format!("`{}` ends", self.line), || self.status().is_some());
         let (stdout, stderr) = (text(&self.stdout), text(&self.stderr));
         Finished { status: self.status().unwrap(), stdout, stderr, process: self }

@@ -15,7 +15,7 @@ use stream::Encoding;
 use structs::{Exports, Structs};
 
 use super::code::{Function, Scope};
-use super::{Code, LiveMemory, Refusal, Runtime};
+use super::{Code, Execution, LiveMemory, Refusal, Runtime};
 use crate::binary::Binary;
 
 const MODULE: &str = "[java]";
@@ -60,6 +60,10 @@ pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
 }
 
 impl Runtime for HotSpot {
+    fn execution(&self) -> Execution {
+        Execution::Generated
+    }
+
     fn afresh(&self) -> Box<dyn Runtime> {
         Box::new(Self { exports: self.exports, started: None, reader: None })
     }
@@ -77,13 +81,13 @@ impl Runtime for HotSpot {
         let call_stub = call_stub.filter(|&stub| stub != 0).ok_or(Refusal::Starting)?;
         memory.refresh();
         let structs = Structs::read(memory, &self.exports, bias);
-        let version = structs.address("Abstract_VM_Version::_vm_major_version");
-        let version = version.map_or(0, |address| memory.peek(address) as u32);
-        (layouts.hotspot, self.reader) = Reader::of(&structs, version, call_stub, memory).ok_or_else(|| {
-            Refusal::Unsupported(format!(
-                "a JVM (HotSpot {version}) shows only native frames: perfkit knows 17, 21 and 25"
-            ))
-        })?;
+        let version = java_version(&structs, memory);
+        (layouts.hotspot, self.reader) = Reader::of(&structs, version, call_stub, memory)
+            .ok_or_else(|| {
+                Refusal::Unsupported(format!(
+                    "a JVM (Java {version}) shows only native frames: perfkit knows 17, 21 and 25"
+                ))
+            })?;
         Ok(())
     }
 
@@ -129,6 +133,18 @@ impl Runtime for HotSpot {
             stub.ranges = vec![(end - 1, 0), (end, 1)];
         }
         Some(stub)
+    }
+}
+
+/// Until Java 9, which added the security version, HotSpot had numbers of its own: Java 8's is 25.
+fn java_version(structs: &Structs, memory: &mut LiveMemory) -> u32 {
+    let major = structs.address("Abstract_VM_Version::_vm_major_version");
+    let major = major.map_or(0, |address| memory.peek(address) as u32);
+    match (structs.address("Abstract_VM_Version::_vm_security_version"), major) {
+        (Some(_), _) => major,
+        (None, 25) => 8,
+        (None, 21..=24) => 7,
+        (None, _) => 6,
     }
 }
 

@@ -9,7 +9,7 @@ use offsets::Offsets;
 use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind, python};
 
 use super::code::Function;
-use super::{Code, LiveMemory, Refusal, Runtime};
+use super::{Code, Execution, LiveMemory, Refusal, Runtime};
 use crate::binary::Binary;
 
 const MODULE: &str = "[python]";
@@ -41,6 +41,10 @@ pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
 }
 
 impl Runtime for Python {
+    fn execution(&self) -> Execution {
+        Execution::Interpreted
+    }
+
     fn afresh(&self) -> Box<dyn Runtime> {
         Box::new(self.clone())
     }

@@ -49,6 +49,8 @@ const V3_11: Offsets = Offsets {
         code_lines: 136,
         code_first_line: 72,
         code_instructions: 184,
+        code_copies: 0,
+        frame_copy: 0,
         text_length: 16,
         ascii_header: 48,
         unused: 0,
@@ -105,6 +107,7 @@ impl Offsets {
     fn listed(words: &[u64], minor: usize) -> Option<Self> {
         let word = |places: [usize; 3]| u32::try_from(*words.get(places[minor - 13])?).ok();
         let is_free_threaded = word([2; 3])? != 0;
+        let has_copies = is_free_threaded && minor >= 14;
         let ascii_header = word([70, 80, 92])?;
         Some(Self {
             layout: Layout {
@@ -125,6 +128,8 @@ impl Offsets {
                 code_lines: word([38, 43, 51])?,
                 code_first_line: word([39, 44, 52])?,
                 code_instructions: word([43, 48, 56])?,
+                code_copies: if has_copies { word([0, 49, 57])? } else { 0 },
+                frame_copy: if has_copies { word([0, 38, 46])? } else { 0 },
                 text_length: word([69, 79, 91])?,
                 ascii_header,
                 ..V3_12.layout

@@ -95,7 +95,7 @@ impl Stubs {
 }
 
 fn sections(file: &Elf) -> impl Iterator<Item = &Section> {
-    SECTIONS.into_iter().filter_map(|name| file.section(name))
+    SECTIONS.into_iter().filter(|_| file.is_native).filter_map(|name| file.section(name))
 }
 
 /// If `code` starts with a stub, how far its slot is from there.

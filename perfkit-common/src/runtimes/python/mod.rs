@@ -45,6 +45,10 @@ pub struct Layout {
     pub code_lines: u32,
     pub code_first_line: u32,
     pub code_instructions: u32,
+    /// `co_tlbc`, in a free-threaded build whose threads run copies of the instructions, or else 0.
+    pub code_copies: u32,
+    /// `tlbc_index`: which of those a frame runs.
+    pub frame_copy: u32,
     /// A string's hash follows its length.
     pub text_length: u32,
     pub ascii_header: u32,
@@ -77,10 +81,25 @@ pub fn identify(layouts: &Layouts, code: u64, memory: &mut impl Memory) -> Optio
     for offset in [0, length.saturating_sub(8)] {
         stamp = mix(stamp, memory.field(name.wrapping_add(offset), at.ascii_header));
     }
-    stamp = mix(stamp, memory.field(code, at.code_file));
+    // Forked workers share their ids, and may each load another file at the same addresses.
+    let file = memory.field(code, at.code_file);
+    let last_characters = file.wrapping_add(memory.field(file, at.text_length).saturating_sub(8));
+    stamp = mix(mix(stamp, file), memory.field(last_characters, at.ascii_header));
     stamp = mix(stamp, memory.field(code, at.code_lines));
     stamp = mix(stamp, memory.field(code, at.code_first_line) & 0xffff_ffff);
     Some(CodeRef::new(layouts, kind::PYTHON, code, stamp))
+}
+
+/// Where the instructions start that a frame runs.
+#[inline(always)]
+fn first_instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memory) -> u64 {
+    if at.code_copies == 0 {
+        return code.wrapping_add(at.code_instructions.into());
+    }
+    // A `_PyCodeArray` is its size, and then the address of each copy.
+    let index = memory.field(frame, at.frame_copy) & 0xffff_ffff;
+    let copies = memory.field(code, at.code_copies);
+    memory.peek(copies.wrapping_add(8 + 8 * index))
 }
 
 #[inline(always)]
@@ -162,7 +181,7 @@ impl Cursor {
         if (!is_entry || at.cframe_previous != 0) && !guests.is_full() {
             let address = thread.field(frame, at.frame_code) & !TAG;
             let Some(code) = identify(layouts, address, thread) else { return false };
-            let first = address.wrapping_add(at.code_instructions.into());
+            let first = first_instruction(at, frame, address, thread);
             let offset = thread.field(frame, at.frame_instruction).saturating_sub(first) / 2;
             guests.add(Frame::code(code.id(), offset));
             thread.announce(code);

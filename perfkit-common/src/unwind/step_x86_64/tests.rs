@@ -131,6 +131,19 @@ fn a_wild_return_address_is_no_frame() {
 }
 
 #[test]
+fn a_return_address_that_no_call_left_starts_a_coroutine() {
+    for rule in [Rule::GUESS, offset(SP, 8)] {
+        let fiber = || process(&[offset(SP, 16), rule], &[0, 0x210, 0xa5a5]);
+        let planted = Process { code: 0x9090_9090_9090_9090, ..fiber() };
+        assert_eq!(unwind(planted, &[], 0x100), (vec![0x100, 0x210], End::COMPLETE));
+        assert_ne!(unwind(fiber(), &[], 0x100).1, End::COMPLETE);
+    }
+    assert_eq!(unwind(process(&[offset(SP, 16)], &[0, 0]), &[], 0x100).1, End::COMPLETE);
+    let unaligned = process(&[offset(SP, 8)], &[0]);
+    assert_eq!(unwind(unaligned, &[], 0x100).1, End::truncated(Truncation::BadReturnAddress));
+}
+
+#[test]
 fn random_rules_and_stacks_give_only_frames_in_code() {
     let mut seed = 1;
     let mut random = || {
