@@ -17,7 +17,8 @@ pub fn runtime_fork(context: RawTracePointContext) -> u32 {
     };
     let parent = task::current().filter(|_| config!(inherits) != 0);
     match parent.and_then(|parent| HOSTS.find(&parent.pid)) {
-        Some(layouts) => _ = HOSTS.insert(child.pid, &*layouts, 0),
+        // By reference, since a copy would have to fit on the program's stack.
+        Some(layouts) => _ = HOSTS.insert(child.pid, layouts, 0),
         None => _ = forget(child.pid),
     }
     0

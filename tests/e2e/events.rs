@@ -78,7 +78,7 @@ fn a_period_takes_one_page_fault_in_so_many() {
 fn the_highest_frequency_is_accepted() {
     let Some(lab) = Lab::with("faults", &[]) else { return };
     // A hardware event at this rate could make the kernel lower its limit for the whole machine.
-    let stacks = lab.record("-e page-faults -F max -- ./faults 20000").stacks;
+    let stacks = lab.record("-e page-faults -F max --weight samples -- ./faults 20000").stacks;
     stacks.expect_share(50.0, |stack| stack.has("touch"));
 }
 
