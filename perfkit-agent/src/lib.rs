@@ -24,6 +24,7 @@ mod small_file;
 mod stream;
 mod symbols;
 mod sys;
+mod time_budget;
 mod usage;
 
 /// Does what the command line says.

@@ -22,13 +22,13 @@ impl CodeId {
     }
 }
 
-/// A place in code. Its top two bits say which [`Place`] it is.
+/// A place in code. Its top two bits say which [`FrameLocation`] it is.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Frame(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum FrameLocation {
     /// A user address in no known file, as in code from a JIT compiler.
     Address(u64),
     /// Unlike an address, this keeps its meaning after `dlclose` and in other processes.
@@ -80,18 +80,18 @@ impl Frame {
         self.0 >> 62 == 1
     }
 
-    pub const fn place(self) -> Place {
+    pub const fn location(self) -> FrameLocation {
         match self.0 >> 62 {
-            0 => Place::Address(self.0),
-            1 => Place::File {
+            0 => FrameLocation::Address(self.0),
+            1 => FrameLocation::File {
                 file: FileId((self.0 >> OFFSET_BITS) as u32 & FileId::MAX),
                 offset: self.0 & Self::MAX_OFFSET,
             },
-            2 => Place::Runtime {
+            2 => FrameLocation::Runtime {
                 code: CodeId((self.0 ^ IN_RUNTIME) >> CODE_OFFSET_BITS),
                 offset: (self.0 & Self::MAX_CODE_OFFSET) as u32,
             },
-            _ => Place::Kernel(self.0),
+            _ => FrameLocation::Kernel(self.0),
         }
     }
 }

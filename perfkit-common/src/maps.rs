@@ -10,9 +10,9 @@ use crate::wait::Window;
 /// Slots in the set of chains that the agent has. A collision only sends a chain again.
 pub const KNOWN_CHAINS: usize = 1 << 17;
 /// Slots in the set of what else the agent has been told of: processes, and their runtimes' code.
-pub const KNOWN_NEWS: usize = 1 << 16;
+pub const REPORTED_SLOTS: usize = 1 << 16;
 /// The processes whose runtimes are unwound.
-pub const MAX_HOSTS: usize = 1 << 12;
+pub const MAX_RUNTIME_PROCESSES: usize = 1 << 12;
 pub const MAX_FILES: usize = 1 << 13;
 pub const MAX_CHUNKS: usize = 1 << 14;
 /// Words for the unwind tables of all chunks together.

@@ -1,8 +1,8 @@
 //! The messages of the ring buffer. Each starts with a [`Header`].
 //!
 //! A finished sample is a [`Sample`], after the [`Stack`] of its chain if that is new. One that the
-//! agent has to finish is some [`Page`]s, its runtime's guests if it has any, a [`Stack`] of the
-//! frames so far, and an [`Unfinished`], all with the same CPU and time. Either may follow [`News`].
+//! agent has to finish is some [`Page`]s, its interpreter's frames if it has any, a [`Stack`] of the
+//! frames so far, and an [`Unfinished`], all with the same CPU and time. Either may follow [`Notification`].
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,7 +10,7 @@ use crate::frame::Frame;
 use crate::maps::{Mapping, SampleKey};
 use crate::reason::End;
 use crate::runtimes::CodeRef;
-use crate::unwind::Walk;
+use crate::unwind::UnwindState;
 use crate::wait::{Waited, state};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
@@ -25,10 +25,10 @@ pub mod kind {
     pub const PAGE: u32 = 3;
     pub const PARTIAL_STACK: u32 = 4;
     pub const UNFINISHED: u32 = 5;
-    pub const GUESTS: u32 = 6;
+    pub const INTERPRETER_FRAMES: u32 = 6;
     pub const NEW_PROCESS: u32 = 7;
     pub const NEW_CODE: u32 = 8;
-    /// [`News`](super::News) that an exec has removed a process from the map of runtimes.
+    /// [`Notification`](super::Notification) that an exec has removed a process from the map of runtimes.
     pub const RUNTIMES_RESET: u32 = 9;
 }
 
@@ -66,7 +66,7 @@ impl Sample {
 /// Something that a sample has met for the first time, and that the agent must look at while it lasts.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct News {
+pub struct Notification {
     pub header: Header,
     pub pid: u32,
     pub tid: u32,
@@ -89,7 +89,7 @@ pub struct StackHead {
 /// Bits of [`StackHead::flags`].
 pub mod flag {
     /// An interpreter's frames were looked for.
-    pub const GUESTS_LISTED: u64 = 1;
+    pub const INTERPRETER_LISTED: u64 = 1;
     /// The leaf is a precise event's address, and the other frames are all those of its interrupt.
     pub const PRECISE_LEAF: u64 = 2;
 }
@@ -131,7 +131,7 @@ impl Page {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Unfinished {
     pub sample: Sample,
-    pub walk: Walk,
+    pub walk: UnwindState,
     /// The mapping that the walk stopped in, or all zero if the kernel did not look it up.
     pub mapping: Mapping,
     /// Not 0 if the stack was not copied, because of the limit on copying.

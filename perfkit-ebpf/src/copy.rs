@@ -23,14 +23,14 @@ const OTHER_PAGES: u32 = 32;
 /// The pages of a stack that is only reached through a frame pointer.
 const LINKED_PAGES: u32 = 8;
 const MAX_LINKS: u32 = 128;
-/// Each page that is read takes this long to earn, which holds copying to a tenth of a CPU.
+/// Rate limit: one page in this time, which holds copying to a tenth of a CPU.
 const NANOSECONDS_A_PAGE: u64 = 10_000;
-/// How much may be earned in advance.
+/// The burst that the rate limit allows.
 const BURST_NANOSECONDS: u64 = 1_000_000_000;
 
 pub struct Copier {
-    /// The time by which all pages so far will have been earned.
-    paid_until: u64,
+    /// Rate limit: no copies while this is more than a burst ahead of the clock.
+    limited_until: u64,
     time: CopyTime,
     /// When the copy under way has to stop.
     deadline: u64,
@@ -49,8 +49,8 @@ impl Copier {
     #[inline(never)]
     pub fn send(&mut self, state: &mut Unfinished, space: &mut AddressSpace) {
         let header = &state.sample.header;
-        self.paid_until = self.paid_until.max(header.time);
-        let too_fast = self.paid_until - header.time > BURST_NANOSECONDS;
+        self.limited_until = self.limited_until.max(header.time);
+        let too_fast = self.limited_until - header.time > BURST_NANOSECONDS;
         let over_limit = (too_fast && config!(always_copy) == 0) || is_crowded();
         state.over_limit = over_limit.into();
         if over_limit {
@@ -136,7 +136,7 @@ impl Copier {
             if read_user(&mut self.page.words, self.address) {
                 self.send_page();
             }
-            self.paid_until += NANOSECONDS_A_PAGE;
+            self.limited_until += NANOSECONDS_A_PAGE;
             self.address = self.address.wrapping_add(PAGE);
             true
         });

@@ -9,7 +9,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use perfkit_common::count::{MAX_EVENTS, NO_SLOT, Total};
 
 use crate::cgroup;
-use crate::kernel::{self, COUNT_CONFIG, Lookup, field, fresh, read, repeat};
+use crate::kernel::{self, COUNT_CONFIG, Lookup, field, read, read_volatile, repeat};
 use crate::maps::SHARED;
 
 /// Holds the agent's array of events, since Aya would cut that to one entry for each CPU.
@@ -65,7 +65,7 @@ pub fn count_now(_: RawTracePointContext) -> u32 {
 #[inline(always)]
 fn slot_of(set: u64) -> u32 {
     let mut slot = NO_SLOT;
-    cgroup::any_ancestor(set, fresh(&COUNT_CONFIG.v1) != 0, |id| {
+    cgroup::any_ancestor(set, read_volatile(&COUNT_CONFIG.v1) != 0, |id| {
         SLOTS.find(&id).map(|found| slot = *found).is_some()
     });
     slot
@@ -73,13 +73,13 @@ fn slot_of(set: u64) -> u32 {
 
 #[inline(always)]
 fn end_turn(turn: &mut Turn, next: u32) {
-    repeat(fresh(&COUNT_CONFIG.events), |event| {
-        let (config, cpu) = (fresh(&COUNT_CONFIG), kernel::cpu());
+    repeat(read_volatile(&COUNT_CONFIG.events), |event| {
+        let (config, cpu) = (read_volatile(&COUNT_CONFIG), kernel::cpu());
         if let Some(events) = EVENTS.find(&0)
             && let Some(now) = kernel::read_event(events, config.event_index(cpu, event))
             && let Some(total) = TOTALS.find(&config.total_index(cpu, turn.slot, event))
         {
-            let start = &mut turn.start[fresh(&event) as usize % MAX_EVENTS];
+            let start = &mut turn.start[read_volatile(&event) as usize % MAX_EVENTS];
             let add = |sum: &mut u64, from, to: u64| *sum = sum.wrapping_add(to.wrapping_sub(from));
             add(&mut total.value, start.value, now.value);
             add(&mut total.running, start.running, now.running);

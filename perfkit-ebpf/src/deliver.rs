@@ -5,7 +5,7 @@ use perfkit_common::frame::mix;
 use perfkit_common::maps::{Count, KNOWN_CHAINS, SampleKey};
 use perfkit_common::message::{Header, Sample, Stack, StackHead, Unfinished, kind};
 use perfkit_common::reason::Loss;
-use perfkit_common::runtimes::Guests;
+use perfkit_common::runtimes::InterpreterFrames;
 use perfkit_common::wait::{LONG_WAIT, Window, state};
 
 use crate::kernel::{self, Lookup, config};
@@ -85,14 +85,15 @@ fn add(sample: &Sample, samples: u64) -> bool {
 #[inline(always)]
 pub fn unfinished(
     state: &mut Unfinished,
-    guests: &mut Guests,
+    interpreted: &mut InterpreterFrames,
     stack: &mut Stack,
 ) -> Result<(), Loss> {
     state.sample.header.kind = kind::UNFINISHED;
-    guests.header = Header { kind: kind::GUESTS, ..state.sample.header };
+    interpreted.header = Header { kind: kind::INTERPRETER_FRAMES, ..state.sample.header };
     // The sooner the agent supplies the table, the fewer stacks are copied.
     let wake = config!(always_copy) == 0 || filling();
-    let sent = (!guests.matter() || kernel::send(guests, size_of::<Guests>(), false))
+    let sent = (!interpreted.matter()
+        || kernel::send(interpreted, size_of::<InterpreterFrames>(), false))
         && send_stack(stack, Header { kind: kind::PARTIAL_STACK, ..state.sample.header }, false)
         && kernel::send(state, size_of::<Unfinished>(), wake);
     if sent { Ok(()) } else { Err(Loss::BufferFull) }

@@ -17,7 +17,7 @@ mod follow;
 mod kernel;
 mod mapping;
 mod maps;
-mod news;
+mod notification;
 mod parked;
 mod registers_x86_64;
 mod rules;

@@ -10,7 +10,7 @@ use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
 
 use crate::kernel::tasks::Typed;
-use crate::kernel::{LAYOUT, Lookup, field, fresh, read, read_into, repeat};
+use crate::kernel::{LAYOUT, Lookup, field, read, read_into, read_volatile, repeat};
 use crate::maps::FILES;
 
 const VM_EXEC: u64 = 4;
@@ -48,10 +48,11 @@ impl AddressSpace {
     /// Turns to the address space of a sample. Returns whether it is that of the last, unchanged.
     #[inline(always)]
     pub fn enter(&mut self, mm: Typed, sample: &Sample) -> bool {
-        let is_counted = fresh(&LAYOUT.mm_changes) != 0;
+        let is_counted = read_volatile(&LAYOUT.mm_changes) != 0;
         let changes: u32 = if is_counted { mm.get(&LAYOUT.mm_changes) } else { 0 };
         mm.store_address(&mut self.mm);
-        let process = mix(mix(fresh(&self.mm), sample.key.started), sample.key.execs.into());
+        let process =
+            mix(mix(read_volatile(&self.mm), sample.key.started), sample.key.execs.into());
         let version = mix(mix(process, changes.into()), sample.header.time >> EPOCH_BITS);
         let is_same = version == self.version;
         if !is_same || !is_counted {
@@ -81,7 +82,7 @@ impl AddressSpace {
         if end != End::COMPLETE {
             return Err(end);
         }
-        let recent = &self.recent[fresh(&self.next) as usize % RECENT];
+        let recent = &self.recent[read_volatile(&self.next) as usize % RECENT];
         Ok(Frame(recent.first.0.wrapping_add(address.wrapping_sub(recent.start))))
     }
 

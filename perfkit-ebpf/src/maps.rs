@@ -5,8 +5,8 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::Frame;
 use perfkit_common::maps::{
-    Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, KNOWN_NEWS, MAX_CGROUPS, MAX_CHUNKS,
-    MAX_COUNTS, MAX_FILES, MAX_HOSTS, SampleKey, TABLE_WORDS,
+    Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, MAX_CGROUPS, MAX_CHUNKS, MAX_COUNTS,
+    MAX_FILES, MAX_RUNTIME_PROCESSES, REPORTED_SLOTS, SampleKey, TABLE_WORDS,
 };
 use perfkit_common::message::Header;
 use perfkit_common::runtimes::{Layouts, Workspace};
@@ -27,13 +27,13 @@ pub static RING: RingBuf<Header, 4096> = RingBuf::new();
 #[btf_map]
 pub static KNOWN: Array<u64, KNOWN_CHAINS, SHARED> = Array::new();
 
-/// Likewise for the hashes of news.
+/// Likewise for the hashes of notifications.
 #[btf_map]
-pub static TOLD: Array<u64, KNOWN_NEWS, SHARED> = Array::new();
+pub static REPORTED: Array<u64, REPORTED_SLOTS, SHARED> = Array::new();
 
 /// The runtimes of a process, by its pid. The agent writes them, and a fork copies them.
 #[btf_map]
-pub static HOSTS: HashMap<u32, Layouts, MAX_HOSTS, GROWING> = HashMap::new();
+pub static RUNTIMES: HashMap<u32, Layouts, MAX_RUNTIME_PROCESSES, GROWING> = HashMap::new();
 
 type Counts = HashMap<SampleKey, Count, MAX_COUNTS, GROWING>;
 

@@ -3,7 +3,7 @@
 use aya_ebpf::programs::PerfEventContext;
 pub use perfkit_common::entry_x86_64::Registers;
 use perfkit_common::entry_x86_64::{self as entry, BP, BX, CS, CX, IP, Interrupted, SP};
-use perfkit_common::unwind::Walk;
+use perfkit_common::unwind::UnwindState;
 
 use crate::kernel::{self, event_word};
 
@@ -33,7 +33,7 @@ pub fn in_user_mode(context: &PerfEventContext) -> bool {
 
 /// Starts a walk at the registers of the event. Returns false for 32-bit code.
 #[inline(always)]
-pub fn start_at_event(walk: &mut Walk, context: &PerfEventContext) -> bool {
+pub fn start_at_event(walk: &mut UnwindState, context: &PerfEventContext) -> bool {
     macro_rules! word {
         ($index:expr) => {
             event_word::<{ $index }>(context)
@@ -57,7 +57,7 @@ pub fn read_saved(registers: &mut Registers, interrupt: Option<&PerfEventContext
 
 /// Starts a walk at saved registers. Returns false for 32-bit code.
 #[inline(always)]
-pub fn start_at(walk: &mut Walk, registers: &Registers) -> bool {
+pub fn start_at(walk: &mut UnwindState, registers: &Registers) -> bool {
     macro_rules! word {
         ($index:expr) => {
             registers[$index]

@@ -3,7 +3,7 @@
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::unwind::{Rule, table};
 
-use crate::kernel::{Lookup, fresh, repeat};
+use crate::kernel::{Lookup, read_volatile, repeat};
 use crate::maps::{CHUNKS, TABLES};
 
 /// As many as fit in a per-CPU value.
@@ -49,8 +49,8 @@ fn fill(slot: &mut (Frame, Rule), frame: Frame, search: &mut Search) -> bool {
         search.high.wrapping_sub(search.low) > 1
     });
     let Some(rule) = word(table::rule_at(chunk.rows, search.low)) else { return false };
-    let rule = Rule(fresh(rule));
-    if word(table::KEY).is_none_or(|found| fresh(found) != key) {
+    let rule = Rule(read_volatile(rule));
+    if word(table::KEY).is_none_or(|found| read_volatile(found) != key) {
         return false;
     }
     if let Some(used) = word(table::USED) {

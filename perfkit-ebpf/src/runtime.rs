@@ -2,11 +2,11 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use perfkit_common::message::{Header, News, kind};
+use perfkit_common::message::{Header, Notification, kind};
 use perfkit_common::runtimes::CodeRef;
 
 use crate::kernel::{self, Lookup, config};
-use crate::maps::HOSTS;
+use crate::maps::RUNTIMES;
 use crate::task;
 
 /// A child has its parent's runtimes at the same addresses, and may live for only milliseconds.
@@ -16,9 +16,9 @@ pub fn runtime_fork(context: RawTracePointContext) -> u32 {
         return 0;
     };
     let parent = task::current().filter(|_| config!(inherits) != 0);
-    match parent.and_then(|parent| HOSTS.find(&parent.pid)) {
+    match parent.and_then(|parent| RUNTIMES.find(&parent.pid)) {
         // By reference, since a copy would have to fit on the program's stack.
-        Some(layouts) => _ = HOSTS.insert(child.pid, layouts, 0),
+        Some(layouts) => _ = RUNTIMES.insert(child.pid, layouts, 0),
         None => _ = forget(child.pid),
     }
     0
@@ -31,7 +31,11 @@ pub fn runtime_exec(_: RawTracePointContext) -> u32 {
     if let Some(ids) = task::current().filter(|ids| forget(ids.pid)) {
         let header = Header { kind: kind::RUNTIMES_RESET, cpu: kernel::cpu(), time: kernel::now() };
         let code = CodeRef { kind: 0, address: 0, hash: 0 };
-        kernel::send(&News { header, pid: ids.pid, tid: ids.tid, code }, size_of::<News>(), true);
+        kernel::send(
+            &Notification { header, pid: ids.pid, tid: ids.tid, code },
+            size_of::<Notification>(),
+            true,
+        );
     }
     0
 }
@@ -39,5 +43,5 @@ pub fn runtime_exec(_: RawTracePointContext) -> u32 {
 /// Returns whether there was an entry. A lookup takes no lock, and most processes have none.
 #[inline(always)]
 fn forget(pid: u32) -> bool {
-    HOSTS.find(&pid).is_some() && HOSTS.remove(pid).is_ok()
+    RUNTIMES.find(&pid).is_some() && RUNTIMES.remove(pid).is_ok()
 }

@@ -11,13 +11,13 @@ use perfkit_common::reason::{End, Loss, Truncation};
 
 use crate::copy::Copier;
 use crate::kernel::tasks::Typed;
-use crate::kernel::{self, LAYOUT, Lookup, config, fresh, repeat};
+use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
 use crate::mapping::AddressSpace;
 use crate::maps::{COUNTERS, RULES, SCRATCH};
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::task::{self, Ids};
 use crate::unwind::{self, Unwinder};
-use crate::{deliver, news};
+use crate::{deliver, notification};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 
@@ -89,7 +89,7 @@ fn take(
         (task.follow(&LAYOUT.task_mm), registers::start_at_event(&mut state.walk, event))
     } else {
         add_kernel_frames(context, stack);
-        let interrupt = event.filter(|_| precise.is_none() || fresh(&stack.head.len) != 0);
+        let interrupt = event.filter(|_| precise.is_none() || read_volatile(&stack.head.len) != 0);
         if let Some(event) = precise {
             start_with_precise_leaf(stack, registers::instruction_pointer(event));
         }
@@ -109,7 +109,7 @@ fn take(
     if !is_64_bit {
         stack.head.end = End::truncated(Truncation::Compat);
     } else if let Some(rules) = RULES.find(&0) {
-        news::begin(&mut unwinder.task.news, &state.sample, just_met);
+        notification::begin(&mut unwinder.task.notification, &state.sample, just_met);
         unwinder.run(state, rules, stack);
     }
     if stack.head.end == End::DEFERRED {
@@ -117,7 +117,7 @@ fn take(
         // The agent needs this mapping, and the walk may have looked up another one since.
         unwinder.task.space.forget();
         let _ = unwinder.task.space.frame(state.walk.address(), &mut state.mapping);
-        return deliver::unfinished(state, &mut unwinder.guests, stack);
+        return deliver::unfinished(state, &mut unwinder.interpreted, stack);
     }
     if stack.head.len == 0 || !is_64_bit {
         unwind::push(stack, Frame::address(state.walk.ip));

@@ -3,7 +3,7 @@
 use perfkit_common::maps::SampleKey;
 
 use crate::kernel::tasks::Typed;
-use crate::kernel::{self, LAYOUT, config, field, fresh, read, repeat};
+use crate::kernel::{self, LAYOUT, config, field, read, read_volatile, repeat};
 
 /// The kernel's `MAX_PID_NS_LEVEL`, and the initial namespace.
 const LEVELS: u32 = 33;
@@ -49,7 +49,7 @@ fn number(task: u64) -> u32 {
     let deepest: u32 = read(field!(pid, pid_level));
     let mut found = 0;
     repeat(deepest.wrapping_add(1).min(LEVELS), |level| {
-        let size = fresh(&LAYOUT.upid_size);
+        let size = read_volatile(&LAYOUT.upid_size);
         let upid = field!(pid, pid_numbers).wrapping_add(u64::from(level.wrapping_mul(size)));
         let namespace: u64 = read(field!(upid, upid_namespace));
         let ours = read::<u32>(field!(namespace, namespace_inode)) == config!(pid_namespace);

@@ -2,21 +2,21 @@
 
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, News, Stack, Unfinished, flag};
+use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, Guests, Layouts, Memory, Thread};
-use perfkit_common::unwind::{Machine, Rule};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Layouts, Memory, Thread};
+use perfkit_common::unwind::{Rule, UnwindSource};
 
 use crate::block::Block;
-use crate::kernel::{self, Lookup, config, field, fresh, read, read_user, repeat};
+use crate::kernel::{self, Lookup, config, field, read, read_user, read_volatile, repeat};
 use crate::mapping::AddressSpace;
-use crate::maps::{HOSTS, WORKSPACE};
-use crate::news;
+use crate::maps::{RUNTIMES, WORKSPACE};
+use crate::notification;
 use crate::rules::{RuleCache, Search};
 
 #[repr(C)]
 pub struct Unwinder {
-    pub guests: Guests,
+    pub interpreted: InterpreterFrames,
     pub task: TaskState,
 }
 
@@ -24,7 +24,7 @@ pub struct Unwinder {
 pub struct TaskState {
     pub space: AddressSpace,
     search: Search,
-    pub news: News,
+    pub notification: Notification,
     /// For user frames.
     room: u64,
     block: Block,
@@ -37,7 +37,7 @@ struct CurrentTask<'a> {
     stack: &'a mut Stack,
 }
 
-impl Machine for CurrentTask<'_> {
+impl UnwindSource for CurrentTask<'_> {
     #[inline(always)]
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         let frame = self.state.space.frame(address, self.mapping)?;
@@ -81,8 +81,8 @@ impl Thread for CurrentTask<'_> {
 
     #[inline(always)]
     fn announce(&mut self, code: CodeRef) {
-        self.state.news.code = code;
-        news::tell(&self.state.news);
+        self.state.notification.code = code;
+        notification::report_once(&self.state.notification);
     }
 
     #[inline(always)]
@@ -99,7 +99,7 @@ impl Thread for CurrentTask<'_> {
 /// Adds a frame to a stack and, unless it is the leaf, to its hash.
 #[inline(always)]
 pub fn push(stack: &mut Stack, frame: Frame) {
-    let len = fresh(&stack.head.len) as usize;
+    let len = read_volatile(&stack.head.len) as usize;
     if len < MAX_FRAMES {
         stack.frames[len] = frame;
         stack.head.len = len as u32 + 1;
@@ -111,10 +111,14 @@ pub fn push(stack: &mut Stack, frame: Frame) {
 
 /// A function of its own, since the frames of a program's deepest call must fit in 512 bytes.
 #[inline(never)]
-fn list_guests(layouts: &Layouts, guests: &mut Guests, task: &mut CurrentTask) {
+fn list_interpreter_frames(
+    layouts: &Layouts,
+    interpreted: &mut InterpreterFrames,
+    task: &mut CurrentTask,
+) {
     if let Some(workspace) = WORKSPACE.find(&0) {
         let thread_pointer = read(field!(kernel::current_task(), task_thread_pointer));
-        runtimes::list_guests(layouts, workspace, thread_pointer, guests, task);
+        runtimes::list_interpreter_frames(layouts, workspace, thread_pointer, interpreted, task);
     }
 }
 
@@ -122,18 +126,19 @@ impl Unwinder {
     /// Adds the user frames to `stack`, and sets how it ends.
     #[inline(always)]
     pub fn run(&mut self, state: &mut Unfinished, rules: &mut RuleCache, stack: &mut Stack) {
-        let Self { task, guests } = self;
+        let Self { task, interpreted } = self;
         let Unfinished { sample, walk, mapping, epoch, .. } = state;
         task.block.clear();
         task.room = MAX_USER_FRAMES as u64;
-        guests.clear();
+        interpreted.clear();
         let mut task = CurrentTask { state: task, rules, mapping, stack };
-        let layouts = HOSTS.find(&sample.key.pid).map(|layouts| &*layouts);
+        let layouts = RUNTIMES.find(&sample.key.pid).map(|layouts| &*layouts);
         *epoch = 0;
         if let Some(layouts) = layouts {
             *epoch = runtimes::epoch(layouts, &mut task);
-            task.stack.head.flags |= u64::from(layouts.has_guests()) * flag::GUESTS_LISTED;
-            list_guests(layouts, guests, &mut task);
+            task.stack.head.flags |=
+                u64::from(layouts.has_interpreter()) * flag::INTERPRETER_LISTED;
+            list_interpreter_frames(layouts, interpreted, &mut task);
         }
         if config!(always_copy) != 0 {
             task.stack.head.end = End::DEFERRED;
@@ -141,12 +146,13 @@ impl Unwinder {
         }
         task.stack.head.end = End::truncated(Truncation::TooDeep);
         repeat(MAX_USER_FRAMES as u32, |_| {
-            let Some(end) = runtimes::advance(walk, layouts, guests, &mut task) else {
+            let Some(end) = runtimes::advance(walk, layouts, interpreted, &mut task) else {
                 return true;
             };
             task.stack.head.end = end;
             false
         });
-        task.stack.head.end = runtimes::conclude(fresh(&task.stack.head.end), guests, &mut task);
+        task.stack.head.end =
+            runtimes::conclude(read_volatile(&task.stack.head.end), interpreted, &mut task);
     }
 }

@@ -1,7 +1,7 @@
 //! Samples the time that threads spend off the CPU.
 //!
 //! A switch only notes times. The length of a wait is known when its thread is switched in, but the
-//! thread's memory cannot be read until the switch is over. So a wait that has earned a sample
+//! thread's memory cannot be read until the switch is over. So a wait that completes a period
 //! raises an interrupt on its own CPU, which arrives as soon as the switch ends, while the thread's
 //! stack is still that of the wait.
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::SampleKey;
 use perfkit_common::reason::{End, Truncation};
 
@@ -28,15 +28,15 @@ impl Chain {
     /// Whether the kernel's part is as long as the kernel lets it be. The leaf takes one place.
     pub fn reaches_kernel_limit(&self, limit: usize) -> bool {
         let last = self.frames.get(limit.saturating_sub(2));
-        last.is_some_and(|frame| matches!(frame.place(), Place::Kernel(_)))
+        last.is_some_and(|frame| matches!(frame.location(), FrameLocation::Kernel(_)))
     }
 }
 
 /// The files that some frames are in, without immediate repeats.
 pub fn files_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = FileId> {
     let mut last = None;
-    frames.into_iter().filter_map(move |frame| match frame.place() {
-        Place::File { file, .. } if last.replace(file) != Some(file) => Some(file),
+    frames.into_iter().filter_map(move |frame| match frame.location() {
+        FrameLocation::File { file, .. } if last.replace(file) != Some(file) => Some(file),
         _ => None,
     })
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use perfkit_common::frame::{CodeId, Frame, Place};
-use perfkit_common::maps::KNOWN_NEWS;
+use perfkit_common::frame::{CodeId, Frame, FrameLocation};
+use perfkit_common::maps::REPORTED_SLOTS;
 use perfkit_common::runtimes::CodeRef;
 
-use super::hosts::Host;
+use super::hosts::RuntimeProcess;
 use crate::profile::Map;
 use crate::runtimes::Code;
 use crate::sys::bpf::SharedWords;
@@ -28,27 +28,27 @@ struct Entry {
 
 /// The runtimes' code that some frames are in.
 pub fn codes_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = CodeId> {
-    frames.into_iter().filter_map(|frame| match frame.place() {
-        Place::Runtime { code, .. } => Some(code),
+    frames.into_iter().filter_map(|frame| match frame.location() {
+        FrameLocation::Runtime { code, .. } => Some(code),
         _ => None,
     })
 }
 
 pub struct Codes {
-    /// The kernel sends no news whose hash is in here.
-    told: SharedWords,
+    /// The kernel sends no notification whose hash is in here.
+    reported: SharedWords,
     young: Map<CodeId, Entry>,
     old: Map<CodeId, Entry>,
     young_bytes: usize,
 }
 
 impl Codes {
-    pub fn new(told: SharedWords) -> Self {
-        Self { told, young: Map::default(), old: Map::default(), young_bytes: 0 }
+    pub fn new(reported: SharedWords) -> Self {
+        Self { reported, young: Map::default(), old: Map::default(), young_bytes: 0 }
     }
 
     /// Reads some code, unless it is known.
-    pub fn meet(&mut self, code: CodeRef, host: &mut Host) {
+    pub fn meet(&mut self, code: CodeRef, runtime: &mut RuntimeProcess) {
         let entry = self.young.entry(code.id()).or_insert_with(|| {
             let old = self.old.remove(&code.id());
             let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0 });
@@ -64,7 +64,7 @@ impl Codes {
         }
         // Until the next sweep, one process cannot take all memory.
         let has_room = self.young_bytes <= 2 * BUDGET;
-        match has_room.then(|| host.rationed(|runtimes| runtimes.read(code))).flatten() {
+        match has_room.then(|| runtime.within_budget(|runtimes| runtimes.read(code))).flatten() {
             Some(Some(read)) => {
                 self.young_bytes += read.bytes();
                 entry.code = Some(Arc::new(read));
@@ -78,7 +78,7 @@ impl Codes {
             None => {}
         }
         // The next sample that meets it tells of it again.
-        self.told[code.hash as usize % KNOWN_NEWS].store(0, Relaxed);
+        self.reported[code.hash as usize % REPORTED_SLOTS].store(0, Relaxed);
     }
 
     /// `None` if it has been forgotten, and `Some(None)` if it could not be read.
@@ -88,7 +88,7 @@ impl Codes {
 
     /// Has the kernel tell again of all processes and code that it meets.
     pub fn ask_again(&self) {
-        self.told.iter().for_each(|slot| slot.store(0, Relaxed));
+        self.reported.iter().for_each(|slot| slot.store(0, Relaxed));
     }
 
     /// All samples must have been read since the last call.

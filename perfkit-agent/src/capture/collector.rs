@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use perfkit_common::frame::{CodeId, FileId, Frame};
 use perfkit_common::maps::{Count, SampleKey};
-use perfkit_common::message::{self, News};
+use perfkit_common::message::{self, Notification};
 use perfkit_common::reason::{End, Loss, Truncation};
 use perfkit_common::wait::state;
 
@@ -15,11 +15,11 @@ use super::cgroups::CgroupPaths;
 use super::chains::{Chain, Chains, files_of};
 use super::codes::codes_of;
 use super::finish::{Stores, finish};
-use super::hosts::Hosts;
+use super::hosts::RuntimeProcesses;
 use super::losses::Losses;
 use super::processes::Processes;
 use super::ring::Message;
-use super::rules::CgroupRules;
+use super::rules::CgroupFilter;
 use super::side_band::{Record, text};
 use super::targets::Targets;
 use super::waits::SeenWaits;
@@ -37,9 +37,9 @@ pub struct Collector {
     pub targets: Arc<Targets>,
     pub chains: Chains,
     pub stores: Stores,
-    pub hosts: Hosts,
+    pub runtimes: RuntimeProcesses,
     pub losses: Losses,
-    pub cgroup_rules: Option<CgroupRules>,
+    pub cgroup_rules: Option<CgroupFilter>,
     /// Whether samples keep their time and CPU.
     pub timeline: bool,
     pub max_kernel_frames: usize,
@@ -96,7 +96,7 @@ impl Collector {
                 if pid == tid {
                     processes.get(parent).task.read(pattern, parent_thread);
                     processes.fork(pid, parent, parent_thread, time);
-                    self.hosts.fork(pid, parent, processes, &mut self.stores.files);
+                    self.runtimes.fork(pid, parent, processes, &mut self.stores.files);
                 }
                 (pid, tid, Change::Fork { parent: Pid(parent), parent_thread: Tid(parent_thread) })
             }
@@ -111,7 +111,7 @@ impl Collector {
             Record::Exit { pid, tid, parent } if wanted(pid) => {
                 if pid == tid {
                     processes.main_thread_exited(pid);
-                    self.hosts.main_thread_exited(pid);
+                    self.runtimes.main_thread_exited(pid);
                 }
                 (pid, tid, Change::Exit { parent: Pid(parent) })
             }
@@ -119,7 +119,7 @@ impl Collector {
                 self.stores.files.hold(tid, &region);
                 let process = processes.get(pid);
                 process.task.read(pattern, tid);
-                self.hosts.inspect_region(pid, tid, &region, process, &mut self.stores.files);
+                self.runtimes.inspect_region(pid, tid, &region, process, &mut self.stores.files);
                 return process.map(region);
             }
             Record::KernelSymbol(symbol) => return batch.kernel_symbols.push(symbol),
@@ -132,7 +132,7 @@ impl Collector {
                 log::debug!("the kernel dropped side-band records; mappings will be read again");
                 self.stores.codes.ask_again();
                 processes.forget_mappings();
-                return self.hosts.remove_unknown(processes);
+                return self.runtimes.remove_unknown(processes);
             }
             _ => return,
         };
@@ -145,14 +145,15 @@ impl Collector {
         self.stores.files.now = time;
         let (sample, stack) = match message {
             Message::Sample(sample) => (sample, self.stack_of(&sample.key)),
-            Message::NewProcess(news) => {
-                self.state.processes.sampled(news.pid, news.code.hash);
-                return self.inspect(news.pid, news.tid, time);
+            Message::NewProcess(notification) => {
+                self.state.processes.sampled(notification.pid, notification.code.hash);
+                return self.inspect(notification.pid, notification.tid, time);
             }
-            Message::NewCode(news) => return self.read_code(&news),
-            Message::RuntimesReset(news) => {
-                let host = self.state.processes.find(news.pid).and_then(|it| it.host.as_ref());
-                return host.into_iter().for_each(|host| _ = self.hosts.publish(host));
+            Message::NewCode(notification) => return self.read_code(&notification),
+            Message::RuntimesReset(notification) => {
+                let host =
+                    self.state.processes.find(notification.pid).and_then(|it| it.runtime.as_ref());
+                return host.into_iter().for_each(|host| _ = self.runtimes.publish(host));
             }
             Message::Unfinished(mut parts) => {
                 let (unfinished, copy) = &mut *parts;
@@ -166,11 +167,14 @@ impl Collector {
     }
 
     /// A forked worker may be gone by now, and its parent most often has the same code.
-    fn read_code(&mut self, news: &News) {
-        let mut next = Some(news.pid);
+    fn read_code(&mut self, notification: &Notification) {
+        let mut next = Some(notification.pid);
         for _ in 0..MAX_ANCESTORS {
             let Some(process) = next.and_then(|pid| self.state.processes.find(pid)) else { return };
-            process.host.iter_mut().for_each(|host| self.stores.codes.meet(news.code, host));
+            process
+                .runtime
+                .iter_mut()
+                .for_each(|host| self.stores.codes.meet(notification.code, host));
             next = process.forked_from;
         }
     }
@@ -182,7 +186,7 @@ impl Collector {
             let tid = live_thread(pid, tid).unwrap_or(pid);
             process.complete(tid, time);
             process.is_inspected = process.is_complete();
-            self.hosts.inspect(pid, tid, process, &mut self.stores.files);
+            self.runtimes.inspect(pid, tid, process, &mut self.stores.files);
         }
     }
 
@@ -251,7 +255,7 @@ impl Collector {
             return Some(Truncation::TooDeep);
         }
         let (process, files) = (self.state.processes.find(pid), &mut self.stores.files);
-        let lacks = self.hosts.lacks_frames(leaf, chain, process.as_deref(), files);
+        let lacks = self.runtimes.lacks_frames(leaf, chain, process.as_deref(), files);
         lacks.then_some(Truncation::RuntimeNotReady)
     }
 
@@ -361,7 +365,7 @@ impl Collector {
         self.state.threads.clear();
         self.state.stacks.clear();
         self.state.processes.sweep();
-        self.cgroup_rules.iter_mut().for_each(CgroupRules::refresh);
+        self.cgroup_rules.iter_mut().for_each(CgroupFilter::refresh);
         self.chains.sweep();
         self.stores.codes.sweep();
         self.stores.files.now = now;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use aya::maps::{HashMap, MapData};
-use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
@@ -164,7 +164,7 @@ impl Files {
     /// What [`Self::add_copy`] was told of some memory, if anything.
     pub fn copy(&self, key: &FileKey) -> Option<Option<(FileId, u64)>> {
         let (_, start) = self.copies.iter().find(|(known, _)| known == key)?;
-        Some(if let Place::File { file, offset } = start.place() {
+        Some(if let FrameLocation::File { file, offset } = start.location() {
             Some((file, offset))
         } else {
             None

@@ -1,12 +1,12 @@
 //! Finishes, from a copy of the stack, an unwind that the kernel had to leave.
 
 use bytemuck::Zeroable;
-use perfkit_common::frame::{FileId, Frame, Place};
+use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, Guests, Memory, Thread, Workspace};
-use perfkit_common::unwind::{Machine, Rule};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace};
+use perfkit_common::unwind::{Rule, UnwindSource};
 
 use super::chains::Chain;
 use super::codes::Codes;
@@ -16,7 +16,7 @@ use super::processes::Process;
 use super::ring::StackCopy;
 use super::tables::Tables;
 use crate::binary::mappings::Region;
-use crate::runtimes::Hosted;
+use crate::runtimes::AttachedRuntimes;
 
 /// What all processes share, and a stack may add to.
 pub struct Stores {
@@ -48,7 +48,7 @@ struct Saved<'a> {
 
 /// Returns the leaf and its callers. The kernel gets the files and tables that it lacked.
 ///
-/// `thread_pointer` is given for a thread that is not running, whose guests are yet to be listed.
+/// `thread_pointer` is given for a thread that is not running, whose interpreter frames are yet to be listed.
 pub fn finish(
     state: &Unfinished,
     copy: &mut StackCopy,
@@ -76,9 +76,11 @@ pub fn finish(
         let region = process.mappings.find(address).filter(agrees);
         (files.identify(mapping.file, tid, region).map(|file| (mapping, file)), region.is_some())
     };
-    let layouts = process.host.as_ref().map(|host| host.runtimes.layouts);
-    let mut guests = copy.guests.take().unwrap_or_else(|| Box::new(Guests::zeroed()));
-    let in_kernel = copy.frames.iter().filter(|frame| matches!(frame.place(), Place::Kernel(_)));
+    let layouts = process.runtime.as_ref().map(|runtime| runtime.runtimes.layouts);
+    let mut interpreted =
+        copy.interpreted.take().unwrap_or_else(|| Box::new(InterpreterFrames::zeroed()));
+    let in_kernel =
+        copy.frames.iter().filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)));
     let mut saved = Saved {
         tid,
         first,
@@ -93,12 +95,20 @@ pub fn finish(
         codes,
     };
     if let Some((layouts, thread_pointer)) = layouts.as_ref().zip(thread_pointer) {
-        runtimes::list_guests(layouts, workspace, thread_pointer, &mut guests, &mut saved);
-        saved.copy.flags |= if layouts.has_guests() { flag::GUESTS_LISTED } else { 0 };
+        runtimes::list_interpreter_frames(
+            layouts,
+            workspace,
+            thread_pointer,
+            &mut interpreted,
+            &mut saved,
+        );
+        saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
     }
     let mut end = loop {
-        if let Some(end) = runtimes::advance(&mut walk, layouts.as_ref(), &mut guests, &mut saved) {
-            break runtimes::conclude(end, &mut guests, &mut saved);
+        if let Some(end) =
+            runtimes::advance(&mut walk, layouts.as_ref(), &mut interpreted, &mut saved)
+        {
+            break runtimes::conclude(end, &mut interpreted, &mut saved);
         }
     };
     if saved.is_outdated {
@@ -107,7 +117,7 @@ pub fn finish(
     if over_limit != 0 && end != End::COMPLETE {
         end = End::truncated(Truncation::CopyLimit);
     }
-    process.host.iter_mut().for_each(|host| host.runtimes.memory.refresh());
+    process.runtime.iter_mut().for_each(|runtime| runtime.runtimes.memory.refresh());
     let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
     (leaf, Chain { frames: frames.collect(), end, flags: copy.flags })
@@ -137,7 +147,7 @@ impl Saved<'_> {
     }
 }
 
-impl Machine for Saved<'_> {
+impl UnwindSource for Saved<'_> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         if let Some((file, offset)) = self.locate(address)?
             && let Some(binary) = self.files.binary(file).filter(|binary| !binary.is_jit_memory())
@@ -160,7 +170,7 @@ impl Machine for Saved<'_> {
 /// A runtime's own structures outlast the sample, so they are read from the process itself.
 impl Memory for Saved<'_> {
     fn peek(&mut self, address: u64) -> u64 {
-        self.process.host.as_mut().map_or(0, |host| host.runtimes.memory.peek(address))
+        self.process.runtime.as_mut().map_or(0, |runtime| runtime.runtimes.memory.peek(address))
     }
 }
 
@@ -170,13 +180,13 @@ impl Thread for Saved<'_> {
     }
 
     fn announce(&mut self, code: CodeRef) {
-        let Some(host) = &mut self.process.host else { return };
-        let Hosted { layouts, memory, .. } = &mut host.runtimes;
+        let Some(runtime) = &mut self.process.runtime else { return };
+        let AttachedRuntimes { layouts, memory, .. } = &mut runtime.runtimes;
         // Code that an earlier sample met, and that is still there, was there in between.
         self.is_outdated |= self.codes.get(code.id()).is_none()
             && self.epoch.is_some_and(|epoch| epoch != runtimes::epoch(layouts, memory));
         if !self.is_outdated {
-            self.codes.meet(code, host);
+            self.codes.meet(code, runtime);
         }
     }
 

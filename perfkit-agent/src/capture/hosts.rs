@@ -1,6 +1,6 @@
-//! The processes that host a runtime: finds them, tells the kernel of them, and rations their reading.
+//! The processes that have a runtime: finds them, tells the kernel of them, and limits the time spent reading them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use aya::maps::{HashMap, MapData};
 use bytemuck::Zeroable;
-use perfkit_common::frame::{FileId, Frame, Place};
-use perfkit_common::maps::MAX_HOSTS;
+use perfkit_common::frame::{FileId, Frame, FrameLocation};
+use perfkit_common::maps::MAX_RUNTIME_PROCESSES;
 use perfkit_common::message::flag;
 use perfkit_common::runtimes::Layouts;
 
@@ -20,50 +20,41 @@ use super::open;
 use super::processes::{Process, Processes};
 use crate::binary::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
-use crate::runtimes::{self, Execution, Hosted, LiveMemory, Recogniser};
+use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
+use crate::time_budget::TimeBudget;
 
 const MAX_RUNTIMES: usize = 4;
 const MAX_NOTICES: usize = 16;
-/// Reading takes at most one part in so many of the time, for one process and for all, after a burst.
-const SHARES: [u32; 2] = [10, 3];
-const BURST: Duration = Duration::from_secs(20);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A process that is still there this long after its main thread's exit has other threads.
 const EXIT_TIME: Duration = Duration::from_secs(20);
 
-pub type KernelHosts = HashMap<MapData, u32, [u8; size_of::<Layouts>()]>;
+pub type KernelRuntimes = HashMap<MapData, u32, [u8; size_of::<Layouts>()]>;
 
 struct Shared {
-    kernel: RefCell<KernelHosts>,
-    paid_until: Cell<Instant>,
+    kernel: RefCell<KernelRuntimes>,
+    budget: TimeBudget,
 }
 
 /// The kernel unwinds through the runtimes of a process for as long as this is kept.
-pub struct Host {
-    pub runtimes: Hosted,
+pub struct RuntimeProcess {
+    pub runtimes: AttachedRuntimes,
     pid: u32,
     shared: Rc<Shared>,
     biases: Vec<u64>,
-    /// The time by which all reading so far will have been earned.
-    paid_until: Cell<Instant>,
+    budget: TimeBudget,
 }
 
-impl Host {
+impl RuntimeProcess {
     /// `None` if reading has had its share of the time.
-    pub fn rationed<T>(&mut self, read: impl FnOnce(&mut Hosted) -> T) -> Option<T> {
-        let (start, debts) = (Instant::now(), [&self.paid_until, &self.shared.paid_until]);
-        if debts.iter().any(|until| until.get() > start + BURST) {
-            return None;
-        }
-        let outcome = read(&mut self.runtimes);
-        for (until, share) in debts.into_iter().zip(SHARES) {
-            until.set(until.get().max(start) + start.elapsed() * share);
-        }
-        Some(outcome)
+    pub fn within_budget<T>(&mut self, read: impl FnOnce(&mut AttachedRuntimes) -> T) -> Option<T> {
+        let (own, all) = (&self.budget, &self.shared.budget);
+        let has_time = !own.left().is_zero() && !all.left().is_zero();
+        has_time.then(|| own.spend(|| all.spend(|| read(&mut self.runtimes))))
     }
 }
 
-impl Drop for Host {
+impl Drop for RuntimeProcess {
     fn drop(&mut self) {
         let _ = self.shared.kernel.borrow_mut().remove(&self.pid);
     }
@@ -90,7 +81,7 @@ impl Watched {
     }
 }
 
-pub struct Hosts {
+pub struct RuntimeProcesses {
     shared: Rc<Shared>,
     recogniser: Recogniser,
     /// Those that the kernel does not know all the runtimes of.
@@ -99,10 +90,13 @@ pub struct Hosts {
     notices: BTreeSet<String>,
 }
 
-impl Hosts {
-    pub fn new(kernel: KernelHosts) -> Self {
+impl RuntimeProcesses {
+    pub fn new(kernel: KernelRuntimes) -> Self {
         Self {
-            shared: Rc::new(Shared { kernel: kernel.into(), paid_until: Instant::now().into() }),
+            shared: Rc::new(Shared {
+                kernel: kernel.into(),
+                budget: TimeBudget::new(Duration::from_secs(7), 3),
+            }),
             recogniser: Recogniser::default(),
             starting: Vec::new(),
             exiting: Vec::new(),
@@ -135,7 +129,7 @@ impl Hosts {
         }
         region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
         let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
-        let runtime = self.recogniser.runtime_in(binary)?;
+        let found = self.recogniser.runtime_in(binary)?;
         if !binary.elf().is_native {
             self.notice(
                 "a Python or JVM shows only its emulator's frames: it is built for another \
@@ -151,15 +145,15 @@ impl Hosts {
             .find(|&(offset, _, size)| offset < end && region.offset < offset + size)?;
         let bias =
             region.start.wrapping_sub(region.offset).wrapping_add(offset).wrapping_sub(address);
-        if process.host.is_none() {
-            process.host = self.open(pid, tid);
+        if process.runtime.is_none() {
+            process.runtime = self.open(pid, tid);
         }
-        let is_new = |host: &&mut Box<Host>| {
-            !host.biases.contains(&bias) && host.biases.len() < MAX_RUNTIMES
+        let is_new = |runtime: &&mut Box<RuntimeProcess>| {
+            !runtime.biases.contains(&bias) && runtime.biases.len() < MAX_RUNTIMES
         };
-        let host = process.host.as_mut().filter(is_new)?;
-        host.biases.push(bias);
-        host.runtimes.add(runtime, bias);
+        let runtime = process.runtime.as_mut().filter(is_new)?;
+        runtime.biases.push(bias);
+        runtime.runtimes.add(found, bias);
         if !self.attach(process) {
             self.starting.push(Watched::new(pid));
         }
@@ -167,14 +161,15 @@ impl Hosts {
     }
 
     /// Gives a child its parent's runtimes. The kernel has done the same at the fork, so the
-    /// child gets a [`Host`] even if it has ended, which takes it out of the kernel's map.
+    /// child gets a [`RuntimeProcess`] even if it has ended, which takes it out of the kernel's map.
     pub fn fork(&mut self, pid: u32, parent: u32, processes: &mut Processes, files: &mut Files) {
-        let Some(layouts) = processes.get(parent).host.as_ref().map(|it| it.runtimes.layouts)
+        let Some(layouts) = processes.get(parent).runtime.as_ref().map(|it| it.runtimes.layouts)
         else {
             return;
         };
         let child = processes.get(pid);
-        child.host = Some(self.host(pid, LiveMemory::of(pid).unwrap_or_default(), layouts));
+        child.runtime =
+            Some(self.runtime_process(pid, LiveMemory::of(pid).unwrap_or_default(), layouts));
         child.forked_from = Some(parent);
         self.inspect(pid, pid, child, files);
     }
@@ -182,8 +177,8 @@ impl Hosts {
     /// Takes out of the kernel's map the children whose forks were not reported.
     pub fn remove_unknown(&mut self, processes: &mut Processes) {
         let mut kernel = self.shared.kernel.borrow_mut();
-        for pid in Vec::from_iter(kernel.keys().take(MAX_HOSTS).map_while(Result::ok)) {
-            if processes.find(pid).is_none_or(|process| process.host.is_none()) {
+        for pid in Vec::from_iter(kernel.keys().take(MAX_RUNTIME_PROCESSES).map_while(Result::ok)) {
+            if processes.find(pid).is_none_or(|process| process.runtime.is_none()) {
                 let _ = kernel.remove(&pid);
             }
         }
@@ -202,7 +197,7 @@ impl Hosts {
             files.binary(file).and_then(|it| self.recogniser.execution_in(it)) == Some(execution)
         };
         let frames = || [leaf].into_iter().chain(chain.frames.iter().copied());
-        if chain.flags & flag::GUESTS_LISTED == 0
+        if chain.flags & flag::INTERPRETER_LISTED == 0
             && files_of(frames()).any(|file| holds(file, Execution::Interpreted))
         {
             return true;
@@ -212,12 +207,12 @@ impl Hosts {
         // An unknown version has its frames as any JIT compiler does, and may publish their names.
         !process.is_some_and(|process| process.has_unknown_runtime)
             && frames().zip(&chain.frames).skip(skipped).any(|(callee, caller)| {
-                matches!(callee.place(), Place::Address(_))
+                matches!(callee.location(), FrameLocation::Address(_))
                     && files_of([*caller]).any(|file| holds(file, Execution::Generated))
             })
     }
 
-    fn open(&mut self, pid: u32, tid: u32) -> Option<Box<Host>> {
+    fn open(&mut self, pid: u32, tid: u32) -> Option<Box<RuntimeProcess>> {
         let memory = LiveMemory::of(tid).or_else(|_| LiveMemory::of(pid)).inspect_err(|error| {
             if error.kind() == std::io::ErrorKind::PermissionDenied {
                 self.notice(
@@ -227,16 +222,21 @@ impl Hosts {
             }
         });
         let layouts = Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() };
-        Some(self.host(pid, memory.ok()?, layouts))
+        Some(self.runtime_process(pid, memory.ok()?, layouts))
     }
 
-    fn host(&self, pid: u32, memory: LiveMemory, layouts: Layouts) -> Box<Host> {
-        Box::new(Host {
-            runtimes: Hosted::new(memory, layouts),
+    fn runtime_process(
+        &self,
+        pid: u32,
+        memory: LiveMemory,
+        layouts: Layouts,
+    ) -> Box<RuntimeProcess> {
+        Box::new(RuntimeProcess {
+            runtimes: AttachedRuntimes::new(memory, layouts),
             pid,
             shared: self.shared.clone(),
             biases: Vec::new(),
-            paid_until: Instant::now().into(),
+            budget: TimeBudget::new(Duration::from_secs(2), 10),
         })
     }
 
@@ -248,11 +248,11 @@ impl Hosts {
     pub fn poll(&mut self, processes: &mut Processes) {
         self.exiting.retain_mut(|it| {
             let Some(process) = processes.find(it.pid) else { return false };
-            process.host.take_if(|host| it.is_due() && host.runtimes.memory.is_gone());
-            process.host.is_some() && it.since.elapsed() < EXIT_TIME
+            process.runtime.take_if(|runtime| it.is_due() && runtime.runtimes.memory.is_gone());
+            process.runtime.is_some() && it.since.elapsed() < EXIT_TIME
         });
         for mut it in std::mem::take(&mut self.starting) {
-            let process = processes.find(it.pid).filter(|process| process.host.is_some());
+            let process = processes.find(it.pid).filter(|process| process.runtime.is_some());
             if process.is_some_and(|process| !(it.is_due() && self.attach(process))) {
                 self.starting.push(it);
             }
@@ -261,18 +261,18 @@ impl Hosts {
 
     /// Returns whether that is done.
     fn attach(&mut self, process: &mut Process) -> bool {
-        let Some(host) = &mut process.host else { return true };
-        let Some(notices) = host.rationed(Hosted::attach) else { return false };
+        let Some(runtime) = &mut process.runtime else { return true };
+        let Some(notices) = runtime.within_budget(AttachedRuntimes::attach) else { return false };
         process.has_unknown_runtime |= !notices.is_empty();
         notices.into_iter().for_each(|notice| self.notice(notice));
-        self.publish(host) && !host.runtimes.is_starting()
+        self.publish(runtime) && !runtime.runtimes.is_starting()
     }
 
     /// Tells the kernel of the runtimes that are attached. Returns false if it has no room.
-    pub fn publish(&mut self, host: &Host) -> bool {
-        let layouts: &[_; _] = bytemuck::cast_ref(&host.runtimes.layouts);
-        if host.runtimes.is_attached()
-            && self.shared.kernel.borrow_mut().insert(host.pid, layouts, 0).is_err()
+    pub fn publish(&mut self, runtime: &RuntimeProcess) -> bool {
+        let layouts: &[_; _] = bytemuck::cast_ref(&runtime.runtimes.layouts);
+        if runtime.runtimes.is_attached()
+            && self.shared.kernel.borrow_mut().insert(runtime.pid, layouts, 0).is_err()
         {
             self.notice(
                 "some processes show only native frames: too many run Python or Java".into(),

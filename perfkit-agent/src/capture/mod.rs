@@ -36,7 +36,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use perfkit_common::config::Config;
-use perfkit_common::maps::{KNOWN_CHAINS, KNOWN_NEWS, TABLE_WORDS};
+use perfkit_common::maps::{KNOWN_CHAINS, REPORTED_SLOTS, TABLE_WORDS};
 use rustix::event::epoll;
 use tokio::io::unix::AsyncFd;
 
@@ -45,7 +45,7 @@ use collector::{Collector, State};
 use counts::Counts;
 use cpus::Cpus;
 use ring::{Message, Ring};
-pub use rules::Rules;
+pub use rules::TargetFilter;
 use side_band::Record;
 use targets::Targets;
 
@@ -80,7 +80,7 @@ pub struct Options {
     pub off_cpu: bool,
     /// Finds the task in a command line or a cgroup path.
     pub task: Option<regex::bytes::Regex>,
-    pub rules: Rules,
+    pub rules: TargetFilter,
     /// An eBPF object to load in place of the built-in one.
     pub object: Option<Vec<u8>>,
 }
@@ -161,10 +161,10 @@ impl Capture {
             stores: finish::Stores {
                 files: files::Files::new(programs.map("FILES")?),
                 tables: tables::Tables::new(tables, chunks, compiler),
-                codes: codes::Codes::new(programs.words("TOLD", KNOWN_NEWS)?),
+                codes: codes::Codes::new(programs.words("REPORTED", REPORTED_SLOTS)?),
                 workspace: Box::new(bytemuck::Zeroable::zeroed()),
             },
-            hosts: hosts::Hosts::new(programs.map("HOSTS")?),
+            runtimes: hosts::RuntimeProcesses::new(programs.map("RUNTIMES")?),
             losses: losses::Losses::new(counters),
             cgroup_rules: options.rules.install(&mut programs)?,
             timeline: !options.counting,
@@ -193,8 +193,8 @@ impl Capture {
     /// Follows processes and finishes stacks until `done` resolves.
     pub async fn follow<T>(&mut self, done: impl Future<Output = T>) -> T {
         // Not at set-up, since a launched command gets the priority that this thread has then.
-        static HURRIED: Once = Once::new();
-        HURRIED.call_once(crate::sys::process::hurry);
+        static RAISED: Once = Once::new();
+        RAISED.call_once(crate::sys::process::raise_priority);
         let is_slow = matches!(self.collector.targets.sampler.rate, Rate::Frequency(..SLOW_HZ));
         let work = async {
             loop {
@@ -290,7 +290,7 @@ impl Capture {
         } else {
             handle()
         }
-        self.collector.hosts.poll(&mut self.collector.state.processes);
+        self.collector.runtimes.poll(&mut self.collector.state.processes);
         self.programs.show_messages();
     }
 }

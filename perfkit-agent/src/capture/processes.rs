@@ -11,7 +11,7 @@ use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::hosts::Host;
+use super::hosts::RuntimeProcess;
 use super::task::Task;
 use crate::binary::mappings::{Mappings, Region};
 use crate::profile::Map;
@@ -29,7 +29,7 @@ pub struct Process {
     pub task: Task,
     /// Whether all of `mappings` has been searched for runtimes.
     pub is_inspected: bool,
-    pub host: Option<Box<Host>>,
+    pub runtime: Option<Box<RuntimeProcess>>,
     /// The process from which it has inherited its runtimes.
     pub forked_from: Option<u32>,
     /// Whether it has a runtime of a version that perfkit does not know.
@@ -140,10 +140,10 @@ impl Processes {
     /// its memory does, and the rest until [`Self::sampled`] finds otherwise.
     pub fn forget_mappings(&mut self) {
         self.0.retain(|_, process| {
-            process.host.take_if(|host| host.runtimes.memory.is_gone());
+            process.runtime.take_if(|host| host.runtimes.memory.is_gone());
             (process.mappings, process.complete, process.next_read) = Default::default();
             (process.is_inspected, process.life) = (false, Life::Unsure);
-            process.host.is_some() || process.identity.is_some()
+            process.runtime.is_some() || process.identity.is_some()
         });
     }
 

@@ -8,9 +8,9 @@ use bytemuck::{Pod, pod_read_unaligned};
 use bytes::Bytes;
 use perfkit_common::frame::Frame;
 use perfkit_common::message::{
-    Header, News, PAGE_BYTES, Page, Sample, StackHead, Unfinished, kind,
+    Header, Notification, PAGE_BYTES, Page, Sample, StackHead, Unfinished, kind,
 };
-use perfkit_common::runtimes::Guests;
+use perfkit_common::runtimes::InterpreterFrames;
 
 use super::chains::{Chain, Chains};
 use crate::profile::Map;
@@ -28,7 +28,7 @@ pub struct StackCopy {
     pub frames: Vec<Frame>,
     /// Those of the stack's head.
     pub flags: u64,
-    pub guests: Option<Box<Guests>>,
+    pub interpreted: Option<Box<InterpreterFrames>>,
     /// By address.
     pages: Map<u64, Bytes>,
     /// Stands in for the pages of a thread that is not running.
@@ -52,9 +52,9 @@ impl StackCopy {
 
 pub enum Message {
     Sample(Sample),
-    NewProcess(News),
-    NewCode(News),
-    RuntimesReset(News),
+    NewProcess(Notification),
+    NewCode(Notification),
+    RuntimesReset(Notification),
     Unfinished(Box<(Unfinished, StackCopy)>),
 }
 
@@ -88,7 +88,7 @@ impl Ring {
     pub fn read_ahead_during(&mut self, work: impl FnOnce()) {
         let (working, done) = mpsc::channel::<()>();
         let read_ahead = move || {
-            crate::sys::process::hurry();
+            crate::sys::process::raise_priority();
             let mut read = 0;
             while done.recv_timeout(READ_AHEAD_EVERY) == Err(RecvTimeoutError::Timeout) {
                 while read < MAX_READ_AHEAD
@@ -156,7 +156,7 @@ fn assemble(bytes: &[u8], cpus: &mut Map<u32, Cpu>, chains: &mut Chains) -> Opti
             }
             copy.pages.insert(address, pages.get(&Page::slot(address))?.clone());
         }
-        kind::GUESTS => copy.guests = Some(Box::new(split(bytes).0)),
+        kind::INTERPRETER_FRAMES => copy.interpreted = Some(Box::new(split(bytes).0)),
         kind::PARTIAL_STACK => {
             let (head, rest) = split::<StackHead>(bytes);
             (copy.frames, copy.flags) = (frames(rest).collect(), head.flags);

@@ -15,13 +15,13 @@ use crate::programs::Programs;
 
 /// The values are bits of [`rule`].
 #[derive(Default)]
-pub struct Rules {
+pub struct TargetFilter {
     names: BTreeMap<[u8; 16], u32>,
     /// By folder.
     cgroups: BTreeMap<PathBuf, u32>,
 }
 
-impl Rules {
+impl TargetFilter {
     /// Each pair is what to include and what to exclude.
     pub fn new(names: [&[String]; 2], cgroups: [&[String]; 2]) -> Result<Self> {
         for text in names.iter().chain(&cgroups).copied().flatten() {
@@ -62,26 +62,26 @@ impl Rules {
         met.fold(0, |all, bits| all | bits) == self.kinds() & rule::INCLUDE_CGROUP
     }
 
-    pub(super) fn install(&self, programs: &mut Programs) -> Result<Option<CgroupRules>> {
+    pub(super) fn install(&self, programs: &mut Programs) -> Result<Option<CgroupFilter>> {
         if self.kinds() == 0 {
             return Ok(None);
         }
         let mut names: HashMap<MapData, [u8; 16], u32> = programs.map("NAME_RULES")?;
         self.names.iter().try_for_each(|(name, bits)| names.insert(name, bits, 0))?;
         let folders = self.cgroups.iter().map(|(path, &bits)| (path.clone(), bits, None)).collect();
-        let mut cgroups = CgroupRules { ids: programs.map("CGROUP_RULES")?, folders };
+        let mut cgroups = CgroupFilter { ids: programs.map("CGROUP_RULES")?, folders };
         cgroups.refresh();
         Ok(Some(cgroups))
     }
 }
 
 /// A service that restarts has a new cgroup, with another id, at the same path.
-pub struct CgroupRules {
+pub struct CgroupFilter {
     ids: HashMap<MapData, u64, u32>,
     folders: Vec<(PathBuf, u32, Option<u64>)>,
 }
 
-impl CgroupRules {
+impl CgroupFilter {
     pub fn created(&mut self, path: &str) {
         if self.folders.iter().any(|(folder, ..)| folder.ends_with(path.trim_start_matches('/'))) {
             self.refresh();
@@ -109,7 +109,7 @@ mod tests {
     fn an_exclusion_wins_and_an_inclusion_leaves_out_the_rest() {
         let admits = |rules: &[(&str, u32)]| {
             let cgroups = rules.iter().map(|&(path, bits)| (path.into(), bits)).collect();
-            let rules = Rules { cgroups, ..Rules::default() };
+            let rules = TargetFilter { cgroups, ..TargetFilter::default() };
             ["/a/x", "/a/b/x", "/ab"].map(|folder| rules.admits_cgroup(folder.as_ref()))
         };
         let (include, exclude) = (("/a", rule::INCLUDE_CGROUP), ("/a/b", rule::EXCLUDE_CGROUP));
@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_name_is_cut_as_the_kernel_cuts_it_and_a_pattern_is_refused() {
-        let include = |name: &str| Rules::new([&[name.into()], &[]], [&[], &[]]);
+        let include = |name: &str| TargetFilter::new([&[name.into()], &[]], [&[], &[]]);
         let names = include("systemd-journald").unwrap().names;
         assert_eq!(Vec::from_iter(names), [(*b"systemd-journal\0", rule::INCLUDE_NAME)]);
         assert!(include("java*").is_err() && include("").is_err());

@@ -2,7 +2,7 @@
 
 use gimli::{BaseAddresses, EhFrame, EhFrameOffset, LittleEndian, UnwindSection};
 
-use super::Canvas;
+use super::TableBuilder;
 use crate::binary::Binary;
 
 /// Version 1; a `pcrel|sdata4` pointer; a `udata4` count; `datarel|sdata4` entries. Every linker
@@ -56,21 +56,21 @@ fn read(binary: &Binary, address: u64, len: u64) -> Option<Vec<u8>> {
     binary.read_unchecked(offset, len.min(rest))
 }
 
-pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) -> Option<()> {
+pub fn insert(binary: &Binary, builder: &mut TableBuilder<'_>) -> Option<()> {
     let index = Index::of(binary)?;
     let (mut functions, mut common) = (Window::default(), Window::default());
     let mut joined = Vec::new();
-    for first in (index.find(canvas.range.start)?..index.count).step_by(ENTRIES_A_READ as usize) {
+    for first in (index.find(builder.range.start)?..index.count).step_by(ENTRIES_A_READ as usize) {
         for [start, address] in index.entries(first, ENTRIES_A_READ)? {
-            if start >= canvas.range.end || !canvas.spend(64) {
+            if start >= builder.range.end || !builder.spend(64) {
                 return None;
             }
             // An entry points back at the common entry that it builds on. The two are put side by
             // side, and parsed as a section that lies where the first really is.
-            let Some(entry) = functions.entry(binary, address, canvas) else { continue };
+            let Some(entry) = functions.entry(binary, address, builder) else { continue };
             let back = u32::from_le_bytes(*entry.get(4..)?.first_chunk()?);
             let shared = address.wrapping_add(4).wrapping_sub(back.into());
-            let Some(shared) = common.entry(binary, shared, canvas) else { continue };
+            let Some(shared) = common.entry(binary, shared, builder) else { continue };
             joined.clear();
             joined.extend_from_slice(shared);
             joined.extend_from_slice(entry);
@@ -81,7 +81,7 @@ pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) -> Option<()> {
             let parsed =
                 section.fde_from_offset(&bases, EhFrameOffset(at), EhFrame::cie_from_offset);
             if let Ok(entry) = parsed {
-                canvas.describe(&section, &bases, &entry);
+                builder.describe(&section, &bases, &entry);
             }
         }
     }
@@ -97,10 +97,15 @@ struct Window {
 
 impl Window {
     /// The entry at an address, with the length that it starts with.
-    fn entry(&mut self, binary: &Binary, address: u64, canvas: &mut Canvas<'_>) -> Option<&[u8]> {
-        let length = u32::from_le_bytes(*self.get(binary, address, 4, canvas)?.first_chunk()?);
+    fn entry(
+        &mut self,
+        binary: &Binary,
+        address: u64,
+        builder: &mut TableBuilder<'_>,
+    ) -> Option<&[u8]> {
+        let length = u32::from_le_bytes(*self.get(binary, address, 4, builder)?.first_chunk()?);
         let length = Some(4 + u64::from(length)).filter(|&length| length <= MAX_ENTRY_BYTES)?;
-        self.get(binary, address, length, canvas)
+        self.get(binary, address, length, builder)
     }
 
     fn get(
@@ -108,13 +113,13 @@ impl Window {
         binary: &Binary,
         at: u64,
         len: u64,
-        canvas: &mut Canvas<'_>,
+        builder: &mut TableBuilder<'_>,
     ) -> Option<&[u8]> {
         if at < self.address || (at - self.address).saturating_add(len) > self.bytes.len() as u64 {
             // A linker that reorders functions leaves their entries scattered.
             let is_next = at.wrapping_sub(self.address) <= self.bytes.len() as u64;
             let size = len.max(if is_next { WINDOW_BYTES } else { WINDOW_BYTES / 16 });
-            canvas.spend(size / 8);
+            builder.spend(size / 8);
             *self = Self { address: at, bytes: read(binary, at, size)? };
         }
         self.bytes[(at - self.address) as usize..].get(..len as usize)

@@ -8,7 +8,7 @@ use std::ops::Range;
 use perfkit_common::unwind::register::{BP, SP};
 use perfkit_common::unwind::{Kind, Rule, Saved};
 
-use super::Canvas;
+use super::TableBuilder;
 use crate::binary::Binary;
 use crate::binary::go::{Function, Values};
 
@@ -23,16 +23,16 @@ const MOV_RSP_RSI: &[u8] = b"\x48\x89\xf4";
 /// `sub rdi, rdx; mov [rsp], rdi`
 const SAVE_DEPTH: &[u8] = b"\x48\x29\xd7\x48\x89\x3c\x24";
 
-pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) {
+pub fn insert(binary: &Binary, builder: &mut TableBuilder<'_>) {
     let Some(table) = binary.go() else { return };
     // A signal trampoline just after the range has a rule for the byte before it.
-    for function in table.functions(canvas.range.start..canvas.range.end.saturating_add(1)) {
+    for function in table.functions(builder.range.start..builder.range.end.saturating_add(1)) {
         let sizes = function.frame_sizes();
-        if !canvas.spend(FUNCTION_WORK + 16 * sizes.len() as u64) {
+        if !builder.spend(FUNCTION_WORK + 16 * sizes.len() as u64) {
             return;
         }
         if !sizes.is_empty() {
-            Painter { binary, canvas, function, sizes }.paint();
+            Painter { binary, builder, function, sizes }.insert();
         }
     }
 }
@@ -48,37 +48,37 @@ fn by_size(kind: Kind, size: i32) -> Rule {
 
 struct Painter<'a, 'b> {
     binary: &'a Binary,
-    canvas: &'a mut Canvas<'b>,
+    builder: &'a mut TableBuilder<'b>,
     function: Function<'a>,
     sizes: Values,
 }
 
 impl Painter<'_, '_> {
-    fn paint(&mut self) {
+    fn insert(&mut self) {
         let Range { start, end } = self.function.code;
         let name = self.function.name().unwrap_or_default();
         let injected = matches!(&*name, "runtime.asyncPreempt" | "runtime.sigpanic0");
         let kind = if injected { Kind::Injected } else { Kind::Offset };
         for (range, size) in &self.sizes {
-            self.canvas.paint(range.clone(), by_size(kind, *size));
+            self.builder.insert(range.clone(), by_size(kind, *size));
         }
         match &*name {
             "runtime.sigreturn" | "runtime.sigreturn__sigaction" => {
-                return self.canvas.paint(start.saturating_sub(1)..end, Rule::SIGNAL);
+                return self.builder.insert(start.saturating_sub(1)..end, Rule::SIGNAL);
             }
             // The runtime stops here, but the interrupted code is known.
             "runtime.sigtramp" => {}
             "_rt0_amd64" | "_rt0_amd64_linux" => {
-                return self.canvas.paint(start..end, Rule::OUTERMOST);
+                return self.builder.insert(start..end, Rule::OUTERMOST);
             }
             _ if self.function.is_top_frame() => {
-                return self.canvas.paint(start..end, Rule::OUTERMOST);
+                return self.builder.insert(start..end, Rule::OUTERMOST);
             }
             // The stack that these leave may already be in use on another thread, or be freed.
             "runtime.mcall" | "runtime.morestack" | "gogo" | "runtime.clone" => {
                 let loads_sp = |code: &[u8]| matches!(code, [0x48 | 0x49, 0x8b, 0x60..=0x67]);
                 let switch = self.find(start, 3, |code| loads_sp(code) || code == MOV_RSP_RSI);
-                self.canvas.paint(switch.map_or(start, |at| at + 1)..end, Rule::OUTERMOST);
+                self.builder.insert(switch.map_or(start, |at| at + 1)..end, Rule::OUTERMOST);
             }
             _ if !self.function.writes_stack_pointer() => {}
             _ if name.starts_with("runtime.") || name == "time.now" => {
@@ -93,21 +93,21 @@ impl Painter<'_, '_> {
         self.paint_prologue(kind);
     }
 
-    /// Paints where the function has a frame. Before Go 1.21 some had none: `bp` is then their
+    /// Inserts rules where the function has a frame. Before Go 1.21 some had none: `bp` is then their
     /// caller's, and leads past it.
     fn paint_frame(&mut self, rule: Rule) {
         let frameless = self.sizes.len() == 1;
         for (range, size) in self.sizes.iter().filter(|row| frameless || row.1 > 0) {
-            self.canvas.paint(range.clone(), rule);
+            self.builder.insert(range.clone(), rule);
             // Before Go 1.21, `bp` was restored ahead of the final `add rsp, size`.
             let last = range.end.saturating_sub(4);
             if self.binary.read_mapped(last, 3).is_some_and(|code| code == b"\x48\x83\xc4") {
-                self.canvas.paint(last..last + 1, by_size(Kind::Offset, *size));
+                self.builder.insert(last..last + 1, by_size(Kind::Offset, *size));
             }
         }
     }
 
-    /// Paints the instructions that have a frame, but not yet a frame pointer.
+    /// Inserts rules for the instructions that have a frame, but not yet a frame pointer.
     fn paint_prologue(&mut self, kind: Kind) {
         let Some((range, size)) = self.sizes.iter().find(|row| row.1 > 0) else { return };
         let (at, rule) = (range.start, by_size(kind, *size));
@@ -120,18 +120,18 @@ impl Painter<'_, '_> {
             Some([0x48, 0x89, 0xac, 0x24]) => (8, 8),
             _ => return,
         };
-        self.canvas.paint(at..at + store + point, rule);
-        self.canvas.paint(at..at + store, rule.saving(Saved::UNCHANGED, Saved::UNKNOWN));
+        self.builder.insert(at..at + store + point, rule);
+        self.builder.insert(at..at + store, rule.saving(Saved::UNCHANGED, Saved::UNKNOWN));
     }
 
-    /// Paints from where `asmcgocall` has noted its place on the goroutine's stack to its return.
+    /// Inserts a rule from where `asmcgocall` has noted its place on the goroutine's stack to its return.
     fn paint_call_to_c(&mut self) -> Option<()> {
         let noted = self.find(self.function.code.start, SAVE_DEPTH.len(), |c| c == SAVE_DEPTH)?;
         let back = self.find(noted, 3, |code| code == MOV_RSP_RSI)? + 3;
         let size = self.sizes.iter().find(|row| row.0.contains(&noted))?.1;
-        self.canvas.paint(noted + SAVE_DEPTH.len() as u64..back, by_size(Kind::Goroutine, size));
+        self.builder.insert(noted + SAVE_DEPTH.len() as u64..back, by_size(Kind::Goroutine, size));
         // `mov [rsp + n], eax`, and the first byte of `pop rbp` or `ret`.
-        self.canvas.paint(back..back + 5, by_size(Kind::Offset, size));
+        self.builder.insert(back..back + 5, by_size(Kind::Offset, size));
         Some(())
     }
 

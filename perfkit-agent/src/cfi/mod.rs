@@ -1,16 +1,16 @@
 //! Compiles a binary's call frame information into unwind rules, one chunk of its code at a time.
 //!
 //! The work for a chunk does not depend on the size of its file, so a huge one holds nothing up.
-//! Each source of rules paints the bytes that it knows, the most trusted last. The rules for
+//! Each source of rules covers the bytes that it knows, the most trusted last. The rules for
 //! what is left are inferred.
 
 mod eh_frame_hdr;
 mod go_x86_64;
 mod idioms_x86_64;
 mod inferred_x86_64;
+mod ranges;
 mod rules_x86_64;
 mod section;
-mod strokes;
 mod stubs_x86_64;
 #[cfg(test)]
 mod tests;
@@ -26,8 +26,8 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 use crate::binary::Binary;
 use crate::profile::Map;
 use idioms_x86_64::Idioms;
+use ranges::RuleRanges;
 use section::Sections;
-use strokes::Strokes;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -36,7 +36,7 @@ pub type Row = (u16, Rule);
 
 /// The work for one chunk, in bytes of instructions run. It bounds what a hostile file costs.
 const MOST_WORK: u64 = 16 << 20;
-const STROKE_WORK: u64 = 32;
+const RANGE_WORK: u64 = 32;
 /// The memory for sections that have to be read whole.
 const SECTIONS_BUDGET: usize = 48 << 20;
 
@@ -62,7 +62,7 @@ impl Compiler {
     pub fn compile(&mut self, binary: &Binary, chunk: u64) -> Vec<Row> {
         self.compiled += 1;
         self.make_room();
-        let (mut strokes, mut work) = (Strokes::default(), MOST_WORK);
+        let (mut ranges, mut work) = (RuleRanges::default(), MOST_WORK);
         for (offset, address, size) in binary.elf().code().filter(|_| binary.elf().is_native) {
             let (first, end) =
                 (offset.max(chunk), (offset + size).min(chunk.saturating_add(CHUNK_BYTES)));
@@ -70,32 +70,32 @@ impl Compiler {
                 continue;
             }
             let start = address + (first - offset);
-            let mut canvas = Canvas {
+            let mut builder = TableBuilder {
                 range: start..start + (end - first),
                 in_chunk: first - chunk,
-                strokes: &mut strokes,
+                ranges: &mut ranges,
                 context: &mut self.context,
                 work: &mut work,
             };
-            canvas.spend(CHUNK_BYTES);
-            stubs_x86_64::paint(binary, &mut canvas);
-            let idioms = Idioms::read(binary, &canvas);
-            idioms.supply(&mut canvas);
+            builder.spend(CHUNK_BYTES);
+            stubs_x86_64::insert(binary, &mut builder);
+            let idioms = Idioms::read(binary, &builder);
+            idioms.supply(&mut builder);
             let sections =
                 self.sections.entry(binary.id).or_insert_with(|| (Sections::read(binary), 0));
             sections.1 = self.compiled;
-            sections.0.paint(&mut canvas);
-            eh_frame_hdr::paint(binary, &mut canvas);
-            go_x86_64::paint(binary, &mut canvas);
-            idioms.correct(&mut canvas);
+            sections.0.insert(&mut builder);
+            eh_frame_hdr::insert(binary, &mut builder);
+            go_x86_64::insert(binary, &mut builder);
+            idioms.correct(&mut builder);
             if !self.frame_pointers_only {
-                inferred_x86_64::paint(binary, address..address + size, &mut canvas);
+                inferred_x86_64::insert(binary, address..address + size, &mut builder);
             }
         }
         if !binary.is_unchanged() {
-            strokes = Strokes::default();
+            ranges = RuleRanges::default();
         }
-        strokes.rows(|rule| {
+        ranges.rows(|rule| {
             let replaced = self.frame_pointers_only && rule != Rule::OUTERMOST;
             if replaced { Rule::FRAME_POINTER } else { rule }
         })
@@ -112,29 +112,29 @@ impl Compiler {
 }
 
 /// Takes the rules for a range of virtual addresses.
-struct Canvas<'a> {
+struct TableBuilder<'a> {
     range: Range<u64>,
     /// Where the range starts in the chunk.
     in_chunk: u64,
-    strokes: &'a mut Strokes,
+    ranges: &'a mut RuleRanges,
     context: &'a mut UnwindContext<usize>,
     work: &'a mut u64,
 }
 
-impl Canvas<'_> {
-    fn paint(&mut self, range: Range<u64>, rule: Rule) {
+impl TableBuilder<'_> {
+    fn insert(&mut self, range: Range<u64>, rule: Rule) {
         let (start, end) = (range.start.max(self.range.start), range.end.min(self.range.end));
-        if start < end && self.spend(STROKE_WORK) {
+        if start < end && self.spend(RANGE_WORK) {
             let in_chunk = |address| address - self.range.start + self.in_chunk;
-            self.strokes.add(in_chunk(start)..in_chunk(end), rule);
+            self.ranges.add(in_chunk(start)..in_chunk(end), rule);
         }
     }
 
-    /// The addresses that are not painted yet, in order.
+    /// The addresses that have no rule yet, in order.
     fn gaps(&mut self) -> Vec<Range<u64>> {
         let address = |in_chunk| in_chunk - self.in_chunk + self.range.start;
         let gaps =
-            self.strokes.gaps(self.in_chunk..self.range.end - self.range.start + self.in_chunk);
+            self.ranges.gaps(self.in_chunk..self.range.end - self.range.start + self.in_chunk);
         gaps.into_iter().map(|gap| address(gap.start)..address(gap.end)).collect()
     }
 
@@ -148,7 +148,7 @@ impl Canvas<'_> {
         *self.work > 0
     }
 
-    /// Paints the rows of one function.
+    /// Inserts the rows of one function.
     fn describe<'a>(
         &mut self,
         section: &impl UnwindSection<Bytes<'a>>,
@@ -161,7 +161,7 @@ impl Canvas<'_> {
             return;
         }
         if entry.is_signal_trampoline() {
-            return self.paint(function, Rule::SIGNAL);
+            return self.insert(function, Rule::SIGNAL);
         }
         let mut rows = Vec::with_capacity(32);
         if let Ok(mut table) = entry.rows(section, bases, self.context) {
@@ -176,7 +176,7 @@ impl Canvas<'_> {
         }
         // What a damaged entry leaves out is not for guessing.
         let described = rows.last().map_or(function.start, |row| row.0.end);
-        self.paint(described..function.end, Rule::UNSUPPORTED);
-        rows.into_iter().for_each(|(range, rule)| self.paint(range, rule));
+        self.insert(described..function.end, Rule::UNSUPPORTED);
+        rows.into_iter().for_each(|(range, rule)| self.insert(range, rule));
     }
 }

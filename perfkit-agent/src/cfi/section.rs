@@ -3,7 +3,7 @@
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
 
 use super::eh_frame_hdr::Index;
-use super::{Bytes, Canvas};
+use super::{Bytes, TableBuilder};
 use crate::binary::Binary;
 
 /// A larger section would hold up the samples of other programs while it is read.
@@ -47,9 +47,9 @@ impl Sections {
         size(&self.debug_frame) + size(&self.eh_frame)
     }
 
-    pub fn paint(&self, canvas: &mut Canvas<'_>) {
-        self.debug_frame.paint(&self.debug_frame.as_debug_frame(), canvas);
-        self.eh_frame.paint(&EhFrame::new(&self.eh_frame.bytes, LittleEndian), canvas);
+    pub fn insert(&self, builder: &mut TableBuilder<'_>) {
+        self.debug_frame.insert(&self.debug_frame.as_debug_frame(), builder);
+        self.eh_frame.insert(&EhFrame::new(&self.eh_frame.bytes, LittleEndian), builder);
     }
 }
 
@@ -58,16 +58,16 @@ impl Loaded {
         DebugFrame::new(&self.bytes, LittleEndian)
     }
 
-    fn paint<'a, S: UnwindSection<Bytes<'a>>>(&self, section: &S, canvas: &mut Canvas<'_>) {
-        let first = self.index.partition_point(|entry| entry.0 <= canvas.range.start);
+    fn insert<'a, S: UnwindSection<Bytes<'a>>>(&self, section: &S, builder: &mut TableBuilder<'_>) {
+        let first = self.index.partition_point(|entry| entry.0 <= builder.range.start);
         for &(start, offset) in &self.index[first.saturating_sub(1)..] {
-            if start >= canvas.range.end || !canvas.spend(64) {
+            if start >= builder.range.end || !builder.spend(64) {
                 return;
             }
             if let Ok(entry) =
                 section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset)
             {
-                canvas.describe(section, &self.bases, &entry);
+                builder.describe(section, &self.bases, &entry);
             }
         }
     }

@@ -3,7 +3,7 @@
 use perfkit_common::unwind::register::SP;
 use perfkit_common::unwind::{Kind, Rule};
 
-use super::Canvas;
+use super::TableBuilder;
 use crate::binary::Binary;
 
 const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
@@ -15,20 +15,20 @@ pub const fn pushed(words: i32) -> Rule {
     Rule::new(Kind::Offset, SP, 8 + 8 * words, 0)
 }
 
-pub fn paint(binary: &Binary, canvas: &mut Canvas<'_>) {
+pub fn insert(binary: &Binary, builder: &mut TableBuilder<'_>) {
     let elf = binary.elf();
     let code = |address| binary.read_mapped(address, 32).unwrap_or_default();
     let entry = elf.entry..elf.entry.saturating_add(ENTRY_BYTES);
-    if canvas.overlaps(&entry) && is_entry_code(&code(elf.entry)) {
-        canvas.paint(entry, Rule::OUTERMOST);
+    if builder.overlaps(&entry) && is_entry_code(&code(elf.entry)) {
+        builder.insert(entry, Rule::OUTERMOST);
     }
     for name in [".plt", ".plt.got", ".plt.sec", ".iplt", ".init", ".fini"] {
         let Some(section) = elf.section(name) else { continue };
         let (start, end) = (section.address, section.address.saturating_add(section.size));
-        if !canvas.overlaps(&(start..end)) {
+        if !builder.overlaps(&(start..end)) {
             continue;
         }
-        let mut from = |offset: u64, rule| canvas.paint(start.saturating_add(offset)..end, rule);
+        let mut from = |offset: u64, rule| builder.insert(start.saturating_add(offset)..end, rule);
         from(0, pushed(0));
         let code = code(start);
         let (skipped, code) = code.strip_prefix(ENDBR64).map_or((0, &*code), |rest| (4, rest));

@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use gimli::{CfaRule, EhFrame, EhFrameHdr, EvaluationResult, RegisterRule, Value, X86_64};
 use perfkit_common::frame::Frame;
 use perfkit_common::reason::End;
-use perfkit_common::unwind::{Kind, Machine, Saved, Walk};
+use perfkit_common::unwind::{Kind, Saved, UnwindSource, UnwindState};
 
 use super::*;
 use crate::binary::tests::open;
@@ -24,7 +24,7 @@ fn word_at(address: u64) -> u64 {
     1 << 46 | address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24 << 3
 }
 
-impl Machine for Imagined {
+impl UnwindSource for Imagined {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         Ok((Frame::address(address), self.0))
     }
@@ -58,7 +58,7 @@ fn evaluate(expression: gimli::Expression<Bytes<'_>>, registers: &[u64]) -> u64 
 
 /// Requires that a step by `rule` arrives where gimli's row does.
 fn compare(rule: Rule, row: &gimli::UnwindTableRow<usize>, frames: &EhFrame<Bytes<'_>>, ip: u64) {
-    let mut walk = Walk::zeroed();
+    let mut walk = UnwindState::zeroed();
     walk.registers = std::array::from_fn(|number| (1 << 40) + ((number as u64) << 24));
     walk.registers[X86_64::RSP.0 as usize] = 1 << 39;
     let registers = [&walk.registers[..], &[ip]].concat();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::capture::{self, CallGraph, Capture, Rules};
+use crate::capture::{self, CallGraph, Capture, TargetFilter};
 use crate::doctor::UsercopyDeadlock;
 use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
 use crate::usage::ensure_usage;
@@ -108,9 +108,9 @@ impl SamplingArgs {
         Ok(())
     }
 
-    pub fn rules(&self) -> Result<Rules> {
+    pub fn rules(&self) -> Result<TargetFilter> {
         let cgroups = [&self.include_cgroup[..], &self.exclude_cgroup];
-        Rules::new([&self.include_process, &self.exclude_process], cgroups)
+        TargetFilter::new([&self.include_process, &self.exclude_process], cgroups)
     }
 
     /// Opens the event, disabled, and loads the programs.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// While so many threads are stuck, nothing is read.
 const MAX_THREADS: usize = 16;
 
@@ -28,7 +28,7 @@ pub fn in_time<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> O
     let worker = WORKER.take().or_else(start)?;
     let (done, outcome) = mpsc::sync_channel(1);
     worker.send(Box::new(move || _ = done.send(job()))).ok()?;
-    let outcome = outcome.recv_timeout(PATIENCE).inspect_err(|_| {
+    let outcome = outcome.recv_timeout(TIMEOUT).inspect_err(|_| {
         log::warn!(
             "a process's memory did not answer; its stacks lack names or callers from now on"
         );
@@ -44,7 +44,7 @@ fn start() -> Option<Sender<Job>> {
     let (worker, jobs) = mpsc::channel::<Job>();
     let work = move || {
         THREADS.fetch_add(1, Relaxed);
-        crate::sys::process::hurry();
+        crate::sys::process::raise_priority();
         IS_WORKER.set(true);
         jobs.into_iter().for_each(|job| job());
         THREADS.fetch_sub(1, Relaxed);

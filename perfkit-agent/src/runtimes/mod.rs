@@ -4,16 +4,16 @@
 //! into a process, and its memory is only read. That memory is hostile: every length and every loop
 //! is bounded, and a name counts only if its object was the sampled one before and after the read.
 
+mod attached_runtimes;
 mod code;
 mod deadline;
-mod hosted;
 mod hotspot;
 pub mod jit;
 mod memory;
 mod python;
 
+pub use attached_runtimes::AttachedRuntimes;
 pub use code::Code;
-pub use hosted::Hosted;
 pub use memory::LiveMemory;
 use perfkit_common::runtimes::{CodeRef, Layouts};
 

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use super::Health;
-use crate::capture::Rules;
+use crate::capture::TargetFilter;
 use crate::capture::owner::Owner;
 use crate::counters::{Event, Members, Reading, Request, Value, Watch};
 use crate::events::cgroup::unified_root;
@@ -27,7 +27,7 @@ const SEARCH_GAP: Duration = Duration::from_secs(1);
 pub fn start(
     events: Vec<Event>,
     target: &Target,
-    rules: Rules,
+    rules: TargetFilter,
     (delay, every): (Duration, Duration),
     health: Arc<Health>,
 ) -> Result<()> {
@@ -78,7 +78,7 @@ struct Owners {
     root: PathBuf,
     /// Those of `-G`, if any.
     within: Vec<Cgroup>,
-    rules: Rules,
+    rules: TargetFilter,
     created: OwnedFd,
     next_search: Instant,
     /// Whether some folder could not be watched.

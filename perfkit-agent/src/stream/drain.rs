@@ -10,8 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::naming::{FLUSH, Naming, Work};
-use super::outlet::Purpose;
+use super::outlet::ShutdownGuard;
+use super::symbolizing::{FLUSH, Symbolizing, Work};
 use super::{Health, NamedSink, Setup, service};
 use crate::capture::Capture;
 use crate::events::{Ending, Run};
@@ -20,7 +20,7 @@ use crate::sys::{monotonic_now, unix_offset};
 /// Batches that may wait to be named. After that, counts stay in the kernel and an interval grows.
 const QUEUE: usize = 16;
 /// How long the last batches may take to be named.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Drains<'a> {
     pub every: Duration,
@@ -55,12 +55,12 @@ impl Drains<'_> {
         let hangups = reload.map(|_| signal(SignalKind::hangup())).transpose();
         let mut hangups = hangups.context("cannot catch SIGHUP")?;
         health.last_drain.store(monotonic_now(), Relaxed);
-        let purpose = Arc::new(Purpose(stop.clone()));
-        let naming = Naming::open(setup, lasting, health.clone(), &purpose)?;
-        drop(purpose);
+        let guard = Arc::new(ShutdownGuard(stop.clone()));
+        let symbolizing = Symbolizing::open(setup, lasting, health.clone(), &guard)?;
+        drop(guard);
         let ((work, queue), (done, named)) = (mpsc::channel(QUEUE), oneshot::channel());
         // Not one of tokio's, which would wait for it at the end even if it is stuck.
-        std::thread::Builder::new().spawn(move || _ = done.send(naming.run(queue, inline)))?;
+        std::thread::Builder::new().spawn(move || _ = done.send(symbolizing.run(queue, inline)))?;
         let mut run = start()?;
         service::tell(NotifyState::Ready);
 
@@ -127,7 +127,7 @@ impl Drains<'_> {
             drop(work);
             named.await.context("the thread that names frames failed")?
         };
-        let outcome = timeout(PATIENCE + FLUSH, flush).await;
+        let outcome = timeout(TIMEOUT + FLUSH, flush).await;
         outcome.context("naming frames is stuck, so the last intervals are lost")??;
         Ok(ending)
     }

@@ -8,7 +8,6 @@ mod health;
 pub mod http;
 mod interval;
 mod labels;
-mod naming;
 mod outlet;
 pub mod remote;
 pub mod rows;
@@ -16,6 +15,7 @@ mod service;
 mod spool;
 mod stdout;
 pub mod store;
+mod symbolizing;
 mod top;
 mod watched;
 
@@ -23,8 +23,8 @@ pub use drain::Drains;
 pub use health::{Health, SinkHealth};
 pub use interval::{Interval, Sink};
 pub use labels::Labels;
-pub use naming::{NamedSink, Setup};
 pub use stdout::Stdout;
+pub use symbolizing::{NamedSink, Setup};
 pub use top::Screen;
 
 /// Opens a spool with one file, whose name is the first line, and reads the whole as a store's entry.
@@ -32,7 +32,7 @@ pub use top::Screen;
 pub fn fuzz(data: &[u8]) {
     use std::os::unix::ffi::OsStrExt;
 
-    let _ = store::parcel::unpack_interval(data.to_vec());
+    let _ = store::envelope::unpack_interval(data.to_vec());
     let (name, content) = data.split_at(memchr::memchr(b'\n', data).map_or(0, |end| end + 1));
     let folder = tempfile::tempdir_in("/dev/shm").expect("a folder in memory");
     let name = std::ffi::OsStr::from_bytes(name.trim_ascii());

@@ -21,9 +21,9 @@ const QUEUE: usize = 16;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Each sink that can still take something holds this. When none does, the agent ends.
-pub struct Purpose(pub Arc<Notify>);
+pub struct ShutdownGuard(pub Arc<Notify>);
 
-impl Drop for Purpose {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         self.0.notify_one();
     }
@@ -51,14 +51,14 @@ impl Outlet {
         name: String,
         sink: Box<dyn Sink>,
         health: Arc<SinkHealth>,
-        purpose: Arc<Purpose>,
+        guard: Arc<ShutdownGuard>,
     ) -> Result<Self> {
         let (untold, waiting, deadline) = Default::default();
         let shared = Arc::new(Shared { name, health, untold, waiting, deadline });
         let ((queue, intervals), (alive, running)) = (mpsc::sync_channel(QUEUE), mpsc::channel());
         let own = shared.clone();
         let work = move || {
-            own.feed(sink, intervals, purpose);
+            own.feed(sink, intervals, guard);
             drop(alive);
         };
         std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
@@ -90,8 +90,13 @@ impl Outlet {
 }
 
 impl Shared {
-    fn feed(&self, mut sink: Box<dyn Sink>, queue: Receiver<Arc<Interval>>, purpose: Arc<Purpose>) {
-        let (mut purpose, mut is_failing) = (Some(purpose), false);
+    fn feed(
+        &self,
+        mut sink: Box<dyn Sink>,
+        queue: Receiver<Arc<Interval>>,
+        guard: Arc<ShutdownGuard>,
+    ) {
+        let (mut guard, mut is_failing) = (Some(guard), false);
         for interval in queue {
             let interval = self.with_untold(interval);
             let outcome = sink.accept(&interval);
@@ -101,7 +106,7 @@ impl Shared {
             self.health.errors.fetch_add(1, Relaxed);
             let is_closed =
                 error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe);
-            if is_closed && purpose.take().and_then(Arc::into_inner).is_some() {
+            if is_closed && guard.take().and_then(Arc::into_inner).is_some() {
                 // As with any command, a closed pipe is a quiet end.
                 self.health.lost.lock().clear();
                 return;

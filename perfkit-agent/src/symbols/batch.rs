@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use perfkit_common::frame::{CodeId, FileId, Frame, Place};
+use perfkit_common::frame::{CodeId, FileId, Frame, FrameLocation};
 use perfkit_common::message::flag;
 
 use super::runtime::{published_frame, runtime_frames};
@@ -14,7 +14,7 @@ use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, State, TRUN
 use crate::runtimes::Code;
 use crate::runtimes::jit::{Advice, Jit, Lookup, TimeRange};
 
-pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
+pub fn symbolize(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
     let Batch { mut profile, stacks, codes, binaries, kernel_symbols, ended, .. } = batch;
     for symbol in kernel_symbols {
         symbolizer.kernel_symbol_added(symbol.address, symbol.len, &symbol.name);
@@ -60,7 +60,7 @@ pub fn name_batch(batch: Batch, symbolizer: &mut Symbolizer) -> Profile {
             (leaf, callers) = joined.split_first().unwrap_or((leaf, &[]));
         }
         for &frame in callers.iter().rev().chain([leaf]) {
-            if let (Place::Address(address), Some(jit)) = (frame.place(), jit) {
+            if let (FrameLocation::Address(address), Some(jit)) = (frame.location(), jit) {
                 if refreshed.insert(Arc::as_ptr(jit)) {
                     jit.refresh(horizon.unwrap_or(counted(jit).earliest));
                 }
@@ -116,9 +116,10 @@ struct Uses {
 
 /// What is inlined into an interpreter's own function works for the last frame that it interprets.
 fn add_from_runtime(frames: &mut Vec<FrameId>, new: &[FrameId], profile: &Profile) {
-    let is_guest = new.iter().all(|&frame| profile.frames[frame].is_interpreted());
+    let is_interpreted = new.iter().all(|&frame| profile.frames[frame].is_interpreted());
     let helpers = frames.iter().rev().map(|&frame| &profile.frames[frame]);
-    let helpers = helpers.take_while(|it| is_guest && it.inlined && it.kind == FrameKind::Native);
+    let helpers =
+        helpers.take_while(|it| is_interpreted && it.inlined && it.kind == FrameKind::Native);
     let place = frames.len() - helpers.count();
     frames.splice(place..place, new.iter().copied());
 }
@@ -141,9 +142,9 @@ fn name_frame(
     symbolizer: &mut Symbolizer,
     profile: &mut Profile,
 ) -> Vec<FrameId> {
-    let address = match frame.place() {
-        Place::Kernel(address) => return vec![symbolizer.kernel(address, profile)],
-        Place::File { file, offset } => {
+    let address = match frame.location() {
+        FrameLocation::Kernel(address) => return vec![symbolizer.kernel(address, profile)],
+        FrameLocation::File { file, offset } => {
             if let Some(binary) = binaries.get(&file) {
                 let mut frames = Vec::new();
                 symbolizer.user(binary, offset, profile, &mut frames);
@@ -151,10 +152,10 @@ fn name_frame(
             }
             offset
         }
-        Place::Runtime { code, offset } => {
+        FrameLocation::Runtime { code, offset } => {
             return runtime_frames(codes.get(&code).map(|code| &**code), offset, profile);
         }
-        Place::Address(address) => address,
+        FrameLocation::Address(address) => address,
     };
     vec![profile.frames.intern(profile::Frame { address, ..profile::Frame::default() })]
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::debug::{Download, Search, has_dwarf, has_symbols, mini_debug_info};
 use super::demangle::Demangler;
 use super::elf::Names;
-use super::source::{Place, Reader, Source};
+use super::source::{Reader, Source, SourceLine};
 use crate::binary::Binary;
 
 /// An open debug file is charged as this much memory, which bounds their number.
@@ -57,7 +57,7 @@ impl FileNames {
         address: u64,
         reader: &mut Reader,
         demangler: &mut Demangler,
-    ) -> &[Place] {
+    ) -> &[SourceLine] {
         let Some(source) = &mut self.source else { return &[] };
         let demangle = |symbol: &str| demangler.demangle(symbol, &mut self.symbols.distrusted);
         source.places(binary, address, reader, demangle)

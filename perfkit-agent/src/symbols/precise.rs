@@ -3,7 +3,7 @@
 //! The PMU notes the address, and interrupts some instructions later. Only the interrupt's registers
 //! can be unwound, and by then the thread may have made a call or returned from one.
 
-use perfkit_common::frame::{Frame, Place};
+use perfkit_common::frame::{Frame, FrameLocation};
 
 /// How many calls the thread may have made in between.
 const MAX_CALLS: usize = 3;
@@ -14,20 +14,20 @@ pub fn join(
     mut interrupt: &[Frame],
     mut in_same_function: impl FnMut(Frame, Frame) -> bool,
 ) -> Vec<Frame> {
-    let in_kernel = |frame: &Frame| matches!(frame.place(), Place::Kernel(_));
+    let in_kernel = |frame: &Frame| matches!(frame.location(), FrameLocation::Kernel(_));
     if !in_kernel(&leaf) {
         interrupt = &interrupt[interrupt.iter().take_while(|it| in_kernel(it)).count()..];
     }
     let native = interrupt.iter().enumerate().filter(|(_, frame)| !frame.in_runtime());
     let own = native.take(1 + MAX_CALLS).find(|(_, frame)| in_same_function(leaf, **frame));
-    match (own, leaf.place()) {
+    match (own, leaf.location()) {
         // An interpreter's frames come just before the native one that runs them.
         (Some((at, _)), _) => {
-            let guests = interrupt[..at].iter().rev().take_while(|it| it.in_runtime()).count();
-            [&interrupt[at - guests..at], &[leaf], &interrupt[at + 1..]].concat()
+            let interpreted = interrupt[..at].iter().rev().take_while(|it| it.in_runtime()).count();
+            [&interrupt[at - interpreted..at], &[leaf], &interrupt[at + 1..]].concat()
         }
         // Only the unwinder can tell what is at an address in a runtime's code, or in a new file.
-        (None, Place::Address(_)) if !interrupt.is_empty() => interrupt.to_vec(),
+        (None, FrameLocation::Address(_)) if !interrupt.is_empty() => interrupt.to_vec(),
         // The function has returned.
         (None, _) => [&[leaf], interrupt].concat(),
     }

@@ -20,7 +20,7 @@ pub struct Job {
     /// The worker's `argv[0]`, which is how it knows what it is.
     pub name: &'static str,
     /// For one answer.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub memory: u64,
     pub serve: fn(&mut Channel) -> io::Result<()>,
 }
@@ -34,8 +34,8 @@ pub struct Worker {
 impl Worker {
     pub fn start(job: &Job) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(job.patience))?;
-        ours.set_write_timeout(Some(job.patience))?;
+        ours.set_read_timeout(Some(job.timeout))?;
+        ours.set_write_timeout(Some(job.timeout))?;
         let process = Command::new("/proc/self/exe")
             .arg0(job.name)
             .args(ARGUMENTS)

@@ -63,7 +63,7 @@ impl Scheduling {
 
 /// Gives the calling thread, and none that it starts, a larger share of a busy machine. A priority
 /// that the user has chosen is left alone.
-pub fn hurry() {
+pub fn raise_priority() {
     if let Ok(plain @ Scheduling { policy: libc::SCHED_OTHER, nice: 0, .. }) = Scheduling::current()
     {
         let policy = libc::SCHED_OTHER | libc::SCHED_RESET_ON_FORK;

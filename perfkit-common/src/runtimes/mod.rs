@@ -1,21 +1,21 @@
 //! The part of each language runtime that runs at a sample, in the kernel or in the agent.
 //!
 //! A runtime either has frames of its own on the native stack, and supplies the step through them,
-//! or keeps them elsewhere, and lists them as [`Guests`] of the native frames that run them. Either
+//! or keeps them elsewhere, and lists them as [`InterpreterFrames`], to go among the native ones. Either
 //! way a frame is the id of some code and an offset in it. The agent is told once of each id, and
 //! reads the names from the process.
 
-mod guests;
 pub mod hotspot;
+mod interpreted;
 pub mod python;
 
 use bytemuck::{Pod, Zeroable};
-pub use guests::Guests;
+pub use interpreted::InterpreterFrames;
 
 use crate::frame::{CodeId, Frame, mix};
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
-use crate::unwind::{Machine, Step, Walk};
+use crate::unwind::{Step, UnwindSource, UnwindState};
 
 /// Where the runtimes of one process keep things. One that it does not have is all zero.
 #[repr(C)]
@@ -28,9 +28,9 @@ pub struct Layouts {
 }
 
 impl Layouts {
-    /// Whether [`list_guests`] has an interpreter to look in.
+    /// Whether [`list_interpreter_frames`] has an interpreter to look in.
     #[inline(always)]
-    pub fn has_guests(&self) -> bool {
+    pub fn has_interpreter(&self) -> bool {
         self.python.interpreters != 0
     }
 }
@@ -84,7 +84,7 @@ pub trait Memory {
 }
 
 /// The thread being unwound, and the stack that is made of it.
-pub trait Thread: Machine + Memory {
+pub trait Thread: UnwindSource + Memory {
     /// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
     fn repeat(limit: u32, body: impl FnMut(u32) -> bool);
 
@@ -102,14 +102,14 @@ pub trait Thread: Machine + Memory {
 
 /// Lists the frames that are not on the native stack. `thread_pointer` is that of the C library.
 #[inline(always)]
-pub fn list_guests(
+pub fn list_interpreter_frames(
     layouts: &Layouts,
     workspace: &mut Workspace,
     thread_pointer: u64,
-    guests: &mut Guests,
+    interpreted: &mut InterpreterFrames,
     thread: &mut impl Thread,
 ) {
-    python::list(layouts, &mut workspace.python, thread_pointer, guests, thread);
+    python::list(layouts, &mut workspace.python, thread_pointer, interpreted, thread);
 }
 
 /// A number that changes before code that is running now can be replaced. Whoever finishes a stack
@@ -119,12 +119,12 @@ pub fn epoch(layouts: &Layouts, memory: &mut impl Memory) -> u64 {
     layouts.hotspot.collections(memory)
 }
 
-/// Pushes the next native frame and its guests. Returns how the stack ends, once it does.
+/// Pushes the next native frame and those that it interprets. Returns how the stack ends, once it does.
 #[inline(always)]
 pub fn advance<T: Thread>(
-    walk: &mut Walk,
+    walk: &mut UnwindState,
     layouts: Option<&Layouts>,
-    guests: &mut Guests,
+    interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) -> Option<End> {
     let step = match layouts {
@@ -138,24 +138,28 @@ pub fn advance<T: Thread>(
         Step::Last(frame, end) => (frame, Some(end)),
         Step::Stop(end) => return Some(end),
     };
-    if guests.is_next_below(walk.sp) {
+    if interpreted.is_next_below(walk.sp) {
         T::repeat(MAX_USER_FRAMES as u32, |_| {
-            guests.take().is_none_or(|guest| thread.push(guest)) && guests.is_next_below(walk.sp)
+            interpreted.take().is_none_or(|interpreter_frame| thread.push(interpreter_frame))
+                && interpreted.is_next_below(walk.sp)
         });
     }
     if thread.push(frame) { end } else { Some(End::truncated(Truncation::TooDeep)) }
 }
 
-/// Given how the native frames end, returns how the stack does. Guests outlast a broken native stack.
+/// Given how the native frames end, returns how the stack does. An interpreter's frames are kept
+/// even if the native ones break off.
 #[inline(always)]
-pub fn conclude<T: Thread>(end: End, guests: &mut Guests, thread: &mut T) -> End {
+pub fn conclude<T: Thread>(end: End, interpreted: &mut InterpreterFrames, thread: &mut T) -> End {
     if end == End::DEFERRED {
         return end;
     }
-    let unplaced = guests.remaining();
-    T::repeat(unplaced, |_| guests.take().is_none_or(|guest| thread.push(guest)));
+    let unplaced = interpreted.remaining();
+    T::repeat(unplaced, |_| {
+        interpreted.take().is_none_or(|interpreter_frame| thread.push(interpreter_frame))
+    });
     match end {
-        End::COMPLETE if unplaced == 0 => guests.end,
+        End::COMPLETE if unplaced == 0 => interpreted.end,
         End::COMPLETE => End::truncated(Truncation::BadRuntimeFrame),
         _ => end,
     }

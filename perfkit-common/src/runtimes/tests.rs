@@ -1,4 +1,4 @@
-//! Guests among native frames, and runtimes in memory that holds nonsense.
+//! An interpreter's frames among native ones, and runtimes in memory that holds nonsense.
 
 use super::*;
 use crate::unwind::register::SP;
@@ -13,7 +13,7 @@ struct Fake<F> {
     frames: Vec<Frame>,
 }
 
-impl<F> Machine for Fake<F> {
+impl<F> UnwindSource for Fake<F> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         let rule = if address >= 4 { Rule::OUTERMOST } else { Rule::new(Kind::Offset, SP, 16, 0) };
         Ok((Frame::address(address), rule))
@@ -50,17 +50,17 @@ impl<F: FnMut(u64) -> u64> Thread for Fake<F> {
 
 fn unwind<F: FnMut(u64) -> u64>(
     layouts: &Layouts,
-    guests: &mut Guests,
+    interpreted: &mut InterpreterFrames,
     memory: F,
 ) -> (Fake<F>, End) {
     let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
-    let mut walk = Walk::zeroed();
+    let mut walk = UnwindState::zeroed();
     walk.registers[SP as usize] = STACK;
     walk.start(1);
-    list_guests(layouts, &mut Workspace::zeroed(), 64, guests, &mut fake);
+    list_interpreter_frames(layouts, &mut Workspace::zeroed(), 64, interpreted, &mut fake);
     loop {
-        if let Some(end) = advance(&mut walk, Some(layouts), guests, &mut fake) {
-            let end = conclude(end, guests, &mut fake);
+        if let Some(end) = advance(&mut walk, Some(layouts), interpreted, &mut fake) {
+            let end = conclude(end, interpreted, &mut fake);
             return (fake, end);
         }
     }
@@ -68,18 +68,23 @@ fn unwind<F: FnMut(u64) -> u64>(
 
 #[test]
 fn guests_come_before_the_native_frame_that_holds_their_anchor() {
-    let guest = |offset| Frame::code(CodeId::of(!0), offset);
-    let mut guests = Guests::zeroed();
-    guests.clear();
-    [guest(1), guest(2)].into_iter().for_each(|frame| guests.add(frame));
-    guests.anchor(STACK + 16);
-    guests.add(guest(3));
-    guests.anchor(STACK + 40);
-    let (fake, end) = unwind(&Layouts::zeroed(), &mut guests, |_| 0);
+    let interpreter_frame = |offset| Frame::code(CodeId::of(!0), offset);
+    let mut interpreted = InterpreterFrames::zeroed();
+    interpreted.clear();
+    [interpreter_frame(1), interpreter_frame(2)]
+        .into_iter()
+        .for_each(|frame| interpreted.add(frame));
+    interpreted.anchor(STACK + 16);
+    interpreted.add(interpreter_frame(3));
+    interpreted.anchor(STACK + 40);
+    let (fake, end) = unwind(&Layouts::zeroed(), &mut interpreted, |_| 0);
     let [a, b, c, d] = [1, 2, 3, 4].map(Frame::address);
     assert_eq!(
         (fake.frames, end),
-        ([a, guest(1), guest(2), b, guest(3), c, d].into(), End::COMPLETE)
+        (
+            [a, interpreter_frame(1), interpreter_frame(2), b, interpreter_frame(3), c, d].into(),
+            End::COMPLETE
+        )
     );
 }
 
@@ -94,12 +99,12 @@ fn memory_full_of_loops_and_wild_pointers_costs_a_bounded_number_of_reads() {
         }
         layouts.hotspot.start = 0;
         layouts.hotspot.heaps[0].start = 0;
-        let mut guests = Guests::zeroed();
-        guests.clear();
+        let mut interpreted = InterpreterFrames::zeroed();
+        interpreted.clear();
         let memory = |address| {
             [64, address, mix(seed, address), mix(seed, address) >> 58][seed as usize % 4]
         };
-        let (fake, _) = unwind(&layouts, &mut guests, memory);
+        let (fake, _) = unwind(&layouts, &mut interpreted, memory);
         assert!(fake.reads < 1 << 20, "{seed}: {} reads", fake.reads);
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::register::{AX, BP, BX, SP};
-use super::{Kind, Machine, Rule, Saved};
+use super::{Kind, Rule, Saved, UnwindSource};
 use crate::frame::Frame;
 use crate::reason::{End, Truncation};
 
@@ -53,7 +53,7 @@ impl Lazy {
 /// The state of an unwind between two steps.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Walk {
+pub struct UnwindState {
     /// The registers at the sample, by DWARF number.
     pub registers: [u64; 16],
     pub ip: u64,
@@ -74,11 +74,11 @@ pub enum Step {
     Frame(Frame),
     /// The last frame.
     Last(Frame, End),
-    /// No frame. The walk is unchanged, so that another machine can go on with it.
+    /// No frame. The walk is unchanged, so that the agent can go on with it.
     Stop(End),
 }
 
-impl Walk {
+impl UnwindState {
     /// Starts at `ip`, once `registers` is filled.
     #[inline(always)]
     pub fn start(&mut self, ip: u64) {
@@ -116,8 +116,8 @@ impl Walk {
 
     /// Names the current frame and moves to its caller.
     #[inline(always)]
-    pub fn step(&mut self, machine: &mut impl Machine) -> Step {
-        let (mut frame, rule) = match machine.code(self.address()) {
+    pub fn step(&mut self, source: &mut impl UnwindSource) -> Step {
+        let (mut frame, rule) = match source.code(self.address()) {
             Ok(found) => found,
             Err(End::DEFERRED) => return Step::Stop(End::DEFERRED),
             Err(_) if self.is_doubted() || self.last == Kind::FramePointer as u32 => {
@@ -134,7 +134,7 @@ impl Walk {
             frame = trampoline;
         } else if frame.in_file()
             && self.needs_call(rule)
-            && machine.code_before(self.ip).is_some_and(|code| !ends_in_call(code))
+            && source.code_before(self.ip).is_some_and(|code| !ends_in_call(code))
         {
             // A true return address that follows no call was put there to start a coroutine.
             return if self.is_doubted() {
@@ -143,7 +143,7 @@ impl Walk {
                 Step::Last(trampoline, End::COMPLETE)
             };
         }
-        match self.leave(rule, machine) {
+        match self.leave(rule, source) {
             Ok(()) => Step::Frame(frame),
             Err(end) => Step::Last(frame, end),
         }
@@ -174,21 +174,21 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn leave(&mut self, rule: Rule, machine: &mut impl Machine) -> Result<(), End> {
+    fn leave(&mut self, rule: Rule, source: &mut impl UnwindSource) -> Result<(), End> {
         let kind = rule.kind();
         let offset = rule.offset();
         let mut base = self.sp;
         let cfa = match kind {
             Kind::Offset if rule.register() == SP => self.sp.wrapping_add_signed(offset),
-            Kind::Outermost if rule == Rule::AFTER_CLONE && self.register(AX, machine)? != 0 => {
+            Kind::Outermost if rule == Rule::AFTER_CLONE && self.register(AX, source)? != 0 => {
                 self.sp.wrapping_add_signed(offset)
             }
             Kind::Injected => self.sp.wrapping_add_signed(offset),
-            Kind::Goroutine => self.on_goroutine(offset, machine)?,
+            Kind::Goroutine => self.on_goroutine(offset, source)?,
             Kind::Outermost => return Err(End::COMPLETE),
             Kind::Unsupported => return Err(UNSUPPORTED),
-            Kind::Signal => return self.leave_signal(machine),
-            Kind::Guess | Kind::FramePointer => return self.leave_by_frame_pointer(kind, machine),
+            Kind::Signal => return self.leave_signal(source),
+            Kind::Guess | Kind::FramePointer => return self.leave_by_frame_pointer(kind, source),
             Kind::Plt => {
                 let pushed = if self.ip % 16 >= rule.extra() { 8 } else { 0 };
                 self.sp.wrapping_add_signed(offset + pushed)
@@ -198,7 +198,7 @@ impl Walk {
             | Kind::Indirect
             | Kind::Indexed
             | Kind::ReturnInRegister => {
-                base = self.register(rule.register(), machine)?;
+                base = self.register(rule.register(), source)?;
                 let address = match kind {
                     Kind::Indexed => self.sp.wrapping_add(base.wrapping_mul(8)),
                     Kind::ReturnInRegister => self.sp,
@@ -206,7 +206,7 @@ impl Walk {
                 }
                 .wrapping_add_signed(offset);
                 if matches!(kind, Kind::Indirect | Kind::Indexed) || rule.extra() != 0 {
-                    machine.word(address).ok_or(UNREADABLE)?.wrapping_add(rule.extra() * 8)
+                    source.word(address).ok_or(UNREADABLE)?.wrapping_add(rule.extra() * 8)
                 } else {
                     address
                 }
@@ -214,7 +214,7 @@ impl Walk {
         };
         let ip = match kind {
             Kind::ReturnInRegister => base,
-            _ => machine.word(cfa.wrapping_sub(8)).ok_or(UNREADABLE)?,
+            _ => source.word(cfa.wrapping_sub(8)).ok_or(UNREADABLE)?,
         };
         // The stack pointer may fall, where a runtime has switched stacks.
         if cfa == self.sp && ip == self.ip {
@@ -232,12 +232,12 @@ impl Walk {
     /// A call back into Go may have moved the goroutine's stack, and left `bp` pointing at the old
     /// one. So `bp` serves only where the goroutine cannot be read, as in a copy of the stack.
     #[inline(always)]
-    fn on_goroutine(&self, offset: i64, machine: &mut impl Machine) -> Result<u64, End> {
-        let depth = machine.word(self.sp).ok_or(UNREADABLE)?;
-        let goroutine = machine.word(self.sp.wrapping_add(8)).ok_or(UNREADABLE)?;
-        match machine.word(goroutine.wrapping_add(8)) {
+    fn on_goroutine(&self, offset: i64, source: &mut impl UnwindSource) -> Result<u64, End> {
+        let depth = source.word(self.sp).ok_or(UNREADABLE)?;
+        let goroutine = source.word(self.sp.wrapping_add(8)).ok_or(UNREADABLE)?;
+        match source.word(goroutine.wrapping_add(8)) {
             Some(top) => Ok(top.wrapping_sub(depth).wrapping_add_signed(offset)),
-            None => Ok(self.register(BP, machine)?.wrapping_add(16)),
+            None => Ok(self.register(BP, source)?.wrapping_add(16)),
         }
     }
 
@@ -245,9 +245,9 @@ impl Walk {
     fn leave_by_frame_pointer(
         &mut self,
         kind: Kind,
-        machine: &mut impl Machine,
+        source: &mut impl UnwindSource,
     ) -> Result<(), End> {
-        let bp = self.register(BP, machine).map_err(|_| NO_INFO)?;
+        let bp = self.register(BP, source).map_err(|_| NO_INFO)?;
         // The psABI ends a chain of frame pointers with 0. Without such a chain, a 0 is only what
         // the entry code left in a register that nothing has used since.
         if bp == 0 && kind == Kind::Guess && self.last == Kind::Guess as u32 {
@@ -256,7 +256,7 @@ impl Walk {
         if bp.wrapping_sub(self.sp) > MAX_GUESSED_FRAME {
             return Err(NO_INFO);
         }
-        let ip = machine.word(bp.wrapping_add(8)).ok_or(NO_INFO)?;
+        let ip = source.word(bp.wrapping_add(8)).ok_or(NO_INFO)?;
         self.bp = Lazy { word: bp, holds: Lazy::ADDRESS };
         self.bx.holds = Lazy::NOTHING;
         self.arrive(ip, bp.wrapping_add(16), kind);
@@ -264,10 +264,10 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn leave_signal(&mut self, machine: &mut impl Machine) -> Result<(), End> {
+    fn leave_signal(&mut self, source: &mut impl UnwindSource) -> Result<(), End> {
         let context = self.sp;
-        self.ip = machine.word(context.wrapping_add(CONTEXT_IP)).ok_or(UNREADABLE)?;
-        self.sp = machine.word(in_context(context, SP)).ok_or(UNREADABLE)?;
+        self.ip = source.word(context.wrapping_add(CONTEXT_IP)).ok_or(UNREADABLE)?;
+        self.sp = source.word(in_context(context, SP)).ok_or(UNREADABLE)?;
         self.bp = Lazy { word: in_context(context, BP), holds: Lazy::ADDRESS };
         self.bx = Lazy { word: in_context(context, BX), holds: Lazy::ADDRESS };
         self.context = context;
@@ -285,8 +285,8 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn register(&self, number: u8, machine: &mut impl Machine) -> Result<u64, End> {
-        self.read_register(number, |address| machine.word(address))
+    fn register(&self, number: u8, source: &mut impl UnwindSource) -> Result<u64, End> {
+        self.read_register(number, |address| source.word(address))
     }
 
     #[inline(always)]

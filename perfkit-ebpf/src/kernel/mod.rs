@@ -40,7 +40,7 @@ pub static COUNT_CONFIG: CountConfig = unsafe { core::mem::zeroed() };
 
 /// Reads a value that changes where the compiler cannot see it.
 #[inline(always)]
-pub fn fresh<T: Copy>(value: &T) -> T {
+pub fn read_volatile<T: Copy>(value: &T) -> T {
     // SAFETY: it is a reference.
     unsafe { from_ref(value).read_volatile() }
 }
@@ -48,14 +48,14 @@ pub fn fresh<T: Copy>(value: &T) -> T {
 /// A field of the configuration.
 macro_rules! config {
     ($field:ident) => {
-        $crate::kernel::fresh(&$crate::kernel::CONFIG.$field)
+        $crate::kernel::read_volatile(&$crate::kernel::CONFIG.$field)
     };
 }
 
 /// The address of a field of the kernel structure at `$base`.
 macro_rules! field {
     ($base:expr, $field:ident) => {
-        $base.wrapping_add(u64::from($crate::kernel::fresh(&$crate::kernel::LAYOUT.$field)))
+        $base.wrapping_add(u64::from($crate::kernel::read_volatile(&$crate::kernel::LAYOUT.$field)))
     };
 }
 
@@ -109,7 +109,7 @@ pub fn read_user<T: Copy>(into: &mut T, address: u64) -> bool {
 /// Fills the first `bytes` of `into` from the current task's memory.
 #[inline(always)]
 pub fn read_user_words<const N: usize>(into: &mut [u64; N], bytes: u64, address: u64) -> bool {
-    let bytes = fresh(&bytes).min(N as u64 * 8) as u32;
+    let bytes = read_volatile(&bytes).min(N as u64 * 8) as u32;
     // SAFETY: the helper checks the source, and writes within `into`.
     unsafe { helper::bpf_probe_read_user(into.as_mut_ptr().cast(), bytes, address as _) == 0 }
 }
@@ -177,7 +177,7 @@ pub fn user_stack<const N: usize>(context: *mut c_void, frames: &mut [u64; N]) {
 /// The count of an event of this CPU, or `None` if there is none at `index`.
 #[inline(always)]
 pub fn read_event(events: &mut PerfEventArray, index: u32) -> Option<Total> {
-    if fresh(&COUNT_CONFIG.is_untimed) != 0 {
+    if read_volatile(&COUNT_CONFIG.is_untimed) != 0 {
         // SAFETY: the helper takes no memory.
         let value = unsafe { helper::bpf_perf_event_read(from_mut(events).cast(), index.into()) };
         return (value as i64 >= 0).then(|| Total { value, running: now(), waiting: 0 });
@@ -234,7 +234,7 @@ pub fn is_crowded() -> bool {
 #[inline(always)]
 pub fn send<T>(message: &T, len: usize, wake: bool) -> bool {
     let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    let len = fresh(&len).min(size_of::<T>()) as u64;
+    let len = read_volatile(&len).min(size_of::<T>()) as u64;
     // SAFETY: the length is within the message.
     unsafe {
         helper::bpf_ringbuf_output(ring(), from_ref(message).cast_mut().cast(), len, flags.into())

@@ -25,7 +25,9 @@ impl Typed {
     #[inline(always)]
     pub fn get<T: Copy + Into<u64>>(self, offset: &u32) -> T {
         // SAFETY: the verifier checks the offset against the type, and a fault gives 0.
-        unsafe { (self.0.wrapping_add(super::fresh(offset).into()) as *const T).read_volatile() }
+        unsafe {
+            (self.0.wrapping_add(super::read_volatile(offset).into()) as *const T).read_volatile()
+        }
     }
 
     /// The structure that a field points to.
@@ -37,7 +39,7 @@ impl Typed {
     /// A task's name, which the kernel pads with zeros.
     #[inline(always)]
     pub fn comm(self) -> [u8; 16] {
-        let start = self.0.wrapping_add(super::fresh(&super::LAYOUT.task_comm).into());
+        let start = self.0.wrapping_add(super::read_volatile(&super::LAYOUT.task_comm).into());
         // SAFETY: as for `get`.
         let word = |index| unsafe { (start as *const u64).add(index).read_volatile() };
         (u128::from(word(0)) | u128::from(word(1)) << 64).to_le_bytes()
@@ -154,7 +156,7 @@ impl Visit {
     /// Outputs the first `len` bytes of a message. Where they do not fit, the kernel repeats the visit.
     #[inline(always)]
     pub fn write<T>(self, message: &T, len: usize) {
-        let len = super::fresh(&len).min(size_of::<T>()) as u32;
+        let len = super::read_volatile(&len).min(size_of::<T>()) as u32;
         // SAFETY: the length is within the message.
         unsafe { helper::bpf_seq_write(self.output.cast(), from_ref(message).cast(), len) };
     }

@@ -32,7 +32,7 @@ pub struct Function<'a> {
 }
 
 /// A place in the source. What is unknown is empty or 0.
-pub struct Place {
+pub struct SourceLine {
     pub function: String,
     pub file: String,
     pub line: u32,
@@ -98,7 +98,7 @@ impl Function<'_> {
     }
 
     /// The place of an address, and then of each inlined call that led to it. Empty for C code.
-    pub fn places(&self, mut address: u64) -> Vec<Place> {
+    pub fn places(&self, mut address: u64) -> Vec<SourceLine> {
         let (files, lines) = (self.values(20), self.values(24));
         let tree = self.inline_tree();
         let mut places = Vec::new();
@@ -106,7 +106,7 @@ impl Function<'_> {
             let call = tree.as_ref().filter(|_| places.len() < MAX_INLINED);
             let call = call.and_then(|(tree, at)| self.inlined_call(*tree, value_at(at, address)?));
             let (function, caller) = call.unzip();
-            places.push(Place {
+            places.push(SourceLine {
                 function: function.or_else(|| self.name()).unwrap_or_default(),
                 file: value_at(&files, address).and_then(|n| self.file(n)).unwrap_or_default(),
                 line,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::remote::RemoteArgs;
 use crate::cli::time;
 use crate::net::s3::Bucket;
-use crate::stream::store::{Folder, Limits, S3, Shelf, Store};
+use crate::stream::store::{Folder, Limits, S3, Store, StoreBackend};
 use crate::stream::{Health, NamedSink};
 use crate::usage::ensure_usage;
 
@@ -60,7 +60,7 @@ impl StoreArgs {
     pub fn open(&self, remote: &RemoteArgs, health: &Health) -> Result<Option<NamedSink>> {
         let Some(given) = &self.store else { return Ok(None) };
         let name = |place: &[u8]| format!("store-{}", hex::encode(&Sha256::digest(place)[..8]));
-        let (shelf, spool): (Box<dyn Shelf>, _) = if let Some(bucket) = self.bucket()? {
+        let (backend, spool): (Box<dyn StoreBackend>, _) = if let Some(bucket) = self.bucket()? {
             let spool = remote.spools()?.join(name(bucket.address().as_bytes()));
             (Box::new(S3::new(bucket)), spool)
         } else {
@@ -78,7 +78,7 @@ impl StoreArgs {
             max_size: u64::from(self.store_max_mib) << 20,
             spool_size: u64::from(remote.spool_mib) << 20,
         };
-        let store = Store::open(shelf, &spool, limits, health.sink("store"))?;
+        let store = Store::open(backend, &spool, limits, health.sink("store"))?;
         Ok(Some(("store".into(), Box::new(store))))
     }
 

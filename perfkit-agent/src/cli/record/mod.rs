@@ -17,7 +17,7 @@ use super::target::TargetArgs;
 use crate::capture::{Batch, Capture};
 use crate::events::{Ending, Run};
 use crate::formats::Outputs;
-use crate::symbols::{Symbolizer, UnnamedJit, name_batch};
+use crate::symbols::{Symbolizer, UnnamedJit, symbolize};
 use progress::Progress;
 use summary::Summary;
 
@@ -118,7 +118,7 @@ fn write(
 ) -> (Outputs, UnnamedJit) {
     let mut symbolizer = Symbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
-        if outputs.write(&name_batch(batch, &mut symbolizer)).is_err() {
+        if outputs.write(&symbolize(batch, &mut symbolizer)).is_err() {
             break;
         }
     }

@@ -19,7 +19,7 @@ use arguments::Arguments;
 use switch::{News, PerfSwitch};
 
 /// How long perf may take to start, or to end, besides `FOR_EACH_ROW`.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 const FOR_EACH_ROW: Duration = Duration::from_millis(20);
 /// Nothing marks an interval's last row, and a hybrid CPU has more rows than were asked for.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -28,13 +28,13 @@ pub async fn count(request: &Request, sink: Sink<'_>) -> Result<Ending> {
     let arguments = Arguments::new(request)?;
     process::probe()?;
     let Request { target, schedule, .. } = request;
-    let patience = PATIENCE + FOR_EACH_ROW * arguments.rows as u32;
+    let time_limit = TIMEOUT + FOR_EACH_ROW * arguments.rows as u32;
     let (sender, mut news) = unbounded_channel();
     let switch = Arc::new(PerfSwitch {
         words: arguments.words.clone(),
         follows_command: target.scope == Scope::Command,
         is_delayed: !schedule.delay.is_zero(),
-        patience,
+        time_limit,
         news: sender,
         state: Default::default(),
     });
@@ -78,9 +78,9 @@ pub async fn count(request: &Request, sink: Sink<'_>) -> Result<Ending> {
     };
     let perf = switch.state().perf.take();
     let (Some(perf), Some(_)) = (perf, ending.enabled) else { return Ok(ending) };
-    perf.finish(patience, "end after its duration")?;
+    perf.finish(time_limit, "end after its duration")?;
     while !is_closed {
-        match timeout(patience, news.recv()).await.context("perf's output did not end")? {
+        match timeout(time_limit, news.recv()).await.context("perf's output did not end")? {
             Some(News::Line(line)) => parser.line(&line).context(unreadable)?,
             Some(News::Enabled) => {}
             Some(News::Closed) | None => is_closed = true,

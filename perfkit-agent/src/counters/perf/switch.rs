@@ -33,7 +33,7 @@ pub struct PerfSwitch {
     pub follows_command: bool,
     pub is_delayed: bool,
     /// How long perf may take to open its counters.
-    pub patience: Duration,
+    pub time_limit: Duration,
     pub news: UnboundedSender<News>,
     pub state: Mutex<State>,
 }
@@ -60,14 +60,14 @@ impl PerfSwitch {
         }
         words.extend(WORKLOAD.map(String::from));
         let mut perf = Perf::start(&words)?;
-        perf.await_output(self.patience)?;
+        perf.await_output(self.time_limit)?;
         state.started = monotonic_now();
         state.stdin = perf.child.stdin.take();
         let stdout = perf.child.stdout.take().context("perf has no stdout")?;
         let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
         let Some(first) = lines.next() else {
             // Failing here keeps the command from being launched.
-            perf.finish(self.patience, "exit")?;
+            perf.finish(self.time_limit, "exit")?;
             anyhow::bail!("perf printed no counts; try --backend native");
         };
         state.perf = Some(perf);

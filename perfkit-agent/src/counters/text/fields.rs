@@ -1,6 +1,6 @@
 //! The shapes of the fields that all layouts share.
 
-use super::Place;
+use super::RowKey;
 use crate::counters::Value;
 
 pub const NOT_COUNTED: &str = "<not-counted>";
@@ -75,8 +75,8 @@ pub fn is_metric_group(text: &str) -> bool {
 }
 
 /// Takes what stands before the value. Returns it, the scope's CPUs, and the other fields.
-pub fn prefix<'a, 'b>(mut fields: &'a [&'b str]) -> (Place, Option<u32>, &'a [&'b str]) {
-    let mut place = Place::default();
+pub fn prefix<'a, 'b>(mut fields: &'a [&'b str]) -> (RowKey, Option<u32>, &'a [&'b str]) {
+    let mut place = RowKey::default();
     if let [first, rest @ ..] = fields {
         place.interval = time(first);
         if place.interval.is_some() || *first == "summary" {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::fields::{self, number};
-use super::{Line, Place};
+use super::{Line, RowKey};
 use crate::counters::Count;
 
 const SCOPES: [&str; 7] = ["thread", "core", "cache", "cluster", "die", "socket", "node"];
@@ -31,7 +31,7 @@ pub fn parse(line: &str) -> Option<Line> {
         return (is_blank || is_metric).then_some(Line::NoCount);
     };
     let interval = read(get("interval").or(get("timestamp")), number)?;
-    let place = Place {
+    let place = RowKey {
         interval: interval.map(|seconds| (seconds * 1e9).round() as u64),
         cgroup: get("cgroup").filter(|name| !name.is_empty()).map(String::from),
         cpu: read(get("cpu"), |id| id.parse().ok())?,

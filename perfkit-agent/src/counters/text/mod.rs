@@ -26,7 +26,7 @@ const LONGEST_LINE: u64 = 64 << 10;
 
 /// What a row was counted in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Place {
+struct RowKey {
     /// The time of `-I`, in nanoseconds.
     interval: Option<u64>,
     cgroup: Option<String>,
@@ -36,7 +36,7 @@ struct Place {
 
 enum Line {
     /// With the number of CPUs in the place's scope.
-    Row(Place, Option<u32>, Count),
+    Row(RowKey, Option<u32>, Count),
     /// The table's `seconds time elapsed`.
     Elapsed(f64),
     /// The table's title, which starts another run.
@@ -60,7 +60,7 @@ pub struct Parser {
     earlier: Vec<Reading>,
     current: Vec<Reading>,
     /// Each place's latest reading in `current`, and the events that it has.
-    latest: HashMap<Place, (usize, HashSet<String>)>,
+    latest: HashMap<RowKey, (usize, HashSet<String>)>,
     rows: usize,
     interval: Option<u64>,
     interval_start: u64,
@@ -206,7 +206,7 @@ impl Parser {
         )
     }
 
-    fn add(&mut self, place: Place, scope_cpus: Option<u32>, count: Count) {
+    fn add(&mut self, place: RowKey, scope_cpus: Option<u32>, count: Count) {
         if place.interval != self.interval {
             self.close();
             // A time that goes back belongs to another run.
@@ -222,7 +222,7 @@ impl Parser {
             return self.current[*index].counts.push(count);
         }
         self.latest.insert(place.clone(), (self.current.len(), HashSet::from([key])));
-        let Place { interval, cgroup, cpu, scope } = place;
+        let RowKey { interval, cgroup, cpu, scope } = place;
         self.current.push(Reading {
             interval: interval.map(|end| end as f64 / 1e9),
             duration: interval.map(|end| (end - self.interval_start) as f64 / 1e9),

@@ -16,7 +16,7 @@ use crate::profile::Map;
 
 pub const FOREIGN: &str = "it is not a Parquet file; move it out of the store";
 
-pub enum Place {
+pub enum StoreLocation {
     Folder(PathBuf),
     Bucket(Bucket),
 }
@@ -36,7 +36,7 @@ impl Entry {
     }
 }
 
-impl Place {
+impl StoreLocation {
     /// `None` for what is not a store.
     pub fn of(path: &Path) -> Result<Option<Self>> {
         match path.to_str().filter(|url| url.starts_with("s3://")) {

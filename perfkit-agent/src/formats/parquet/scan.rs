@@ -9,7 +9,7 @@ use std::thread;
 use anyhow::{Context, Error, Result, ensure};
 
 use super::chunks::{Chunks, Interruption};
-use super::place::{Entry, Place};
+use super::place::{Entry, StoreLocation};
 use super::scope::Scope;
 use super::{name, read};
 use crate::profile::Profile;
@@ -21,7 +21,7 @@ const LEAST_REMOTE_READERS: usize = 8;
 
 pub struct Scan {
     title: String,
-    place: Place,
+    place: StoreLocation,
     scope: Scope,
     files: Vec<Entry>,
     /// The hosts that file names tell of, in scope or not.
@@ -45,7 +45,7 @@ impl Scan {
     /// Lists the files in scope, if `path` is a store.
     pub fn plan(path: &Path, scope: Scope) -> Result<Option<Self>> {
         let title = format!("cannot read {}", path.display());
-        let Some(place) = Place::of(path).context(title.clone())? else { return Ok(None) };
+        let Some(place) = StoreLocation::of(path).context(title.clone())? else { return Ok(None) };
         let mut is_whole = true;
         let files = place.list(&mut |folder| {
             is_whole &= scope.has_folder(folder);
@@ -82,7 +82,8 @@ impl Scan {
         digest: Digest<'_, T>,
         each: &mut dyn FnMut(Step<T>) -> Result<()>,
     ) -> Result<()> {
-        let least = if matches!(self.place, Place::Bucket(_)) { LEAST_REMOTE_READERS } else { 1 };
+        let least =
+            if matches!(self.place, StoreLocation::Bucket(_)) { LEAST_REMOTE_READERS } else { 1 };
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let readers = cores.max(least).min(self.files.len());
         thread::scope(|threads| {
@@ -130,7 +131,7 @@ impl Scan {
         let groups = Vec::from_iter((0..chunks.groups()).filter(has_group));
         let (name, all) = (file.name.display(), chunks.groups());
         log::debug!("reading {} of {all} row groups in {name}", groups.len());
-        if self.scope.skip_damaged || matches!(self.place, Place::Bucket(_)) {
+        if self.scope.skip_damaged || matches!(self.place, StoreLocation::Bucket(_)) {
             // Damage must show before any of the file has counted, and so must its deletion.
             for &group in groups.iter().skip(1) {
                 read::group(&chunks, group, &self.scope)?;

@@ -5,14 +5,14 @@ use crate::formats::batches::frame_kind;
 use crate::profile::{Frame, FrameId, Module, Profile};
 
 #[derive(Default)]
-pub struct Place<'a> {
+pub struct FrameText<'a> {
     address: u64,
     symbol: &'a str,
     offset: u32,
     pub module: Option<&'a str>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> FrameText<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let text = text.trim();
         let (first, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));

@@ -5,7 +5,7 @@
 //! A comm can look like anything, so the line is read outwards from its time or its event.
 
 use super::extras::{COLUMN, without_extras};
-use super::frame::{Place, hex};
+use super::frame::{FrameText, hex};
 
 /// No field before the payload lies further in.
 const MOST_WORDS: usize = 24;
@@ -108,7 +108,7 @@ impl<'a> Header<'a> {
     }
 
     /// Where a sample with no call chain was taken.
-    pub fn place(&self) -> Option<Place<'a>> {
+    pub fn place(&self) -> Option<FrameText<'a>> {
         let rest = without_extras(self.rest);
         // `-F addr` and the weights come before the IP, and physical addresses and branches after.
         let is_named = |word: &Word<'_>| {
@@ -120,7 +120,7 @@ impl<'a> Header<'a> {
         let text = &rest[word.end - word.text.len()..];
         let is_extra = |it: &Word<'_>| is_address(it) || it.text.matches("/0x").count() > 0;
         let extra = words(text).skip(1).find(is_extra);
-        Place::parse(&text[..extra.map_or(text.len(), |it| it.end - it.text.len())])
+        FrameText::parse(&text[..extra.map_or(text.len(), |it| it.end - it.text.len())])
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem::take;
 use anyhow::{Context, Result};
 
 use super::extras::{ends_chain, is_listing, without_extras};
-use super::frame::{Place, hex, source_line};
+use super::frame::{FrameText, hex, source_line};
 use super::header::Header;
 use super::waits::{self, Scale};
 use crate::formats::batches::{check_depth, is_full};
@@ -133,7 +133,7 @@ impl Reader {
         let in_sure_sample = self.open.as_ref().is_some_and(|open| open.is_sure);
         let is_unindented_frame =
             in_sure_sample && self.takes_frames() && starts_with_address(line);
-        let place = Place::parse(line).filter(|place| {
+        let place = FrameText::parse(line).filter(|place| {
             is_indented
                 || (is_unindented_frame && (line.starts_with(' ') || place.module.is_some()))
         });

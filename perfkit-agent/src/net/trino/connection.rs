@@ -15,7 +15,7 @@ const CONNECT: Duration = Duration::from_secs(10);
 /// A coordinator answers within a second or so, whether or not it has rows.
 const ANSWER: Duration = Duration::from_secs(30);
 /// How long one request is tried again.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const CANCEL: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -116,7 +116,7 @@ impl Connection {
     /// A coordinator keeps its last page, so one that broke off on the way can be asked for again.
     fn send(&self, is_page: bool, request: impl Fn() -> RequestBuilder) -> Result<Bytes> {
         let server = self.server.origin().ascii_serialization();
-        let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+        let (deadline, mut pause) = (Instant::now() + TIMEOUT, FIRST_PAUSE);
         loop {
             let answer = request().send().and_then(|answer| {
                 let asked = answer.headers().get(RETRY_AFTER);

@@ -57,7 +57,7 @@ pub async fn serve(listener: TcpListener, routes: Router, limits: Limits, stop: 
                 request.extensions_mut().insert(Connection { client, server });
                 routes.call(request)
             });
-            let socket = Impatient { socket, patience: limits.response, deadline: None };
+            let socket = WithTimeout { socket, timeout: limits.response, deadline: None };
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(limits.request)
@@ -81,14 +81,14 @@ pub async fn serve(listener: TcpListener, routes: Router, limits: Limits, stop: 
 }
 
 /// A socket whose writes fail once its reader has been behind for too long.
-struct Impatient {
+struct WithTimeout {
     socket: TcpStream,
-    patience: Duration,
+    timeout: Duration,
     /// Only a flush clears it, so a reader cannot stay by taking a byte now and then.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for WithTimeout {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -98,7 +98,7 @@ impl AsyncRead for Impatient {
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for WithTimeout {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -112,12 +112,12 @@ impl AsyncWrite for Impatient {
         context: &mut Context<'_>,
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, patience, deadline } = &mut *self;
+        let Self { socket, timeout, deadline } = &mut *self;
         let written = Pin::new(socket).poll_write_vectored(context, slices);
         if written.is_ready() {
             return written;
         }
-        ready!(deadline.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(context));
+        ready!(deadline.get_or_insert_with(|| Box::pin(sleep(*timeout))).as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

@@ -47,8 +47,8 @@ impl Live {
 
     /// Waits a moment for followers that the next interval would leave behind, and says if they
     /// caught up. Intervals come in a burst after slow naming, which is no fault of theirs.
-    pub fn wait_for_room(&self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
         while self.news.len() >= BACKLOG && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }

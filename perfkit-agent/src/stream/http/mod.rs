@@ -86,8 +86,8 @@ struct Feed {
 impl Sink for Feed {
     fn accept(&mut self, interval: &Arc<Interval>) -> Result<()> {
         self.shared.recent.lock().add(interval);
-        let patience = if self.had_room { CATCH_UP } else { Duration::ZERO };
-        self.had_room = self.shared.live.wait_for_room(patience);
+        let timeout = if self.had_room { CATCH_UP } else { Duration::ZERO };
+        self.had_room = self.shared.live.wait_for_room(timeout);
         self.shared.live.publish(Some(interval.clone()));
         self.shared.health.sink(NAME).delivered.fetch_add(interval.samples(), Relaxed);
         Ok(())

@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 
+use super::envelope::{self, Origin, Seal};
 use super::name::{self, SECOND};
-use super::parcel::{self, Origin, Seal};
 use crate::formats::parquet::{ParquetWriter, Purpose};
 use crate::profile::{Loss, Profile};
 use crate::stream::spool::{Entry, MEMORY_LIMIT, Spool};
@@ -65,7 +65,7 @@ impl Backlog {
         let lost = interval.profile.losses.iter().map(|loss| loss.count).sum::<u64>();
         let counted = interval.samples() + lost;
         if counted > 0 || !self.intervals.losses().is_empty() {
-            self.intervals.push(&parcel::pack_interval(&origin, interval)?, counted);
+            self.intervals.push(&envelope::pack_interval(&origin, interval)?, counted);
         }
         let period = |time: u64| u128::from(time) / self.limits.file_time.as_nanos().max(1);
         let before = self.latest.as_ref().map_or(interval.start, Origin::end);
@@ -118,7 +118,7 @@ impl Backlog {
         let (mut seal, mut origins, mut bytes, mut counted) = (Seal::default(), Vec::new(), 0, 0);
         for entry in self.due() {
             let Some(body) = self.intervals.read(entry) else { continue };
-            let Ok((origin, batches)) = parcel::unpack_interval(body) else {
+            let Ok((origin, batches)) = envelope::unpack_interval(body) else {
                 self.intervals.remove(entry.id);
                 self.intervals.lose("spool_damaged", entry.samples);
                 continue;
@@ -148,7 +148,7 @@ impl Backlog {
         let content = writer.close()?;
         let end = origins.iter().map(Origin::end).max().unwrap_or_default();
         seal.name = name::of(&first.host, first.span.start, end, &content)?;
-        self.sealed.push(&parcel::pack(&seal, &content)?, counted);
+        self.sealed.push(&envelope::pack(&seal, &content)?, counted);
         self.intervals.settle(&losses);
         Ok(())
     }
@@ -164,7 +164,8 @@ impl Backlog {
     pub fn claim_sealed(&mut self) -> Option<Sealed> {
         let entry = self.sealed.entries().next()?;
         let body = self.sealed.read(entry);
-        let Some((seal, content)) = body.and_then(|body| parcel::unpack::<Seal>(body).ok()) else {
+        let Some((seal, content)) = body.and_then(|body| envelope::unpack::<Seal>(body).ok())
+        else {
             self.sealed.remove(entry.id);
             self.sealed.settle(&self.sealed.losses());
             self.intervals.lose("spool_damaged", entry.samples);

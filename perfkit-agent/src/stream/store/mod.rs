@@ -1,18 +1,18 @@
 //! The sink that keeps Parquet files.
 //!
-//! A thread of its own moves files from the spool to the shelf, so a shelf that is slow or away
+//! A thread of its own moves files from the spool to the store, so a store that is slow or away
 //! never holds up spooling.
 
+mod backend;
 mod backlog;
-pub(super) mod parcel;
+pub(super) mod envelope;
 mod s3;
-mod shelf;
 #[cfg(test)]
 mod tests;
 
+pub use backend::{Folder, StoreBackend};
 pub use backlog::Limits;
 pub use s3::S3;
-pub use shelf::{Folder, Shelf};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,7 +48,7 @@ struct State {
 
 impl Store {
     pub fn open(
-        mut shelf: Box<dyn Shelf>,
+        mut backend: Box<dyn StoreBackend>,
         spool: &Path,
         limits: Limits,
         health: Arc<SinkHealth>,
@@ -58,7 +58,7 @@ impl Store {
         let shared = Arc::new(Shared { spool: spool.into(), limits, health, state });
         let store = Self(shared.clone());
         std::thread::Builder::new().name("store".into()).spawn(move || {
-            shared.run(&mut *shelf);
+            shared.run(&mut *backend);
             shared.state.change(|state| state.is_done = true);
         })?;
         Ok(store)
@@ -94,7 +94,7 @@ impl Drop for Store {
 }
 
 impl Shared {
-    fn run(&self, shelf: &mut dyn Shelf) {
+    fn run(&self, backend: &mut dyn StoreBackend) {
         let (mut failures, mut said) = (0, [None, None]);
         loop {
             match failures {
@@ -105,11 +105,11 @@ impl Shared {
                 state.has_work = false;
                 state.is_closing
             });
-            let flushed = self.flush(shelf);
+            let flushed = self.flush(backend);
             failures = if flushed.is_err() { failures + 1 } else { 0 };
             self.tell(flushed, "; samples wait in the spool meanwhile", &mut said[0]);
             // Deleting makes room on a full disk, so it follows a failure too.
-            self.tell(self.expire(shelf), "", &mut said[1]);
+            self.tell(self.expire(backend), "", &mut said[1]);
             if is_last {
                 return;
             }
@@ -129,11 +129,11 @@ impl Shared {
     }
 
     /// A file's name and content are fixed before its first try, so a repeat only replaces it.
-    fn flush(&self, shelf: &mut dyn Shelf) -> Result<()> {
+    fn flush(&self, backend: &mut dyn StoreBackend) -> Result<()> {
         while let Some((id, seal, content)) =
             self.backlog(Backlog::next_file).unwrap_or(Ok(None))?
         {
-            shelf.put(&seal.name, &content)?;
+            backend.put(&seal.name, &content)?;
             if self.backlog(|backlog| backlog.sealed.remove(id)).is_some() {
                 self.health.delivered.fetch_add(seal.samples, Relaxed);
             }
@@ -142,11 +142,11 @@ impl Shared {
     }
 
     /// Other hosts' files are theirs to delete.
-    fn expire(&self, shelf: &mut dyn Shelf) -> Result<()> {
+    fn expire(&self, backend: &mut dyn StoreBackend) -> Result<()> {
         let latest = self.backlog(|it| it.latest.as_ref().map(|it| (it.host.clone(), it.end())));
         let Some((host, now)) = latest.flatten() else { return Ok(()) };
         let oldest = (now / SECOND).saturating_sub(self.limits.max_age.as_secs());
-        let files = shelf.list(&name::prefix(&host))?.into_iter();
+        let files = backend.list(&name::prefix(&host))?.into_iter();
         let mut files =
             Vec::from_iter(files.filter_map(|(name, size)| Some((name::end(&name)?, name, size))));
         files.sort();
@@ -154,7 +154,7 @@ impl Shared {
         for (index, (end, name, size)) in files.iter().rev().enumerate() {
             total += size;
             if *end < oldest || (total > self.limits.max_size && index > 0) {
-                shelf.remove(name)?;
+                backend.remove(name)?;
             }
         }
         Ok(())

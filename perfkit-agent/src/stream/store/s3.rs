@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::Shelf;
+use super::StoreBackend;
 use crate::net::s3::Bucket;
 
 /// A listing costs a request for each day, and only this agent changes its host's files.
@@ -26,7 +26,7 @@ impl S3 {
     }
 }
 
-impl Shelf for S3 {
+impl StoreBackend for S3 {
     fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
         self.bucket.put(name, Bytes::copy_from_slice(content))?;
         if self.listed.as_ref().is_some_and(|(prefix, _)| name.contains(&format!("/{prefix}"))) {

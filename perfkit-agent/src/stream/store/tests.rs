@@ -24,13 +24,13 @@ impl Site {
         Self(TempDir::new().unwrap())
     }
 
-    fn shelf(&self) -> Folder {
+    fn backend(&self) -> Folder {
         Folder(self.0.path().into())
     }
 
     fn open(&self, limits: Limits) -> Box<Store> {
         let spool = self.0.path().join(".spool");
-        Box::new(Store::open(Box::new(self.shelf()), &spool, limits, Arc::default()).unwrap())
+        Box::new(Store::open(Box::new(self.backend()), &spool, limits, Arc::default()).unwrap())
     }
 
     /// Runs an agent over intervals that start at these seconds after midnight.
@@ -42,7 +42,7 @@ impl Site {
 
     /// When each of a host's files ends, in seconds after midnight.
     fn ends(&self, host: &str) -> Vec<i64> {
-        let files = self.shelf().list(&name::prefix(host)).unwrap();
+        let files = self.backend().list(&name::prefix(host)).unwrap();
         let end = |name: &str| name::end(name).unwrap() as i64 - MIDNIGHT as i64;
         let mut ends = Vec::from_iter(files.iter().map(|(name, _)| end(name)));
         ends.sort();
@@ -96,7 +96,7 @@ fn a_hosts_own_files_expire_by_age_and_by_size() {
     site.run(LIMITS, "h", [4000]);
     assert_eq!(site.ends("h"), [1010, 4010]);
     assert!(!site.0.path().join("date=2026-09-21").exists());
-    let size = site.shelf().list("h_").unwrap()[0].1;
+    let size = site.backend().list("h_").unwrap()[0].1;
     site.run(Limits { max_size: size * 5 / 2, ..LIMITS }, "h", [4100]);
     assert_eq!((site.ends("h"), site.ends("h-2")), (vec![4010, 4110], vec![10]));
 }
@@ -121,7 +121,7 @@ fn a_crash_after_any_step_counts_nothing_twice() {
         if steps > 2 {
             let (_, seal, content) = store.claim_sealed().unwrap();
             if steps > 3 {
-                site.shelf().put(&seal.name, &content).unwrap();
+                site.backend().put(&seal.name, &content).unwrap();
             }
         }
         drop(store);
@@ -146,7 +146,7 @@ fn a_store_that_takes_no_files_for_a_while_loses_only_what_it_counts() {
 /// did not.
 struct Fickle(Folder, mpsc::Receiver<()>, bool);
 
-impl Shelf for Fickle {
+impl StoreBackend for Fickle {
     fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
         let _ = self.1.recv();
         self.0.put(name, content)?;
@@ -167,8 +167,8 @@ impl Shelf for Fickle {
 #[test]
 fn a_shelf_that_hangs_holds_up_no_interval_and_a_repeat_counts_once() {
     let (site, (outage, hang), health) = (Site::new(), mpsc::channel(), Arc::default());
-    let (shelf, spool) = (Fickle(site.shelf(), hang, false), site.0.path().join(".spool"));
-    let mut store = Store::open(Box::new(shelf), &spool, LIMITS, Arc::clone(&health)).unwrap();
+    let (backend, spool) = (Fickle(site.backend(), hang, false), site.0.path().join(".spool"));
+    let mut store = Store::open(Box::new(backend), &spool, LIMITS, Arc::clone(&health)).unwrap();
     (0..180).step_by(10).for_each(|start| store.accept(&interval("h", start)).unwrap());
     drop(outage);
     let start = Instant::now();

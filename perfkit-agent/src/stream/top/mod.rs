@@ -15,7 +15,7 @@ use ratatui::crossterm::terminal::is_raw_mode_enabled;
 use tokio::sync::Notify;
 
 use super::health::Guarded;
-use super::outlet::Purpose;
+use super::outlet::ShutdownGuard;
 use super::{Interval, Sink};
 use view::View;
 
@@ -43,11 +43,11 @@ impl Screen {
             log::set_max_level(LevelFilter::Off);
         }
         self.display.update(|_| {})?;
-        let (display, purpose) = (self.display.clone(), Purpose(self.stop.clone()));
+        let (display, guard) = (self.display.clone(), ShutdownGuard(self.stop.clone()));
         // Never joined, since it may be waiting for a key.
         let keys = std::thread::Builder::new().spawn(move || {
             let _ = display.follow_keys();
-            drop(purpose);
+            drop(guard);
         });
         keys.context("cannot start a thread")?;
         Ok(())

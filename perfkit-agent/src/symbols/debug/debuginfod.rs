@@ -16,11 +16,13 @@ use rustix::fs::{AtFlags, CWD, linkat};
 
 use crate::binary::Binary;
 use crate::net::http_client;
-use crate::symbols::patience::Patience;
 use crate::sys::sudo::{Give, SudoUser, create_folder};
+use crate::time_budget::TimeBudget;
 
 /// Half of the time that batches can queue for their names.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
+/// After that, waiting may take one part in this many of the time.
+const TIME_SHARE: u32 = 5;
 /// How long elfutils, too, believes an empty file, which says that no server has the real one.
 const KEEP_MISS: Duration = Duration::from_secs(600);
 const DEFAULT_TIMEOUT_SECONDS: u64 = 90;
@@ -32,8 +34,8 @@ pub struct Debuginfod {
     servers: Arc<Servers>,
     /// Build ids, each with the way to say that it has arrived.
     requests: SyncSender<(String, SyncSender<()>)>,
-    patience: Patience,
-    impatience: Once,
+    time_budget: TimeBudget,
+    warned: Once,
 }
 
 pub struct Download(Receiver<()>);
@@ -74,7 +76,12 @@ impl Debuginfod {
                 }
             })?;
         }
-        Ok(Self { servers, requests, patience: Patience::new(PATIENCE), impatience: Once::new() })
+        Ok(Self {
+            servers,
+            requests,
+            time_budget: TimeBudget::new(TIMEOUT, TIME_SHARE),
+            warned: Once::new(),
+        })
     }
 
     /// Waits a while for a file that is not in the cache, and after that sets `download`.
@@ -87,9 +94,9 @@ impl Debuginfod {
         if !path.metadata().is_ok_and(|file| file.len() > 0 || is_fresh(&file)) {
             let (arrived, arrival) = mpsc::sync_channel(1);
             self.requests.try_send((id, arrived)).ok()?;
-            let waited = self.patience.spend(|| arrival.recv_timeout(self.patience.left()));
+            let waited = self.time_budget.spend(|| arrival.recv_timeout(self.time_budget.left()));
             if waited == Err(mpsc::RecvTimeoutError::Timeout) {
-                self.impatience.call_once(|| {
+                self.warned.call_once(|| {
                     log::warn!("debuginfod is slow, so frames lack its names until they arrive");
                 });
                 *download = Some(Download(arrival));

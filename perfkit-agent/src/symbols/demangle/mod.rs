@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::worker::{Channel, Job, Worker};
 
 pub const JOB: Job =
-    Job { name: "perfkit-demangle", patience: Duration::from_secs(2), memory: 64 << 20, serve };
+    Job { name: "perfkit-demangle", timeout: Duration::from_secs(2), memory: 64 << 20, serve };
 /// Deep enough for real templates, and shallow enough for a stack.
 const MAX_DEPTH: u32 = 256;
 /// Back-references let a short symbol stand for an endless name, so a longer one is cut.

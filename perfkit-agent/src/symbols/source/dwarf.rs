@@ -37,7 +37,7 @@ pub enum Question {
 
 /// A function, and the line that it is at. What is unknown is empty or 0.
 #[derive(Serialize, Deserialize)]
-pub struct Place {
+pub struct SourceLine {
     pub function: String,
     pub file: String,
     pub line: u32,
@@ -70,7 +70,7 @@ fn receive(channel: &mut Channel) -> io::Result<Dwarf<Bytes>> {
     Dwarf::load(|id| Ok(Bytes::new(sections.remove(&id).unwrap_or_default(), LittleEndian)))
 }
 
-fn places(context: &Context<Bytes>, address: u64) -> gimli::Result<Vec<Place>> {
+fn places(context: &Context<Bytes>, address: u64) -> gimli::Result<Vec<SourceLine>> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT)]).into();
     let mut frames = context.find_frames(address).skip_all_loads()?;
     let mut found = Vec::new();
@@ -79,7 +79,7 @@ fn places(context: &Context<Bytes>, address: u64) -> gimli::Result<Vec<Place>> {
     }
     // An inlined function without a name would only be noise.
     let named = found.iter().rev().enumerate().filter(|(at, f)| *at == 0 || f.function.is_some());
-    let place = |(_, frame): (_, &addr2line::Frame<'_, Bytes>)| Place {
+    let place = |(_, frame): (_, &addr2line::Frame<'_, Bytes>)| SourceLine {
         function: text(frame.function.as_ref().map_or(&[], |function| function.name.slice())),
         file: text(frame.location.as_ref().and_then(|at| at.file).unwrap_or_default().as_bytes()),
         line: frame.location.as_ref().and_then(|at| at.line).unwrap_or(0),

@@ -8,17 +8,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::patience::Patience;
 use super::worker::{Job, Worker};
 use crate::binary::Binary;
 use crate::profile::Map;
-pub use dwarf::Place;
+use crate::time_budget::TimeBudget;
+pub use dwarf::SourceLine;
 use dwarf::{Question, SECTIONS};
 
 pub const JOB: Job =
-    Job { name: "perfkit-dwarf", patience: PATIENCE, memory: 96 << 20, serve: dwarf::serve };
+    Job { name: "perfkit-dwarf", timeout: TIMEOUT, memory: 96 << 20, serve: dwarf::serve };
 /// For one answer, and for the answers about one file in a short time.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// After that, waiting may take one part in this many of the time.
+const TIME_SHARE: u32 = 5;
 /// The rest of the worker's memory is for what it parses from them.
 const MAX_SECTIONS: u64 = 64 << 20;
 /// Past this, the answers about one file are forgotten.
@@ -30,16 +32,16 @@ pub struct Source {
     /// `None` if it is in the binary itself.
     debug: Option<Arc<Binary>>,
     shared: Option<Binary>,
-    known: Map<u64, Vec<Place>>,
+    known: Map<u64, Vec<SourceLine>>,
     known_bytes: usize,
     /// `None` once the file has proved too much.
-    patience: Option<Patience>,
+    time_budget: Option<TimeBudget>,
 }
 
 impl Source {
     pub fn new(debug: Option<Arc<Binary>>, shared: Option<Binary>) -> Self {
-        let patience = Some(Patience::new(PATIENCE));
-        Self { debug, shared, known: Map::default(), known_bytes: 0, patience }
+        let time_budget = Some(TimeBudget::new(TIMEOUT, TIME_SHARE));
+        Self { debug, shared, known: Map::default(), known_bytes: 0, time_budget }
     }
 
     pub fn bytes(&self) -> usize {
@@ -53,21 +55,21 @@ impl Source {
         address: u64,
         reader: &mut Reader,
         mut demangle: impl FnMut(&str) -> String,
-    ) -> &[Place] {
+    ) -> &[SourceLine] {
         if self.known_bytes > MAX_KNOWN {
             (self.known, self.known_bytes) = Default::default();
         }
         if !self.known.contains_key(&address)
-            && let Some(patience) = &self.patience
+            && let Some(time_budget) = &self.time_budget
         {
             let (file, shared) = (self.debug.as_deref().unwrap_or(binary), self.shared.as_ref());
-            let found = match patience.left().is_zero() {
+            let found = match time_budget.left().is_zero() {
                 true => Err(io::Error::other("its debug information takes too long to read")),
-                false => patience.spend(|| reader.find(file, shared, address)),
+                false => time_budget.spend(|| reader.find(file, shared, address)),
             };
             let mut places = found.unwrap_or_else(|error| {
                 log::warn!("{} gets no inlined frames or source lines: {error}", binary.path);
-                self.patience = None;
+                self.time_budget = None;
                 Vec::new()
             });
             self.known_bytes += PLACE_OVERHEAD;
@@ -89,7 +91,12 @@ pub struct Reader {
 }
 
 impl Reader {
-    fn find(&mut self, file: &Binary, shared: Option<&Binary>, at: u64) -> io::Result<Vec<Place>> {
+    fn find(
+        &mut self,
+        file: &Binary,
+        shared: Option<&Binary>,
+        at: u64,
+    ) -> io::Result<Vec<SourceLine>> {
         let is_new = !self.files.contains(&file.id);
         if is_new && size(file).saturating_add(shared.map_or(0, size)) > MAX_SECTIONS {
             let limit = MAX_SECTIONS >> 20;
@@ -108,7 +115,12 @@ impl Reader {
         })
     }
 
-    fn ask(&mut self, file: &Binary, shared: Option<&Binary>, at: u64) -> io::Result<Vec<Place>> {
+    fn ask(
+        &mut self,
+        file: &Binary,
+        shared: Option<&Binary>,
+        at: u64,
+    ) -> io::Result<Vec<SourceLine>> {
         let worker = self.worker.take().map_or_else(|| Worker::start(&JOB), Ok)?;
         let channel = &mut self.worker.insert(worker).channel;
         if !self.files.contains(&file.id) {

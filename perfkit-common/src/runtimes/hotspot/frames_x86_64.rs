@@ -8,7 +8,7 @@ use crate::frame::Frame;
 use crate::reason::{End, Truncation};
 use crate::runtimes::{Layouts, Thread};
 use crate::unwind::register::{AX, BP, BX};
-use crate::unwind::{Step, Walk, ends_in_call};
+use crate::unwind::{Step, UnwindState, ends_in_call};
 
 /// The interpreter's bytecode pointer. On the way into a method it is the caller's stack pointer.
 const R13: u8 = 13;
@@ -72,12 +72,12 @@ fn returning_at(thread: &mut impl Thread, slot: u64, saved_bp: bool) -> Caller {
 }
 
 #[inline(always)]
-fn register(walk: &Walk, number: u8, thread: &mut impl Thread) -> u64 {
+fn register(walk: &UnwindState, number: u8, thread: &mut impl Thread) -> u64 {
     walk.read_register(number, |address| Some(thread.slot(address))).unwrap_or(0)
 }
 
 #[inline(always)]
-pub fn step(walk: &mut Walk, layouts: &Layouts, thread: &mut impl Thread) -> Step {
+pub fn step(walk: &mut UnwindState, layouts: &Layouts, thread: &mut impl Thread) -> Step {
     let at = &layouts.hotspot;
     let Some(blob) = at.blob_at(walk.address(), thread) else { return Step::Stop(BROKEN) };
     let name = at.name_of(blob, thread);
@@ -111,7 +111,7 @@ pub fn step(walk: &mut Walk, layouts: &Layouts, thread: &mut impl Thread) -> Ste
 /// Leaves `method` at 0 where the interpreter is between two methods.
 #[inline(always)]
 fn interpreted(
-    walk: &Walk,
+    walk: &UnwindState,
     at: &Layout,
     thread: &mut impl Thread,
     method: &mut u64,
@@ -149,7 +149,7 @@ fn interpreted(
 /// On the way into a method the return address is on top of the stack, or in `rax` while the
 /// arguments and locals are laid out below the caller's stack pointer.
 #[inline(always)]
-fn entering(walk: &Walk, at: &Layout, thread: &mut impl Thread) -> Caller {
+fn entering(walk: &UnwindState, at: &Layout, thread: &mut impl Thread) -> Caller {
     let pushed_bp = thread.peek(walk.ip) & 0xff_ffff == SET_BP;
     let mut caller = returning_at(thread, walk.sp.wrapping_add(u64::from(pushed_bp) * 8), false);
     if !at.has_code_at(caller.ip) {
@@ -163,7 +163,13 @@ fn entering(walk: &Walk, at: &Layout, thread: &mut impl Thread) -> Caller {
 }
 
 #[inline(always)]
-fn compiled<T: Thread>(walk: &Walk, at: &Layout, blob: u64, name: u64, thread: &mut T) -> Caller {
+fn compiled<T: Thread>(
+    walk: &UnwindState,
+    at: &Layout,
+    blob: u64,
+    name: u64,
+    thread: &mut T,
+) -> Caller {
     let size = i64::from(thread.field(blob, at.blob_frame_words) as i32).max(0) as u64 * 8;
     let whole = walk.sp.wrapping_add(size).wrapping_sub(8);
     if !walk.is_interrupted() {
@@ -198,7 +204,7 @@ fn compiled<T: Thread>(walk: &Walk, at: &Layout, blob: u64, name: u64, thread: &
 
 /// Whether a compiled method is past the instruction that makes room for its frame.
 #[inline(always)]
-fn has_room<T: Thread>(walk: &Walk, at: &Layout, blob: u64, thread: &mut T) -> bool {
+fn has_room<T: Thread>(walk: &UnwindState, at: &Layout, blob: u64, thread: &mut T) -> bool {
     let offset = walk.ip.wrapping_sub(blob).wrapping_sub(at.code_offset(blob, thread));
     if offset as i64 >= i64::from(thread.field(blob, at.blob_frame_complete) as i16) {
         return true;
@@ -214,7 +220,7 @@ fn has_room<T: Thread>(walk: &Walk, at: &Layout, blob: u64, thread: &mut T) -> b
 /// A stub either sets a frame pointer, or has a frame of a fixed size, or pushes a few registers.
 /// Returns the slot of the return address, and whether the frame pointer is saved below it.
 #[inline(always)]
-fn in_stub<T: Thread>(walk: &Walk, at: &Layout, size: u64, thread: &mut T) -> (u64, bool) {
+fn in_stub<T: Thread>(walk: &UnwindState, at: &Layout, size: u64, thread: &mut T) -> (u64, bool) {
     let above_bp = register(walk, BP, thread).wrapping_add(8);
     if above_bp.wrapping_sub(walk.sp) <= SMALL_FRAME.max(size) {
         return (above_bp, true);

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{CodeRef, Guests, Layouts, Memory, Thread, kind};
+use super::{CodeRef, InterpreterFrames, Layouts, Memory, Thread, kind};
 use crate::frame::{Frame, mix};
 
 const MAX_THREADS: u32 = 8192;
@@ -107,15 +107,15 @@ pub(super) fn list<T: Thread>(
     layouts: &Layouts,
     cursor: &mut Cursor,
     thread_pointer: u64,
-    guests: &mut Guests,
+    interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) {
     if layouts.python.interpreters == 0 || thread_pointer == 0 {
         return;
     }
     cursor.find(layouts, thread_pointer, thread);
-    T::repeat(MAX_FRAMES, |_| cursor.frame != 0 && cursor.step(layouts, guests, thread));
-    guests.close(cursor.frame == 0);
+    T::repeat(MAX_FRAMES, |_| cursor.frame != 0 && cursor.step(layouts, interpreted, thread));
+    interpreted.close(cursor.frame == 0);
 }
 
 impl Cursor {
@@ -175,15 +175,20 @@ impl Cursor {
 
     /// Lists a frame and moves to its caller. Returns false if there is no use in going on.
     #[inline(always)]
-    fn step(&mut self, layouts: &Layouts, guests: &mut Guests, thread: &mut impl Thread) -> bool {
+    fn step(
+        &mut self,
+        layouts: &Layouts,
+        interpreted: &mut InterpreterFrames,
+        thread: &mut impl Thread,
+    ) -> bool {
         let (at, frame) = (&layouts.python, self.frame);
         let is_entry = thread.field(frame, at.frame_entry) & 0xff >= at.entry_from.into();
-        if (!is_entry || at.cframe_previous != 0) && !guests.is_full() {
+        if (!is_entry || at.cframe_previous != 0) && !interpreted.is_full() {
             let address = thread.field(frame, at.frame_code) & !TAG;
             let Some(code) = identify(layouts, address, thread) else { return false };
             let first = first_instruction(at, frame, address, thread);
             let offset = thread.field(frame, at.frame_instruction).saturating_sub(first) / 2;
-            guests.add(Frame::code(code.id(), offset));
+            interpreted.add(Frame::code(code.id(), offset));
             thread.announce(code);
         }
         self.frame = thread.field(frame, at.frame_previous);
@@ -195,6 +200,6 @@ impl Cursor {
             anchor = self.cframe;
             self.cframe = thread.field(anchor, at.cframe_previous);
         }
-        guests.anchor(anchor) && !guests.is_full()
+        interpreted.anchor(anchor) && !interpreted.is_full()
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::frame::{FileId, Place};
+use crate::frame::{FileId, FrameLocation};
 
 const CALL: u64 = 0xe8 << 24;
 const STACK: u64 = 0x7000;
@@ -11,7 +11,7 @@ struct Process {
     code: u64,
 }
 
-impl Machine for Process {
+impl UnwindSource for Process {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         let rule = self.rules.get((address as usize / 0x100).wrapping_sub(1));
         let rule = rule.ok_or(End::truncated(Truncation::BadReturnAddress))?;
@@ -28,14 +28,14 @@ impl Machine for Process {
 }
 
 fn unwind(mut process: Process, registers: &[(u8, u64)], ip: u64) -> (Vec<u64>, End) {
-    let mut walk = Walk::zeroed();
+    let mut walk = UnwindState::zeroed();
     walk.registers[usize::from(SP)] = STACK;
     for &(number, value) in registers {
         walk.registers[usize::from(number)] = value;
     }
     walk.start(ip);
-    let offset = |frame: Frame| match frame.place() {
-        Place::File { offset, .. } => offset,
+    let offset = |frame: Frame| match frame.location() {
+        FrameLocation::File { offset, .. } => offset,
         other => panic!("{other:?}"),
     };
     let mut frames = Vec::new();

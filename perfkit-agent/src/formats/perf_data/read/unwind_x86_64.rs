@@ -6,7 +6,7 @@ use perfkit_common::frame::Frame;
 use perfkit_common::message::MAX_USER_FRAMES;
 use perfkit_common::reason::{End, Truncation};
 use perfkit_common::unwind::table::CHUNK_BYTES;
-use perfkit_common::unwind::{Machine, Rule, Step, Walk};
+use perfkit_common::unwind::{Rule, Step, UnwindSource, UnwindState};
 
 use super::attr::{Fields, word};
 use super::tasks::{Space, locate};
@@ -59,7 +59,7 @@ impl Unwinder {
             push(ip);
             return false;
         }
-        let mut walk: Walk = bytemuck::Zeroable::zeroed();
+        let mut walk: UnwindState = bytemuck::Zeroable::zeroed();
         walk.registers = REGISTERS.map(|number| register(number).unwrap_or(0));
         walk.start(ip);
         let mut process =
@@ -83,7 +83,7 @@ impl Unwinder {
     }
 }
 
-impl Machine for Recorded<'_> {
+impl UnwindSource for Recorded<'_> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         self.space.mappings.find(address).ok_or(End::truncated(Truncation::BadReturnAddress))?;
         let frame = Frame::address(address);

@@ -10,7 +10,7 @@ use crate::formats::OutputFile;
 use crate::sys::sudo::{Give, create_folder};
 
 /// Names are `date=…/FILE`. Every call ends within a bounded time.
-pub trait Shelf: Send {
+pub trait StoreBackend: Send {
     /// The file appears whole or not at all, replaces one of the same name, and then lasts.
     fn put(&mut self, name: &str, content: &[u8]) -> Result<()>;
 
@@ -34,7 +34,7 @@ impl Folder {
     }
 }
 
-impl Shelf for Folder {
+impl StoreBackend for Folder {
     fn put(&mut self, name: &str, content: &[u8]) -> Result<()> {
         let path = self.0.join(name);
         let day = path.parent().unwrap_or(&self.0);

@@ -13,7 +13,7 @@ const MAX_NATIVE_FRAME: u64 = 1 << 20;
 /// frame that runs it. So the interpreter's functions need no names, and it may be stripped.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Guests {
+pub struct InterpreterFrames {
     pub header: Header,
     /// Complete, unless the frames led nowhere.
     pub end: End,
@@ -27,7 +27,7 @@ pub struct Guests {
     words: [Frame; MAX_USER_FRAMES],
 }
 
-impl Guests {
+impl InterpreterFrames {
     #[inline(always)]
     pub fn clear(&mut self) {
         (self.end, self.next, self.len, self.open) = (End::COMPLETE, 0, 0, 0);

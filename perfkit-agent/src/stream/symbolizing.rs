@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::mpsc::Receiver;
 
-use super::outlet::{Outlet, Purpose};
+use super::outlet::{Outlet, ShutdownGuard};
 use super::{Health, Interval, Labels, Sink, service};
 use crate::capture::Batch;
 use crate::profile::Profile;
 use crate::runtimes::jit::Advice;
-use crate::symbols::{Symbolizer, UnnamedJit, name_batch};
+use crate::symbols::{Symbolizer, UnnamedJit, symbolize};
 
 /// How long sinks get to flush, at the end and at a reload.
 pub const FLUSH: Duration = Duration::from_secs(5);
@@ -32,26 +32,27 @@ pub enum Work {
     Reload(Setup),
 }
 
-pub struct Naming {
+pub struct Symbolizing {
     setup: Setup,
     outlets: Vec<Outlet>,
     lasting: Vec<Outlet>,
     health: Arc<Health>,
-    purpose: Weak<Purpose>,
+    guard: Weak<ShutdownGuard>,
 }
 
-impl Naming {
+impl Symbolizing {
     pub fn open(
         setup: Setup,
         lasting: Vec<NamedSink>,
         health: Arc<Health>,
-        purpose: &Arc<Purpose>,
+        guard: &Arc<ShutdownGuard>,
     ) -> Result<Self> {
-        let purpose = Arc::downgrade(purpose);
-        let mut naming = Self { setup, outlets: Vec::new(), lasting: Vec::new(), health, purpose };
-        naming.open_sinks()?;
-        naming.lasting = naming.start(lasting)?;
-        Ok(naming)
+        let guard = Arc::downgrade(guard);
+        let mut symbolizing =
+            Self { setup, outlets: Vec::new(), lasting: Vec::new(), health, guard };
+        symbolizing.open_sinks()?;
+        symbolizing.lasting = symbolizing.start(lasting)?;
+        Ok(symbolizing)
     }
 
     /// Works until the queue is closed, and then closes the sinks.
@@ -64,7 +65,7 @@ impl Naming {
         {
             match work {
                 Work::Batch { batch, start, duration } => {
-                    let mut profile = name_batch(*batch, &mut symbolizer);
+                    let mut profile = symbolize(*batch, &mut symbolizer);
                     advise(std::mem::take(&mut symbolizer.unnamed_jit), &profile, &mut advised);
                     self.setup.labels.apply(&mut profile);
                     add_up(&mut profile, start + duration, duration);
@@ -81,7 +82,7 @@ impl Naming {
 
     /// Fails only if the old sinks cannot be opened again either.
     fn reload(&mut self, setup: Setup) -> Result<()> {
-        let _meanwhile = self.purpose.upgrade();
+        let _meanwhile = self.guard.upgrade();
         Outlet::close_all(std::mem::take(&mut self.outlets), Instant::now() + FLUSH);
         let old = std::mem::replace(&mut self.setup, setup);
         let outcome = self.open_sinks();
@@ -100,10 +101,10 @@ impl Naming {
     }
 
     fn start(&self, sinks: Vec<NamedSink>) -> Result<Vec<Outlet>> {
-        let Some(purpose) = self.purpose.upgrade() else { return Ok(Vec::new()) };
+        let Some(guard) = self.guard.upgrade() else { return Ok(Vec::new()) };
         let start = |(name, sink): NamedSink| {
             let health = self.health.sink(&name);
-            Outlet::start(name, sink, health, purpose.clone())
+            Outlet::start(name, sink, health, guard.clone())
         };
         sinks.into_iter().map(start).collect()
     }

@@ -1,4 +1,4 @@
-//! Rules that are painted over each other, and the rows that show in the end.
+//! Rules for ranges, of which the later replaces the earlier, and the rows that result.
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
@@ -9,30 +9,31 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 use super::Row;
 
 #[derive(Default)]
-pub struct Strokes(Vec<Stroke>);
+pub struct RuleRanges(Vec<RuleRange>);
 
 /// Of two that overlap, the greater shows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Stroke {
+struct RuleRange {
     number: u32,
     start: u32,
     end: u32,
     rule: u64,
 }
 
-impl Strokes {
+impl RuleRanges {
     /// `range` is of offsets in the chunk.
     pub fn add(&mut self, range: Range<u64>, Rule(rule): Rule) {
         let (start, end) = (range.start as u32, range.end as u32);
-        self.0.push(Stroke { number: self.0.len() as u32, start, end, rule });
+        self.0.push(RuleRange { number: self.0.len() as u32, start, end, rule });
     }
 
-    /// The parts of `range` that have no stroke, in order.
+    /// The parts of `range` that have no rule, in order.
     pub fn gaps(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
-        self.0.sort_by_key(|stroke| stroke.start);
-        let strokes = self.0.iter().map(|stroke| (stroke.start.into(), stroke.end.into()));
+        self.0.sort_by_key(|rule_range| rule_range.start);
+        let ranges =
+            self.0.iter().map(|rule_range| (rule_range.start.into(), rule_range.end.into()));
         let (mut gaps, mut at) = (Vec::new(), range.start);
-        for (start, end) in strokes.chain([(range.end, range.end)]) {
+        for (start, end) in ranges.chain([(range.end, range.end)]) {
             if at < start.min(range.end) {
                 gaps.push(at..start.min(range.end));
             }
@@ -41,17 +42,17 @@ impl Strokes {
         gaps
     }
 
-    /// What is not painted has [`Rule::GUESS`]. No two neighbours have the same rule.
+    /// What has no rule gets [`Rule::GUESS`]. No two neighbours have the same rule.
     pub fn rows(mut self, adapt: impl Fn(Rule) -> Rule) -> Vec<Row> {
-        self.0.sort_by_key(|stroke| stroke.start);
+        self.0.sort_by_key(|rule_range| rule_range.start);
         let (mut ahead, mut begun) = (self.0.into_iter().peekable(), BinaryHeap::new());
         let (mut rows, mut at) = (Vec::<Row>::new(), 0);
         while u64::from(at) < CHUNK_BYTES {
-            while begun.peek().is_some_and(|top: &Stroke| top.end <= at) {
+            while begun.peek().is_some_and(|top: &RuleRange| top.end <= at) {
                 begun.pop();
             }
-            while let Some(stroke) = ahead.next_if(|stroke| stroke.start <= at) {
-                begun.push(stroke);
+            while let Some(rule_range) = ahead.next_if(|rule_range| rule_range.start <= at) {
+                begun.push(rule_range);
             }
             let top = begun.peek().map(|top| (top.end, Rule(top.rule)));
             let (end, rule) = top.unwrap_or((u32::MAX, Rule::GUESS));
@@ -73,20 +74,20 @@ mod tests {
     #[test]
     fn each_byte_has_the_rule_that_was_painted_on_it_last() {
         for seed in 0..20 {
-            let (mut strokes, mut bytes) = (Strokes::default(), vec![Rule::GUESS; 1 << 16]);
+            let (mut ranges, mut bytes) = (RuleRanges::default(), vec![Rule::GUESS; 1 << 16]);
             for number in 1..seed * 50 {
                 let random = mix(mix(seed << 32, number), 0);
                 let start = random % CHUNK_BYTES;
                 let end = (start + 1 + (random >> 16) % (4 << (number % 10))).min(CHUNK_BYTES);
                 let rule = Rule(1 + (random >> 61));
-                strokes.add(start..end, rule);
+                ranges.add(start..end, rule);
                 bytes[start as usize..end as usize].fill(rule);
             }
-            let gaps = strokes.gaps(99..9999).into_iter().flatten();
+            let gaps = ranges.gaps(99..9999).into_iter().flatten();
             assert!(gaps.eq((99..9999).filter(|&at| bytes[at as usize] == Rule::GUESS)));
             let mut expected = Vec::from_iter((0..=u16::MAX).zip(bytes));
             expected.dedup_by_key(|row| row.1);
-            assert_eq!(strokes.rows(|rule| rule), expected);
+            assert_eq!(ranges.rows(|rule| rule), expected);
         }
     }
 }

@@ -5,7 +5,7 @@ use perfkit_common::runtimes::{CodeRef, Layouts};
 use super::deadline::in_time;
 use super::{Code, LiveMemory, Refusal, Runtime};
 
-pub struct Hosted {
+pub struct AttachedRuntimes {
     pub memory: LiveMemory,
     pub layouts: Layouts,
     /// Each with the bias of its file.
@@ -13,7 +13,7 @@ pub struct Hosted {
     attached: Vec<Box<dyn Runtime>>,
 }
 
-impl Hosted {
+impl AttachedRuntimes {
     pub fn new(memory: LiveMemory, layouts: Layouts) -> Self {
         Self { memory, layouts, starting: Vec::new(), attached: Vec::new() }
     }
