@@ -9,10 +9,11 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::analysis::hotspots::Phase;
-use crate::binary::Binary;
+use crate::binaries::Binary;
+use crate::binaries::cfi;
+use crate::binaries::symbols::Symbolizer;
 use crate::profile::Profile;
-use crate::symbols::Symbolizer;
-use crate::{cfi, counters, formats, runtimes, stream};
+use crate::{agent, counters, formats, runtimes};
 
 /// A name, and what it feeds.
 type Target = (&'static str, fn(&[u8]));
@@ -24,7 +25,7 @@ const TARGETS: [Target; 8] = [
     ("perf-stat", |data| _ = counters::text::read(data)),
     ("phases", |data| _ = Phase::parse(&String::from_utf8_lossy(data))),
     ("jit", |data| runtimes::jit::fuzz(&file_of(data))),
-    ("spool", stream::fuzz),
+    ("spool", agent::fuzz),
     ("tables", tables),
     ("runtimes", |data| runtimes::fuzz(file_of(data), data.len() as u64)),
 ];

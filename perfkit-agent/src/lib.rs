@@ -1,10 +1,10 @@
 //! All of the `perfkit` binary. It is a library only so that it can be fuzzed, and has no stable interface.
 #![doc(hidden)]
 
+mod agent;
 mod analysis;
-mod binary;
-mod capture;
-mod cfi;
+mod arch;
+mod binaries;
 mod cli;
 mod counters;
 mod doctor;
@@ -12,24 +12,29 @@ mod events;
 mod formats;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+#[cfg(test)]
+mod layers;
 mod net;
 mod notice;
+mod processes;
 mod profile;
-mod programs;
 mod progress;
 mod query;
 mod render;
 mod runtimes;
+mod serve;
 mod small_file;
-mod stream;
-mod symbols;
+mod sources;
+mod stacks;
+mod store;
 mod sys;
 mod time_budget;
+mod top;
 mod usage;
 
 /// Does what the command line says.
 pub fn main() -> std::process::ExitCode {
-    if symbols::serve_if_worker() {
+    if binaries::symbols::serve_if_worker() {
         return std::process::ExitCode::SUCCESS;
     }
     cli::main()

@@ -3,6 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+pub const MAX_SAMPLED_EVENTS: usize = 8;
+
 /// Values of [`Config::filter`].
 pub mod filter {
     pub const NONE: u32 = 0;
@@ -27,10 +29,10 @@ pub mod rule {
 pub struct Config {
     /// Random, so that no program can aim its stacks at the hash of another's.
     pub seed: u64,
-    /// The sampling period in nanoseconds, or 0 if the event is no clock.
-    pub clock_period: u64,
-    /// The hits of a sampled tracepoint between two samples.
-    pub tracepoint_period: u64,
+    /// For each event: a clock's nanoseconds or a tracepoint's hits between samples, else 0.
+    pub periods: [u64; MAX_SAMPLED_EVENTS],
+    /// The period of the clock whose event waits have.
+    pub wait_period: u64,
     /// The size of the ring buffer.
     pub ring_bytes: u64,
     /// See [`crate::copy_time`]. Unlimited unless samples are taken in an NMI.
@@ -47,8 +49,10 @@ pub struct Config {
     pub rules: u32,
     /// Whether a followed task's children are followed too.
     pub inherits: u32,
-    /// Whether the event reports another address than the one that its interrupt stopped at.
-    pub is_precise: u32,
+    /// A bit for each event that reports another address than the one that its interrupt stopped at.
+    pub precise_events: u32,
+    pub events: u32,
+    pub wait_event: u32,
 }
 
 /// Byte offsets in the running kernel's structures, from its BTF.

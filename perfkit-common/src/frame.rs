@@ -96,6 +96,23 @@ impl Frame {
     }
 }
 
+/// The files that some frames are in, without immediate repeats.
+pub fn files_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = FileId> {
+    let mut last = None;
+    frames.into_iter().filter_map(move |frame| match frame.location() {
+        FrameLocation::File { file, .. } if last.replace(file) != Some(file) => Some(file),
+        _ => None,
+    })
+}
+
+/// The runtimes' code that some frames are in.
+pub fn codes_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = CodeId> {
+    frames.into_iter().filter_map(|frame| match frame.location() {
+        FrameLocation::Runtime { code, .. } => Some(code),
+        _ => None,
+    })
+}
+
 /// Folds one more word into a 64-bit hash. For a given word it is a bijection.
 #[inline(always)]
 pub const fn mix(hash: u64, word: u64) -> u64 {

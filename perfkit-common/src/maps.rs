@@ -83,7 +83,9 @@ pub struct SampleKey {
     /// With `execs`, this tells apart the processes that have had one pid.
     pub started: u64,
     pub execs: u32,
-    pub state: u32,
+    pub state: u16,
+    /// Its place in the list of sampled events.
+    pub event: u16,
     pub cgroup: u64,
     pub comm: [u8; 16],
     /// The comm of the process's main thread.
@@ -107,7 +109,7 @@ pub struct Count {
     pub time: u64,
 }
 
-/// One CPU's counters, on cache lines of their own.
+/// The counters of one event on one CPU, on cache lines of their own.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CpuCounters {

@@ -55,6 +55,7 @@ reasons! {
         Throttled = "throttled": "the kernel throttled the event",
         Missed = "missed": "the timer fired late, or the kernel skipped the program during a BPF system call",
         Multiplexed = "multiplexed": "other events had the hardware counter for part of the time",
+        KernelTime = "kernel_time": "the thread was in the kernel, which only root may sample, or ran for less than a period",
     }
 }
 

@@ -7,10 +7,10 @@ use crate::message::{MAX_KERNEL_FRAMES, Unfinished};
 
 /// Values of [`SampleKey::state`](crate::maps::SampleKey::state).
 pub mod state {
-    pub const RUNNING: u32 = 0;
-    pub const RUNNABLE: u32 = 1;
-    pub const SLEEPING: u32 = 2;
-    pub const UNINTERRUPTIBLE: u32 = 3;
+    pub const RUNNING: u16 = 0;
+    pub const RUNNABLE: u16 = 1;
+    pub const SLEEPING: u16 = 2;
+    pub const UNINTERRUPTIBLE: u16 = 3;
 }
 
 /// While the events are enabled, the agent is shown only waits that have lasted this many

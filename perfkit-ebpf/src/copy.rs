@@ -8,9 +8,9 @@ use perfkit_common::message::{Header, Page, Unfinished, kind};
 use perfkit_common::unwind::register::{BP, SP};
 
 use crate::block::PAGE;
-use crate::kernel::{self, Lookup, config, field, is_crowded, read, read_user, repeat};
+use crate::counters;
+use crate::kernel::{self, config, field, is_crowded, read, read_user, repeat};
 use crate::mapping::AddressSpace;
-use crate::maps::COUNTERS;
 
 /// Registers that an epilogue has popped are still found here, below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -57,7 +57,8 @@ impl Copier {
             return;
         }
         self.page.header = Header { kind: kind::PAGE, ..*header };
-        let sample = COUNTERS.find(&header.cpu).map_or(0, |counters| counters.runs);
+        let sample =
+            counters::of(header.cpu, state.sample.key.event).map_or(0, |counters| counters.runs);
         let start = kernel::now();
         self.deadline =
             start.saturating_add(self.time.allowance(sample, config!(copy_nanoseconds)));

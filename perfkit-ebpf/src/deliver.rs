@@ -8,8 +8,9 @@ use perfkit_common::reason::Loss;
 use perfkit_common::runtimes::InterpreterFrames;
 use perfkit_common::wait::{LONG_WAIT, Window, state};
 
+use crate::counters;
 use crate::kernel::{self, Lookup, config};
-use crate::maps::{COUNTERS, COUNTS, KNOWN};
+use crate::maps::{COUNTS, KNOWN};
 
 /// The agent reads on a timer, and is woken early only when the buffer fills.
 #[inline(always)]
@@ -56,7 +57,7 @@ fn count(sample: &mut Sample) -> bool {
     }
     // The agent may have counted the start of such a wait.
     let is_over =
-        COUNTERS.find(&sample.header.cpu).is_none_or(|cpu| cpu.window.until != Window::OPEN);
+        counters::of_waits(sample.header.cpu).is_none_or(|cpu| cpu.window.until != Window::OPEN);
     if is_over || sample.waited.since + LONG_WAIT <= sample.header.time {
         return false;
     }

@@ -11,6 +11,7 @@ mod block;
 mod cgroup;
 mod copy;
 mod count;
+mod counters;
 mod deliver;
 mod follow;
 #[allow(unsafe_code)]

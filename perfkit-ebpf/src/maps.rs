@@ -70,7 +70,7 @@ pub static NAME_RULES: HashMap<[u8; 16], u32, MAX_CGROUPS, GROWING> = HashMap::n
 #[btf_map]
 pub static CGROUP_RULES: HashMap<u64, u32, MAX_CGROUPS, GROWING> = HashMap::new();
 
-/// Indexed by CPU. The agent sizes it.
+/// Those of one CPU lie together, in the order of the events. The agent sizes it.
 #[btf_map]
 pub static COUNTERS: Array<CpuCounters, 1, SHARED> = Array::new();
 

@@ -5,9 +5,9 @@ use aya_ebpf::macros::btf_map;
 use perfkit_common::message::MAX_KERNEL_FRAMES;
 use perfkit_common::wait::{LONG_WAIT, Parked, ParkedHead, Wait, Window};
 
+use crate::counters;
 use crate::kernel::tasks::{self, Visit};
 use crate::kernel::{self, Lookup, config, field, read};
-use crate::maps::COUNTERS;
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::wait::{self, WAITS};
 use crate::{follow, take, task};
@@ -37,19 +37,20 @@ pub fn visit(visit: Visit) -> Option<()> {
     let Scratch { parked, registers, wait: copy } = PARKED.find(&0)?;
     *copy = *wait;
     let cpu: u32 = read(field!(task, task_cpu));
-    let window = COUNTERS.find(&cpu)?.window;
+    let window = counters::of_waits(cpu)?.window;
     if copy.since == 0 || (window.until == Window::OPEN && copy.since + LONG_WAIT > now) {
         return None;
     }
     let ids = task::ids_of(task).filter(|&ids| follow::is_target(task, Some(ids)))?;
     let ParkedHead { state, thread_pointer, len, is_32_bit } = &mut parked.head;
     let sample = &mut state.sample;
-    sample.waited = copy.settle(now, window, config!(clock_period));
+    sample.waited = copy.settle(now, window, config!(wait_period));
     if (sample.waited.blocked | sample.waited.runnable) == 0 {
         return None;
     }
-    (sample.header.cpu, sample.header.time, sample.period) = (cpu, now, config!(clock_period));
-    (sample.key.pid, sample.key.tid, sample.key.state) = (ids.pid, ids.tid, copy.state as u32);
+    (sample.header.cpu, sample.header.time, sample.period) = (cpu, now, config!(wait_period));
+    (sample.key.pid, sample.key.tid, sample.key.state) = (ids.pid, ids.tid, copy.state as u16);
+    sample.key.event = config!(wait_event) as u16;
     task::describe(visit.typed(), &mut sample.key);
     let cgroup: u64 = read(field!(read::<u64>(field!(task, task_cgroups)), css_set_unified));
     sample.key.cgroup = read(field!(read::<u64>(field!(cgroup, cgroup_node)), node_id));

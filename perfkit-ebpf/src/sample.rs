@@ -6,9 +6,10 @@ use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::maps::CpuCounters;
 use perfkit_common::wait::{Waited, state};
 
-use crate::kernel::{self, Lookup, config, field, read};
-use crate::maps::COUNTERS;
+use crate::counters;
+use crate::kernel::{self, config, field, read};
 use crate::registers_x86_64 as registers;
+use crate::take::Due;
 use crate::task::{self, Ids};
 use crate::{follow, take};
 
@@ -19,17 +20,18 @@ const SCHEDULER_TICK: u64 = 4_000_000;
 /// Returns 0, so that the kernel writes no sample of its own.
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
-    let Some(counters) = COUNTERS.find(&kernel::cpu()) else { return 0 };
+    let event = kernel::event(context.as_ptr());
+    let Some(counters) = counters::of(kernel::cpu(), event) else { return 0 };
     let time = kernel::now();
     let ids = task::current();
     let wanted = follow::is_target(kernel::current_task(), ids)
         && (config!(keep_idle) != 0 || !is_idle(&context, ids));
-    count_run(counters, time, wanted);
+    count_run(counters, kernel::period_of(event), time, wanted);
     if !wanted {
         return 0;
     }
     counters.wanted_hits += 1;
-    take::sample(context.as_ptr(), Some(&context), ids, |sample| {
+    take::sample(context.as_ptr(), Some(&context), ids, Due { event, samples: 1 }, |sample| {
         (sample.header.time, sample.period) = (time, registers::period(&context));
         (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
     });
@@ -48,9 +50,9 @@ fn is_idle(context: &PerfEventContext, ids: Option<Ids>) -> bool {
 /// Counts the ticks of a clock that were skipped since the last run. Those between two runs that
 /// both met no target were nobody's samples.
 #[inline(always)]
-fn count_run(counters: &mut CpuCounters, time: u64, wanted: bool) {
+fn count_run(counters: &mut CpuCounters, period: u64, time: u64, wanted: bool) {
     counters.runs += 1;
-    let Some(period) = core::num::NonZero::new(config!(clock_period)) else { return };
+    let Some(period) = core::num::NonZero::new(period) else { return };
     let skipped = counters.tick(time, period);
     if counters.was_wanted != 0 {
         counters.missed += skipped;

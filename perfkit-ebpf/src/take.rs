@@ -10,10 +10,11 @@ use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished, flag
 use perfkit_common::reason::{End, Loss, Truncation};
 
 use crate::copy::Copier;
+use crate::counters;
 use crate::kernel::tasks::Typed;
 use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
 use crate::mapping::AddressSpace;
-use crate::maps::{COUNTERS, RULES, SCRATCH};
+use crate::maps::{RULES, SCRATCH};
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::task::{self, Ids};
 use crate::unwind::{self, Unwinder};
@@ -21,15 +22,23 @@ use crate::{deliver, notification};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 
-/// One CPU's working memory. No program that uses it interrupts another that is loaded with it.
+/// One CPU's working memory.
 /// What every sample touches lies close together, since it is seldom still in the CPU's caches.
 #[repr(C)]
 pub struct Scratch {
     copier: Copier,
+    /// With several events, the program of one may interrupt that of a wait, or the reverse.
+    is_busy: u64,
     registers: Registers,
     unwinder: Unwinder,
     state: Unfinished,
     stack: Stack,
+}
+
+/// The samples that one stack stands for.
+pub struct Due {
+    pub event: u16,
+    pub samples: u64,
 }
 
 /// Delivers the sample, or counts it as lost. `fill` gives its time, its period and its state.
@@ -38,17 +47,26 @@ pub fn sample(
     context: *mut c_void,
     event: Option<&PerfEventContext>,
     ids: Option<Ids>,
+    due: Due,
     fill: impl FnOnce(&mut Sample),
 ) {
     let cpu = kernel::cpu();
-    let (Some(scratch), Some(counters)) = (SCRATCH.find(&0), COUNTERS.find(&cpu)) else { return };
-    let sample = &mut scratch.state.sample;
-    fill(sample);
-    let Some(ids) = ids else {
-        counters.lost[Loss::OtherNamespace as usize] += sample.count();
+    let (Some(scratch), Some(counters)) = (SCRATCH.find(&0), counters::of(cpu, due.event)) else {
         return;
     };
-    (sample.header.cpu, sample.key.pid, sample.key.tid) = (cpu, ids.pid, ids.tid);
+    let Some(ids) = ids else {
+        counters.lost[Loss::OtherNamespace as usize] += due.samples;
+        return;
+    };
+    if read_volatile(&scratch.is_busy) != 0 {
+        counters.lost[Loss::Missed as usize] += due.samples;
+        return;
+    }
+    kernel::write_volatile(&mut scratch.is_busy, 1);
+    let sample = &mut scratch.state.sample;
+    fill(sample);
+    (sample.header.cpu, sample.key.event) = (cpu, due.event);
+    (sample.key.pid, sample.key.tid) = (ids.pid, ids.tid);
     if let Err(loss) = take(context, event, scratch) {
         counters.lost[loss as usize] += scratch.state.sample.count();
     }
@@ -59,6 +77,7 @@ pub fn sample(
         let (tid, address) = (scratch.state.sample.key.tid, scratch.state.walk.ip);
         debug!(event, "thread {}: no table yet for {:x}", tid, address);
     }
+    kernel::write_volatile(&mut scratch.is_busy, 0);
 }
 
 #[inline(always)]
@@ -83,7 +102,9 @@ fn take(
     stack.head.flags = 0;
     stack.frames[0] = Frame(0);
     // A precise event's address does not go with its other registers, which are the interrupt's.
-    let precise = event.filter(|_| config!(is_precise) != 0);
+    let precise_events = config!(precise_events);
+    let is_precise = precise_events != 0 && precise_events >> (key.event % 8) & 1 != 0;
+    let precise = event.filter(|_| is_precise);
     let in_user_mode = event.filter(|event| precise.is_none() && registers::in_user_mode(event));
     let (mm, is_64_bit) = if let Some(event) = in_user_mode {
         (task.follow(&LAYOUT.task_mm), registers::start_at_event(&mut state.walk, event))

@@ -13,9 +13,10 @@ use perfkit_common::frame::mix;
 use perfkit_common::reason::Loss;
 use perfkit_common::wait::{Wait, Waited, state};
 
+use crate::counters;
 use crate::kernel::tasks::TaskStorage;
 use crate::kernel::{self, Lookup, config};
-use crate::maps::COUNTERS;
+use crate::take::Due;
 use crate::{follow, take, task};
 
 const TASK_UNINTERRUPTIBLE: u32 = 2;
@@ -46,7 +47,7 @@ struct Owed {
 pub fn begin(wait: &mut Wait, now: u64, kernel_state: u32) {
     if wait.state == 0 {
         // A random start gives a thread that waits for less than a period its fair chance.
-        let head_start = mix(config!(seed), now).checked_rem(config!(clock_period));
+        let head_start = mix(config!(seed), now).checked_rem(config!(wait_period));
         wait.carried = [head_start.unwrap_or(0); 4];
     }
     let is_loading = kernel_state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE;
@@ -67,9 +68,9 @@ pub fn wait_switch(context: BtfTracePointContext) -> u32 {
     }
     let next: u64 = context.arg(2);
     let Some(wait) = WAITS.get(next).filter(|wait| wait.since != 0) else { return 0 };
-    let counters = COUNTERS.find(&kernel::cpu());
+    let counters = counters::of_waits(kernel::cpu());
     let Some(counters) = counters else { return 0 };
-    let waited = wait.settle(now, counters.window, config!(clock_period));
+    let waited = wait.settle(now, counters.window, config!(wait_period));
     wait.since = 0;
     let next = kernel::tasks::address(next);
     if (waited.blocked | waited.runnable) != 0
@@ -109,10 +110,14 @@ pub fn wait_sample(context: RawTracePointContext) -> u32 {
         return 0;
     };
     owed.task = 0;
-    take::sample(context.as_ptr(), None, task::current(), |sample| {
+    let due = Due {
+        event: config!(wait_event) as u16,
+        samples: owed.waited.blocked + owed.waited.runnable,
+    };
+    take::sample(context.as_ptr(), None, task::current(), due, |sample| {
         sample.header.time = kernel::now();
-        sample.period = config!(clock_period);
-        sample.key.state = owed.state as u32;
+        sample.period = config!(wait_period);
+        sample.key.state = owed.state as u16;
         sample.waited = owed.waited;
     });
     0

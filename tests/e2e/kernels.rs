@@ -42,6 +42,22 @@ fn whole(stacks: &Stacks, function: &str) -> u64 {
     through.total()
 }
 
+/// Checks the agent's `rows` against what `split` has reported into `agent`.
+#[track_caller]
+fn expect_streamed(lab: &Lab) {
+    let rows = objects(&lab.read("rows"));
+    let sum = |root: &str, function: &str| {
+        let has = |row: &&Value| {
+            let mut names =
+                row["stack"].as_array().unwrap().iter().flat_map(Value::as_str).peekable();
+            names.peek().is_some_and(|name| name.starts_with(root))
+                && names.any(|name| name.starts_with(function))
+        };
+        rows.iter().filter(has).flat_map(|row| row["count"].as_u64()).sum()
+    };
+    expect_due(sum("_start", "heavy"), sum("[lost", "[lost"), seconds(lab, "agent", "heavy"));
+}
+
 #[test]
 fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
     on_each(&["7.3", "6.18", "6.12", "6.1"], |kernel| {
@@ -57,6 +73,8 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
                 early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
             perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
+            perfkit record -F 199 -e cpu-clock,syscalls:sys_enter_getppid --off-cpu -o both.txt -- waits ask 50
+            perfkit convert both.txt -e 'syscalls:*' -o both.folded
             perfkit agent -F 199 --interval 300ms -- split 800 > rows 2> agent
             (cd /cgroup && mkdir a b c d e f g h i)
             perfkit stat -v --json --backend native -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
@@ -71,35 +89,37 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
         stacks
             .through("inner")
             .expect_share(99.0, |it| it.root() == "_start" && it.has_call("outer", "inner"));
-        assert_eq!(whole(&lab.stacks("calls.folded"), "ask"), 50);
+        assert_eq!(
+            ["calls.folded", "both.folded"].map(|it| whole(&lab.stacks(it), "ask")),
+            [50, 50]
+        );
 
-        let rows = objects(&lab.read("rows"));
-        let sum = |has: fn(&str) -> bool| {
-            let has = |row: &&Value| {
-                row["stack"].as_array().unwrap().iter().flat_map(Value::as_str).any(has)
-            };
-            rows.iter().filter(has).flat_map(|row| row["count"].as_u64()).sum()
-        };
-        let (heavy, lost) = (sum(|name| name == "heavy"), sum(|name| name.starts_with("[lost")));
-        expect_due(heavy, lost, seconds(&lab, "agent", "heavy"));
+        expect_streamed(&lab);
 
         expect_counted(&lab, "counts", "c", seconds(&lab, "counted", "main"));
         let said = lab.read("stderr");
         assert!(said.contains("cgroups with eBPF") && !said.contains("without eBPF"), "{said}");
+        assert!(!said.contains("perf-event"), "{said}");
         Some(())
     });
 }
 
 #[test]
-fn an_older_kernel_is_refused_with_what_it_lacks_and_still_counts() {
+fn an_older_kernel_gives_whole_stacks_without_ebpf_and_still_counts() {
     let Some(lab) = Lab::with("split", &[]) else { return };
-    let script = "! perfkit record -- true 2> refusal
+    let script = "! perfkit record --backend ebpf -- true 2> refusal
+        perfkit record -a -F 199 -o all.folded --summary all.json -- split 800 > split 2> fallback
+        perfkit agent -a -F 199 --interval 300ms -- split 800 > rows 2> agent
         (cd /cgroup && mkdir a b c d e f g h i)
         perfkit stat --json -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
             sh -c 'echo $$ > /cgroup/c/cgroup.procs; exec split 300'";
     let Some(()) = lab.boot("5.10", 1, "split", script) else { return };
     let refusal = lab.read("refusal");
     assert!(refusal.contains("lacks") && refusal.contains("6.1"), "{refusal}");
+    assert!(lab.read("fallback").contains("using the perf-event back end"));
+    let heavy = whole(&lab.stacks("all.folded"), "heavy");
+    expect_due(heavy, lost(&lab, "all.json"), seconds(&lab, "split", "heavy"));
+    expect_streamed(&lab);
     expect_counted(&lab, "counts", "c", seconds(&lab, "stdout", "main"));
 }
 
@@ -162,13 +182,14 @@ fn cgroup_v1_hidden_addresses_paranoia_and_little_locked_memory() {
         for level in -1 0 1 2 3; do
             echo $level > /proc/sys/kernel/perf_event_paranoid
             $nobody perfkit stat --json -e task-clock -o own$level -- split 100 2> stat$level || true
-            ! $nobody perfkit record -- true 2> record$level
+            $nobody perfkit record -F 199 -o own$level.folded -- split 200 > /dev/null 2> record$level || true
+            $nobody perfkit record -a -o all$level.folded -- true 2> all$level || true
         done
 
         echo 2 > /proc/sys/kernel/perf_event_paranoid; echo 0 > /proc/sys/kernel/perf_event_mlock_kb
         ulimit -l 64
         $nobody --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon \
-            perfkit record -F 199 -o locked.folded --summary locked.json -- split 500 > locked"#;
+            perfkit record --backend ebpf -F 199 -o locked.folded --summary locked.json -- split 500 > locked"#;
     let Some(()) = lab.boot("6.1", 2, "split $(command -v setpriv)", script) else { return };
     for (name, figures) in [("v1", "inside"), ("locked", "locked")] {
         let heavy = whole(&lab.stacks(&format!("{name}.folded")), "heavy");
@@ -177,8 +198,20 @@ fn cgroup_v1_hidden_addresses_paranoia_and_little_locked_memory() {
     expect_counted(&lab, "counts", "c", seconds(&lab, "inside", "main"));
     assert!(lab.read("hidden").contains("kptr_restrict"), "{}", lab.read("hidden"));
     for level in -1..=3 {
-        let [stat, record] = ["stat", "record"].map(|it| lab.read(&format!("{it}{level}")));
-        assert!(record.contains("error") && record.contains("root"), "{level}: {record}");
+        let [stat, record, all] =
+            ["stat", "record", "all"].map(|it| lab.read(&format!("{it}{level}")));
+        assert_eq!(
+            all.contains("sysctl kernel.perf_event_paranoid=0"),
+            level > 0,
+            "{level}: {all}"
+        );
+        assert_eq!(
+            record.contains("sysctl kernel.perf_event_paranoid=2"),
+            level == 3,
+            "{level}: {record}"
+        );
+        assert_eq!(record.contains("lacks time in the kernel"), level == 2, "{level}: {record}");
+        assert!(level == 3 || whole(&lab.stacks(&format!("own{level}.folded")), "heavy") > 5);
         match level {
             3 => assert!(stat.contains("perf_event_paranoid"), "{stat}"),
             _ => expect_counted(&lab, &format!("own{level}"), "", 0.1),

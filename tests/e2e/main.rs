@@ -7,6 +7,7 @@ mod harness;
 mod accuracy;
 mod agent;
 mod agreement;
+mod backends;
 mod bounds;
 mod command;
 mod containers;

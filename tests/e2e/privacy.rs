@@ -157,3 +157,16 @@ fn xtask_run_records_the_machine_and_leaves_the_files_to_its_user() {
     }
     lab.run(&format!("{nobody} ./perfkit report perf.data --view functions | grep heavy"));
 }
+
+#[test]
+fn without_sudo_xtask_run_records_the_user_s_own_processes() {
+    let Some(lab) = crate::backends::as_nobody("split") else { return };
+    let Some(xtask) = crate::package::xtask() else { return };
+    let nobody = crate::backends::NOBODY;
+    lab.run(&format!("cp '{}' xtask; cp split roots", xtask.display()));
+    let _loads =
+        [format!("{nobody} ./split 600000"), "./roots 600000".into()].map(|it| lab.start(&it));
+    let said = lab.run(&format!("{nobody} env PERFKIT_BIN=./perfkit ./xtask run")).stdout;
+    assert!(said.lines().any(|line| line.contains("split") && line.ends_with("heavy")), "{said}");
+    assert!(!said.contains("roots") && lab.has("perf.html"), "{said}");
+}

@@ -27,7 +27,7 @@ fn expect_refused_after(mount: &str, flags: &str, words: &[&str]) {
 #[test]
 fn an_unprivileged_user_is_told_of_sudo() {
     let Some(lab) = Lab::new(&["setpriv"]) else { return };
-    let run = lab.attempt_as_nobody(&format!("record {COMMAND}"));
+    let run = lab.attempt_as_nobody(&format!("record --backend ebpf {COMMAND}"));
     expect_refusal(&lab, run, &["root", "sudo"]);
 }
 
@@ -83,7 +83,7 @@ fn an_unwritable_output_is_refused() {
 #[test]
 fn a_kernel_without_btf_is_refused() {
     let mount = "mount -t tmpfs none /sys/kernel/btf";
-    expect_refused_after(mount, "", &["/sys/kernel/btf", "CONFIG_DEBUG_INFO_BTF"]);
+    expect_refused_after(mount, "--backend ebpf", &["/sys/kernel/btf", "CONFIG_DEBUG_INFO_BTF"]);
 }
 
 #[test]
@@ -101,9 +101,15 @@ fn a_kernel_that_can_deadlock_is_refused_unless_it_is_allowed() {
     let affected = |line: &str| on("6.1.27-1 (2023-05-08)", line);
     let words = ["6.1.27", "CONFIG_HARDENED_USERCOPY", "6.1.36", "--allow-unsafe-kernel"];
     for subcommand in ["record", "agent"] {
-        expect_refusal(&lab, affected(&format!("perfkit {subcommand} {COMMAND}")), &words);
+        expect_refusal(
+            &lab,
+            affected(&format!("perfkit {subcommand} --backend ebpf {COMMAND}")),
+            &words,
+        );
     }
-    for line in ["perfkit doctor", "script -qec 'perfkit top' /dev/null"] {
+    let said = affected("perfkit record -o a.folded true").expect_status(0).stderr;
+    assert!(said.contains("using the perf-event back end, since Linux 6.1.27"), "{said}");
+    for line in ["perfkit doctor", "script -qec 'perfkit top --backend ebpf' /dev/null"] {
         let said = affected(line).expect_status(1).stdout;
         assert!(words.iter().all(|word| said.contains(word)) && !said.contains("loaded"), "{said}");
     }

@@ -1,6 +1,7 @@
 //! Gets root through `sudo` when, and only when, this process lacks what a step needs.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -17,6 +18,12 @@ pub fn is_root() -> bool {
 pub fn can_profile() -> bool {
     let has = |set| capabilities(None).is_ok_and(|sets| sets.effective.contains(set));
     is_root() || has(CapabilitySet::SYS_ADMIN) || has(CapabilitySet::BPF | CapabilitySet::PERFMON)
+}
+
+/// Whether sudo gives root to this user. On a terminal it may ask for a password.
+pub fn can_sudo() -> bool {
+    let flags: &[&str] = if std::io::stdin().is_terminal() { &[] } else { &["--non-interactive"] };
+    Command::new("sudo").args(flags).arg("true").output().is_ok_and(|run| run.status.success())
 }
 
 /// The words that run the program after them as root, with `environment`, which sudo would drop.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::{cargo, privileges};
 
-/// The subcommands that always load eBPF programs.
+/// The subcommands that load eBPF programs if they may.
 const PRIVILEGED: [&str; 3] = ["record", "top", "agent"];
 const TOP_FUNCTIONS: usize = 15;
 /// Below this share of busy samples, the machine is called idle.
@@ -22,17 +22,24 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     let built = std::env::var_os("PERFKIT_BIN").map(PathBuf::from);
     let perfkit = built.map_or_else(|| cargo::build_perfkit(root, "release"), Ok)?;
     if !arguments.is_empty() {
-        return Ok(launch(&perfkit, arguments)?.into());
+        let with_sudo =
+            needs_privileges(arguments) && !privileges::can_profile() && privileges::can_sudo();
+        return Ok(launch(&perfkit, arguments, with_sudo)?.into());
     }
     let scratch = tempfile::tempdir()?;
     let folded = scratch.path().join("perf.folded");
-    let record = "record -a --idle --duration 5 -o perf.data -o perf.svg -o perf.html -o";
+    let is_whole = privileges::can_profile() || privileges::can_sudo();
+    let target =
+        if is_whole { "-a --idle".into() } else { format!("-p {}", own_processes().join(",")) };
+    let record = format!("record {target} --duration 5 -o perf.data -o perf.svg -o perf.html -o");
     let mut arguments: Vec<_> = record.split(' ').map(OsString::from).collect();
     arguments.push(folded.clone().into());
-    eprintln!("xtask: profiling this machine for five seconds");
-    let status = launch(&perfkit, &arguments)?;
+    let what =
+        if is_whole { "this machine" } else { "your own processes, since root cannot be had," };
+    eprintln!("xtask: profiling {what} for five seconds");
+    let status = launch(&perfkit, &arguments, is_whole && !privileges::can_profile())?;
     if status == 0 {
-        print!("{}", summarize(&String::from_utf8_lossy(&std::fs::read(folded)?)));
+        print!("{}", summarize(&String::from_utf8_lossy(&std::fs::read(folded)?), is_whole));
         println!(
             "\nOpen perf.html in a browser. The flame graph alone is perf.svg, the samples perf.data."
         );
@@ -40,9 +47,23 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     Ok(status.into())
 }
 
-/// Runs perfkit, as root if need be, and leaves its files to the user. Returns its exit status.
-fn launch(perfkit: &Path, arguments: &[OsString]) -> Result<u8> {
-    let mut command = if needs_privileges(arguments) && !privileges::can_profile() {
+/// The oldest of each family of processes that this user may sample. perfkit finds the descendants.
+fn own_processes() -> Vec<String> {
+    let parent = |pid: &str| {
+        // This takes the right to trace a process, as sampling it does.
+        std::fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
+    };
+    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|entry| entry.file_name().into_string().ok());
+    let pids = pids.filter(|name| name.parse::<u32>().is_ok());
+    pids.filter(|pid| parent(pid).is_some_and(|it| parent(&it).is_none())).collect()
+}
+
+/// Runs perfkit, and leaves its files to the user. Returns its exit status.
+fn launch(perfkit: &Path, arguments: &[OsString], with_sudo: bool) -> Result<u8> {
+    let mut command = if with_sudo {
         eprintln!("xtask: loading eBPF programs needs root, so perfkit runs under sudo");
         let path = std::env::var_os("PATH").unwrap_or_default();
         let words = privileges::sudo_for_the_user(&[("PATH", path)])?;
@@ -65,7 +86,7 @@ fn needs_privileges(arguments: &[OsString]) -> bool {
 }
 
 /// The functions that most samples of a folded profile ended in.
-fn summarize(folded: &str) -> String {
+fn summarize(folded: &str, is_whole_machine: bool) -> String {
     let rows = folded.lines().filter_map(|line| {
         let (stack, count) = line.rsplit_once(' ')?;
         let (comm, leaf) = (stack.split(';').next()?, stack.rsplit(';').next()?);
@@ -84,10 +105,15 @@ fn summarize(folded: &str) -> String {
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by_key(|&(key, count)| (std::cmp::Reverse(count), key));
 
-    let mut text = format!("\n{total} samples; the CPUs were {:.1}% busy.\n", 100.0 * busy_share);
+    let busy_note = format!("; the CPUs were {:.1}% busy", 100.0 * busy_share);
+    let mut text =
+        format!("\n{total} samples{}.\n", if is_whole_machine { &*busy_note } else { "" });
     if idle {
-        text += "The machine was idle, so this is mostly the kernel waiting for work.\n\
-                 To profile a program: cargo xtask run -- record -o perf.html -- COMMAND\n";
+        text += match is_whole_machine {
+            true => "The machine was idle, so this is mostly the kernel waiting for work.\n",
+            false => "Your processes were idle.\n",
+        };
+        text += "To profile a program: cargo xtask run -- record -o perf.html -- COMMAND\n";
     }
     text += &format!("\n{:>7} {:>8}  {:<16} function\n", "share", "samples", "thread");
     for ((comm, leaf), count) in counts.into_iter().take(TOP_FUNCTIONS) {
@@ -108,13 +134,14 @@ mod tests {
 
     #[test]
     fn an_idle_machine_is_called_idle_and_still_shows_functions() {
-        let text = summarize("swapper/0;do_idle;halt 500\nswapper/1;halt 490\nsh;main 10\n");
+        let text = summarize("swapper/0;do_idle;halt 500\nswapper/1;halt 490\nsh;main 10\n", true);
         assert!(text.contains("was idle") && text.contains("99.0%      990"), "{text}");
     }
 
     #[test]
     fn a_busy_machine_shows_only_its_work() {
-        let text = summarize("swapper;halt 600\nmy app;a;hot 100\nmy app;b;hot 200\nsh;main 100\n");
+        let text =
+            summarize("swapper;halt 600\nmy app;a;hot 100\nmy app;b;hot 200\nsh;main 100\n", true);
         assert!(!text.contains("idle") && !text.contains("halt"), "{text}");
         assert!(text.contains("75.0%      300  my app           hot"), "{text}");
     }

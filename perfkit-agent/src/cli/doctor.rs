@@ -11,10 +11,13 @@ use crate::doctor::{Machine, Status, examine};
 pub struct Args {}
 
 pub fn run(Args {}: Args) -> Result<ExitCode> {
-    let findings = examine(&Machine::inspect()?, crate::capture::probe);
+    let findings = examine(&Machine::inspect()?, crate::sources::ebpf::probe);
     let any = |status| findings.iter().any(|finding| finding.status == status);
+    let fallback = any(Status::Failed).then(crate::sources::perf_event::probe).and_then(Result::ok);
+    let fallback = fallback
+        .map(|what| format!("samples {what} without eBPF, which needs what FAILED to be fixed"));
     let (verdict, status) = if any(Status::Failed) {
-        ("cannot work until what FAILED is fixed", ExitCode::FAILURE)
+        (fallback.as_deref().unwrap_or("cannot work until what FAILED is fixed"), ExitCode::FAILURE)
     } else if any(Status::Limited) {
         ("works, within the limits above", ExitCode::SUCCESS)
     } else {

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::time;
 use crate::analysis::{Bound, EventFilter, Filter};
-use crate::events::parse_cpu_list;
+use crate::events::{parse_cpu_list, split_events};
 use crate::profile::State;
 
 #[derive(clap::Args)]
@@ -103,16 +103,7 @@ impl FilterArgs {
             let inside = roots.find_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
             format!("/{}", inside.unwrap_or(path).trim_matches('/'))
         };
-        // The terms of `cpu/event=1,umask=2/` have commas too.
-        let events = self.event.iter().flat_map(|list| {
-            let mut in_terms = false;
-            list.split(move |character| {
-                in_terms ^= character == '/';
-                character == ',' && !in_terms
-            })
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-        });
+        let events = self.event.iter().flat_map(|list| split_events(list)).map(str::to_owned);
         Ok(Filter {
             from: self.from,
             to: self.to,

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use perfkit_common::config::MAX_SAMPLED_EVENTS;
 
-use crate::capture::{self, CallGraph, Capture, TargetFilter};
 use crate::doctor::UsercopyDeadlock;
-use crate::events::{EventSpec, Rate, Sampler, Target, max_frequency};
+use crate::events::{EventSpec, Rate, SampledEvent, Target, max_frequency, split_events};
+use crate::sources::{Backend, CallGraph, Options, TargetFilter};
+use crate::stacks::Capture;
 use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
@@ -14,7 +16,7 @@ use crate::usage::ensure_usage;
 pub struct SamplingArgs {
     /// The event, as perf names it; `perfkit list` shows them [default: cpu-clock]
     #[arg(short, long)]
-    event: Option<String>,
+    event: Vec<String>,
 
     /// Samples a second on each CPU, or max [default: 999]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
@@ -27,6 +29,10 @@ pub struct SamplingArgs {
     /// How to unwind: auto (in the kernel), fp (frame pointers only) or dwarf (from copied stacks)
     #[arg(long, value_name = "MODE", value_parser = call_graph, default_value = "auto")]
     call_graph: CallGraph,
+
+    /// Where samples come from
+    #[arg(long, value_enum, default_value_t)]
+    backend: Backend,
 
     /// Accepted as in perf; stacks are always collected
     #[arg(short = 'g')]
@@ -61,7 +67,7 @@ pub struct SamplingArgs {
     #[arg(long)]
     idle: bool,
 
-    /// Sample even on a kernel whose version is known to deadlock, which can freeze the host
+    /// Use eBPF even on a kernel whose version is known to deadlock, which can freeze the host
     #[arg(long)]
     allow_unsafe_kernel: bool,
 
@@ -89,23 +95,36 @@ fn call_graph(text: &str) -> Result<CallGraph> {
 }
 
 impl SamplingArgs {
-    /// Refuses what needs no privileges to refuse, and returns the event.
-    pub fn check(&self) -> Result<EventSpec> {
-        let event = EventSpec::parse(self.event.as_deref().unwrap_or("cpu-clock"))?;
+    /// Refuses what needs no privileges to refuse, and returns the events.
+    pub fn check(&self, most_events: usize) -> Result<Vec<EventSpec>> {
+        let mut names = Vec::from_iter(self.event.iter().flat_map(|list| split_events(list)));
+        names.extend(names.is_empty().then_some("cpu-clock"));
+        let events = names.into_iter().map(EventSpec::parse).collect::<Result<Vec<_>>>()?;
         ensure_usage!(
-            !self.off_cpu || event.is_clock(),
+            events.len() <= most_events,
+            "-e names {} events; `record` takes {MAX_SAMPLED_EVENTS}, and `agent` and `top` take one",
+            events.len()
+        );
+        for (index, event) in events.iter().enumerate() {
+            let is_repeated = events[..index].iter().any(|other| other.name == event.name);
+            ensure_usage!(!is_repeated, "-e names {} twice; name each event once", event.name);
+        }
+        ensure_usage!(
+            !self.off_cpu || events.iter().any(EventSpec::is_clock),
             "--off-cpu counts time, and {} does not; use -e cpu-clock",
-            event.name
+            events[0].name
         );
         self.rules()?;
-        Ok(event)
+        Ok(events)
     }
 
-    fn check_kernel(&self) -> Result<()> {
-        let Some(deadlock) = UsercopyDeadlock::of_running_kernel() else { return Ok(()) };
-        ensure!(self.allow_unsafe_kernel, "{deadlock}; {}", UsercopyDeadlock::REMEDY);
-        log::warn!("{deadlock}; sampling all the same, as --allow-unsafe-kernel asks");
-        Ok(())
+    fn ebpf_hazard(&self) -> Option<String> {
+        let deadlock =
+            UsercopyDeadlock::of_running_kernel().filter(|_| self.backend != Backend::PerfEvent)?;
+        if self.allow_unsafe_kernel {
+            log::warn!("{deadlock}; sampling all the same, as --allow-unsafe-kernel asks");
+        }
+        (!self.allow_unsafe_kernel).then(|| format!("{deadlock}; {}", UsercopyDeadlock::REMEDY))
     }
 
     pub fn rules(&self) -> Result<TargetFilter> {
@@ -113,30 +132,43 @@ impl SamplingArgs {
         TargetFilter::new([&self.include_process, &self.exclude_process], cgroups)
     }
 
-    /// Opens the event, disabled, and loads the programs.
-    pub fn open(&self, target: &Target, counting: bool, default_frequency: u64) -> Result<Capture> {
-        let event = self.check()?;
-        self.check_kernel()?;
-        let rate = match (self.count, self.freq) {
-            (Some(period), _) => Rate::Period(period),
-            (_, Some(frequency)) => Rate::Frequency(frequency),
-            _ if event.is_tracepoint() => Rate::Period(1),
-            _ => Rate::Frequency(default_frequency.min(max_frequency())),
+    /// Opens the events, disabled.
+    pub fn open(
+        &self,
+        events: Vec<EventSpec>,
+        target: &Target,
+        counting: bool,
+        default_frequency: u64,
+    ) -> Result<Capture> {
+        // A tracepoint has no frequency, so beside other events -F is theirs alone.
+        let has_others = !events.iter().all(EventSpec::is_tracepoint);
+        let sampled = |event: EventSpec| {
+            let rate = match (self.count, self.freq) {
+                (Some(period), _) => Rate::Period(period),
+                (_, frequency) if event.is_tracepoint() && (frequency.is_none() || has_others) => {
+                    Rate::Period(1)
+                }
+                (_, frequency) => {
+                    Rate::Frequency(frequency.unwrap_or(default_frequency.min(max_frequency())))
+                }
+            };
+            SampledEvent::new(event, rate)
         };
         let read = |path: &PathBuf| {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
         };
-        let object = self.ebpf_object.as_ref().map(read).transpose()?;
-        let options = capture::Options {
+        let options = Options {
+            // A test of an object must not pass without it.
+            backend: if self.ebpf_object.is_some() { Backend::Ebpf } else { self.backend },
+            ebpf_hazard: self.ebpf_hazard(),
             call_graph: self.call_graph,
             counting,
             keep_idle: self.idle,
             off_cpu: self.off_cpu,
-            task: self.task.clone(),
-            rules: self.rules()?,
-            object,
+            filter: self.rules()?,
+            object: self.ebpf_object.as_ref().map(read).transpose()?,
         };
-        let sampler = Sampler::new(event, rate, target)?;
-        Capture::new(sampler, target, &options)
+        let events = events.into_iter().map(sampled).collect::<Result<_>>()?;
+        Capture::open(events, target, &options, self.task.clone())
     }
 }

@@ -12,8 +12,9 @@ use super::agent::DEFAULT_FREQUENCY;
 use super::sampling::SamplingArgs;
 use super::schedule::ScheduleArgs;
 use super::target::TargetArgs;
+use crate::agent::{Drains, Labels, Setup};
 use crate::events::Run;
-use crate::stream::{Drains, Labels, Screen, Setup};
+use crate::top::Screen;
 
 #[derive(clap::Args)]
 #[command(mut_arg("freq", |arg| arg.help("Samples a second on each CPU, or max [default: 99]")))]
@@ -35,7 +36,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "top needs a terminal; for a pipe or a file, use perfkit agent --stdout"
     );
     let ending = super::block_on(async {
-        let mut capture = args.sampling.open(&target, true, DEFAULT_FREQUENCY)?;
+        let mut capture =
+            args.sampling.open(args.sampling.check(1)?, &target, true, DEFAULT_FREQUENCY)?;
         let stop = Arc::new(Notify::new());
         let screen = Screen::new(stop.clone());
         let drains = Drains {

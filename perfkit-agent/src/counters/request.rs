@@ -38,7 +38,7 @@ impl Event {
         let defaults = [format!("{clock},{DEFAULTS}")];
         let lists = if lists.is_empty() { &defaults } else { lists };
         let mut events: Vec<Self> = Vec::new();
-        for typed in lists.iter().flat_map(|list| split(list)) {
+        for typed in lists.iter().flat_map(|list| crate::events::split_events(list)) {
             let specs = EventSpec::parse_for_each_pmu(typed)?;
             if events.iter().all(|it| !it.specs[0].name.eq_ignore_ascii_case(&specs[0].name)) {
                 events.push(Self { typed: typed.trim().to_owned(), specs });
@@ -46,13 +46,4 @@ impl Event {
         }
         Ok(events)
     }
-}
-
-/// Splits at the commas that are not among a PMU's terms.
-fn split(list: &str) -> impl Iterator<Item = &str> {
-    let mut in_terms = false;
-    list.split(move |character| {
-        in_terms ^= character == '/';
-        character == ',' && !in_terms
-    })
 }

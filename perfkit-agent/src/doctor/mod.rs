@@ -19,7 +19,7 @@ pub enum Status {
     Ok,
     /// Recording works, but something is missing from it.
     Limited,
-    /// Recording cannot work.
+    /// Recording with eBPF cannot work.
     Failed,
 }
 

@@ -17,11 +17,11 @@ mod tasks;
 mod tracepoint;
 
 pub use cgroup::Cgroup;
-pub use cpus::{online_cpus, parse_cpu_list};
+pub use cpus::{online_cpus, parse_cpu_list, possible_cpus};
 pub use hotplug::Hotplug;
 pub use names::{is_generic_event, name_of};
 pub use run::{Ending, Run, Schedule, Switch};
-pub use sampler::{Rate, Sampler, max_frequency};
-pub use spec::{EventSpec, known_events};
+pub use sampler::{Rate, SampledEvent, max_frequency};
+pub use spec::{EventSpec, known_events, split_events};
 pub use target::{Scope, Target};
-pub use tasks::{find_process, live_thread};
+pub use tasks::{find_process, live_thread, threads_of};

@@ -1,17 +1,11 @@
-//! The events that take samples: one for each CPU, whatever the target.
-//!
-//! An event inherited by each task would start a fresh period in every child, and so would miss
-//! short-lived processes altogether.
+//! An event that takes samples, and its rate.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use perf_event_open_sys::bindings as abi;
 
-use super::cpus::possible_cpus;
-use super::{EventSpec, Target};
+use super::EventSpec;
 use crate::sys::perf_event::{Attr, PerfEvent, Who};
 use crate::usage::ensure_usage;
 
@@ -28,19 +22,13 @@ pub enum Rate {
     Period(u64),
 }
 
-/// A sampling event, open and disabled on each CPU.
-pub struct Sampler {
-    /// Its `attr` is the one that the kernel took.
-    pub event: EventSpec,
+#[derive(Clone)]
+pub struct SampledEvent {
+    /// Its `attr` is set for sampling, and disabled.
+    pub spec: EventSpec,
     pub rate: Rate,
-    /// Those to sample, in order, whenever they are online.
-    pub cpus: Vec<u32>,
-    events: Mutex<Events>,
-}
-
-pub struct Events {
-    pub by_cpu: BTreeMap<u32, PerfEvent>,
-    pub are_enabled: bool,
+    /// As it would be opened for counting.
+    counting: Attr,
 }
 
 /// The kernel's limit on samples a second. It lowers this by itself when samples take too long.
@@ -50,56 +38,52 @@ pub fn max_frequency() -> u64 {
     text.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(KERNEL_DEFAULT)
 }
 
-impl Sampler {
-    pub fn events(&self) -> MutexGuard<'_, Events> {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn switch(&self, on: bool) -> io::Result<()> {
-        let mut events = self.events();
-        events.are_enabled = on;
-        events.by_cpu.values().try_for_each(if on { PerfEvent::enable } else { PerfEvent::disable })
+impl SampledEvent {
+    /// Refuses a rate that the kernel would not keep.
+    pub fn new(mut spec: EventSpec, rate: Rate) -> Result<Self> {
+        check_rate(&spec, rate, max_frequency())?;
+        let silent = [abi::PERF_COUNT_SW_DUMMY, abi::PERF_COUNT_SW_BPF_OUTPUT].map(u64::from);
+        ensure!(
+            spec.attr.type_ != abi::PERF_TYPE_SOFTWARE || !silent.contains(&spec.attr.config),
+            "cannot sample {}: it never occurs by itself; try -e cpu-clock",
+            spec.name
+        );
+        let counting = spec.attr;
+        set_sampling(&mut spec.attr, rate);
+        Ok(Self { spec, rate, counting })
     }
 
     /// For a clock event, the nanoseconds between samples.
     pub fn clock_period(&self) -> Option<u64> {
-        self.event.is_clock().then(|| match self.rate {
+        self.spec.is_clock().then(|| match self.rate {
             Rate::Frequency(frequency) => SECOND / frequency,
             Rate::Period(period) => period,
         })
     }
 
-    /// Opens the event on each CPU of the target.
-    pub fn new(mut event: EventSpec, rate: Rate, target: &Target) -> Result<Self> {
-        check_rate(&event, rate, max_frequency())?;
-        let silent = [abi::PERF_COUNT_SW_DUMMY, abi::PERF_COUNT_SW_BPF_OUTPUT].map(u64::from);
-        ensure!(
-            event.attr.type_ != abi::PERF_TYPE_SOFTWARE || !silent.contains(&event.attr.config),
-            "cannot sample {}: it never occurs by itself; try -e cpu-clock",
-            event.name
-        );
-        let counting = event.attr;
-        set_sampling(&mut event.attr, rate);
-        if event.is_tracepoint() {
-            // The program picks the hits to sample, and the event only counts them.
-            event.attr.sample_period = 0;
-        }
-        let mut events = BTreeMap::new();
-        for &cpu in &target.cpus {
-            let open = |attr: &Attr| PerfEvent::open(attr, Who::Anyone, Some(cpu));
-            let opened = open_as_supported(&mut event, open).map_err(|error| {
-                let cause = explain(&error, &event, &counting, cpu);
-                anyhow!("cannot open {} on CPU {cpu}: {cause}", event.name)
-            })?;
-            events.insert(cpu, opened);
-        }
-        let cpus = if target.is_everywhere { possible_cpus()? } else { target.cpus.clone() };
-        Ok(Self {
-            event,
-            rate,
-            cpus,
-            events: Mutex::new(Events { by_cpu: events, are_enabled: false }),
+    /// The events between samples, unless the kernel adjusts that.
+    pub fn fixed_period(&self) -> Option<u64> {
+        self.clock_period().or(if let Rate::Period(period) = self.rate {
+            Some(period)
+        } else {
+            None
         })
+    }
+
+    /// Whether it takes few enough samples for smaller buffers and longer pauses.
+    pub fn is_slow(&self) -> bool {
+        matches!(self.rate, Rate::Frequency(..250))
+    }
+
+    /// Leaves in `spec` what the PMU took.
+    pub fn open(&mut self, who: Who<'_>, cpu: u32) -> io::Result<PerfEvent> {
+        open_as_supported(&mut self.spec, |attr| PerfEvent::open(attr, who, Some(cpu)))
+    }
+
+    /// Names the cause and the remedy of an error from [`Self::open`].
+    pub fn explain(&self, error: &io::Error, who: Who<'_>, cpu: u32) -> anyhow::Error {
+        let cause = explain(error, &self.spec, &self.counting, who, cpu);
+        anyhow!("cannot open {} on CPU {cpu}: {cause}", self.spec.name)
     }
 }
 
@@ -181,8 +165,18 @@ fn open_as_supported<T>(
 }
 
 /// The cause and the remedy. One errno has many causes, so simpler events are tried to tell which.
-fn explain(error: &io::Error, event: &EventSpec, counting: &Attr, cpu: u32) -> String {
-    let opens = |attr: &Attr| PerfEvent::open(attr, Who::Anyone, Some(cpu)).is_ok();
+fn explain(
+    error: &io::Error,
+    event: &EventSpec,
+    counting: &Attr,
+    who: Who<'_>,
+    cpu: u32,
+) -> String {
+    let opens = |attr: &Attr| {
+        let mut attr = *attr;
+        attr.set_exclude_kernel(attr.exclude_kernel() | event.attr.exclude_kernel());
+        PerfEvent::open(&attr, who, Some(cpu)).is_ok()
+    };
     let mut imprecise = event.attr;
     imprecise.set_precise_ip(0);
     let cycles = Attr { type_: abi::PERF_TYPE_HARDWARE, ..Attr::default() };

@@ -48,6 +48,12 @@ pub fn with_descendants(pids: &[u32]) -> Vec<u32> {
     found
 }
 
+/// The threads of a process, or none if it has ended.
+pub fn threads_of(pid: u32) -> Vec<u32> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 /// `tid` while it runs, and then another thread of its process. `/proc` shows no memory and no
 /// mappings for one that has exited, even if it is the main one.
 pub fn live_thread(pid: u32, tid: u32) -> Option<u32> {

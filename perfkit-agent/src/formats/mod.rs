@@ -10,7 +10,7 @@ mod input;
 mod lines;
 mod outputs;
 pub mod parquet;
-mod perf_data;
+pub mod perf_data;
 mod perf_script;
 pub mod pprof;
 #[cfg(test)]

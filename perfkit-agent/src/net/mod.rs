@@ -1,6 +1,5 @@
 //! The HTTP client that all of perfkit uses.
 
-pub mod s3;
 pub mod trino;
 
 use std::time::Duration;
@@ -21,7 +20,7 @@ pub fn http_builder(timeout: Duration) -> ClientBuilder {
     builder.timeout(timeout)
 }
 
-fn choose_cryptography() {
+pub fn choose_cryptography() {
     // This fails only if it has been done before.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -9,9 +9,10 @@ use super::notices::tell;
 use crate::analysis::hotspots::{Job, PhaseGroup, Tally, rank};
 use crate::analysis::{Bound, Filter, Outcome, Selected, Selection};
 use crate::formats;
-use crate::formats::parquet::{Needs, Scan, Scope, Step};
+use crate::formats::parquet::{Needs, Scope};
 use crate::profile::{Profile, Sample, Weighing};
 use crate::progress::Bar;
+use crate::store::{Scan, Step};
 use crate::usage::ensure_usage;
 
 /// Hands over the samples of `paths` that pass, with their times if `needs_times` is set.

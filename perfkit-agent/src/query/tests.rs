@@ -10,9 +10,10 @@ use super::embedded::select;
 use crate::analysis::{Bound, Filter, Outcome};
 use crate::analysis::{Sums, View, Weighed, functions};
 use crate::formats::parquet::name::{self, SECOND};
-use crate::formats::parquet::{Needs, Scan, Scope, Step};
+use crate::formats::parquet::{Needs, Scope};
 use crate::formats::parquet::{ParquetWriter, Purpose, Span};
 use crate::profile::{Event, Pid, Thread, Weight, example};
+use crate::store::{Scan, Step};
 
 const MIDNIGHT: u64 = 1_772_323_200;
 const DAY: u64 = 86_400;

@@ -17,7 +17,7 @@ pub use code::Code;
 pub use memory::LiveMemory;
 use perfkit_common::runtimes::{CodeRef, Layouts};
 
-use crate::binary::Binary;
+use crate::binaries::Binary;
 use crate::profile::Map;
 
 const MAX_RECOGNISED: usize = 1 << 13;

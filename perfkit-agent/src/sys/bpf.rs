@@ -5,8 +5,9 @@ use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
+use aya::maps::{HashMap, MapData, MapError};
 use bytemuck::Pod;
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 /// The words of an array map that was made with `BPF_F_MMAPABLE`.
 pub struct SharedWords {
@@ -27,6 +28,35 @@ impl SharedWords {
         let start =
             unsafe { mmap(std::ptr::null_mut(), len * 8, access, MapFlags::SHARED, array, 0)? };
         Ok(Self { start: start.cast(), len })
+    }
+}
+
+impl SharedWords {
+    /// Words that no kernel program shares, for a source that has none.
+    pub fn private(len: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no existing memory is replaced.
+        let start =
+            unsafe { mmap_anonymous(std::ptr::null_mut(), len * 8, access, MapFlags::PRIVATE)? };
+        Ok(Self { start: start.cast(), len })
+    }
+}
+
+/// A hash map that the agent fills for the kernel programs. Without those, it drops every entry.
+pub struct KernelMap<K: aya::Pod, V: aya::Pod>(pub Option<HashMap<MapData, K, V>>);
+
+impl<K: aya::Pod, V: aya::Pod> KernelMap<K, V> {
+    pub fn insert(&mut self, key: K, value: V) -> Result<(), MapError> {
+        self.0.as_mut().map_or(Ok(()), |map| map.insert(key, value, 0))
+    }
+
+    /// The key need not be there.
+    pub fn remove(&mut self, key: &K) {
+        let _ = self.0.as_mut().map(|map| map.remove(key));
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = K> {
+        self.0.iter().flat_map(|map| map.keys().map_while(Result::ok))
     }
 }
 
@@ -61,9 +91,7 @@ struct BatchAttr {
 }
 
 /// Removes every entry of a hash map, and returns them.
-pub fn take_entries<K: Pod, V: Pod>(
-    map: &aya::maps::MapData,
-) -> Result<Vec<(K, V)>, aya::maps::MapError> {
+pub fn take_entries<K: Pod, V: Pod>(map: &MapData) -> Result<Vec<(K, V)>, MapError> {
     use std::os::fd::AsFd;
     const LOOKUP_AND_DELETE_BATCH: libc::c_long = 25;
     // The CPU skips samples during each call, so the calls are kept short.
@@ -124,4 +152,21 @@ pub fn store_descriptor(array: BorrowedFd<'_>, index: u32, fd: BorrowedFd<'_>) -
     let status =
         unsafe { libc::syscall(libc::SYS_bpf, MAP_UPDATE_ELEM, &attr, size_of_val(&attr)) };
     super::check(status as libc::c_int).map(drop)
+}
+
+/// Runs a program at each sample of an event, with a number that it can ask for, for as long as the
+/// result is kept.
+pub fn link_to_event(
+    program: BorrowedFd<'_>,
+    event: BorrowedFd<'_>,
+    cookie: u32,
+) -> io::Result<OwnedFd> {
+    const LINK_CREATE: libc::c_long = 28;
+    const PERF_EVENT: u32 = 41;
+    // The program, the event, the kind of link, its flags, and a cookie of 64 bits.
+    let attr = [program.as_raw_fd() as u32, event.as_raw_fd() as u32, PERF_EVENT, 0, cookie, 0];
+    // SAFETY: `attr` has the stated size, and holds no pointer.
+    let status = unsafe { libc::syscall(libc::SYS_bpf, LINK_CREATE, &attr, size_of_val(&attr)) };
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    super::check(status as libc::c_int).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }

@@ -58,8 +58,8 @@ impl PerfEvent {
     pub fn open(attr: &Attr, who: Who<'_>, cpu: Option<u32>) -> io::Result<Self> {
         let mut attr = *attr;
         attr.size = size_of::<Attr>() as u32;
-        attr.read_format =
-            (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.read_format |=
+            u64::from(abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING);
         let (pid, flags) = match who {
             Who::Anyone => (-1, 0),
             Who::Task(tid) => (tid as i32, 0),
@@ -98,15 +98,27 @@ impl PerfEvent {
         check(unsafe { ioctls::SET_OUTPUT(self.as_raw_fd(), other.as_raw_fd()) }).map(drop)
     }
 
+    /// The number by which records name this event, and those that tasks have inherited from it.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is a perf event, and the kernel writes one word.
+        check(unsafe { ioctls::ID(self.as_raw_fd(), &mut id) }).map(|_| id)
+    }
+
     /// The count so far.
     pub fn read(&self) -> io::Result<Reading> {
-        let mut words = [0u64; 3];
+        self.read_with_lost().map(|(reading, _)| reading)
+    }
+
+    /// Also gives the records that found no room, if the event has `PERF_FORMAT_LOST`.
+    pub fn read_with_lost(&self) -> io::Result<(Reading, u64)> {
+        let mut words = [0u64; 4];
         // A pinned event that lost its counter reads as an empty file.
-        if rustix::io::read(&self.0, bytemuck::bytes_of_mut(&mut words))? < size_of_val(&words) {
+        if rustix::io::read(&self.0, bytemuck::bytes_of_mut(&mut words))? == 0 {
             return Err(io::Error::other("the event could not be kept on a hardware counter"));
         }
-        let [value, enabled, running] = words;
-        Ok(Reading { value, enabled, running })
+        let [value, enabled, running, lost] = words;
+        Ok((Reading { value, enabled, running }, lost))
     }
 }
 

@@ -307,9 +307,21 @@ impl UnwindState {
         };
         match lazy.holds {
             Lazy::VALUE => Ok(lazy.word),
-            Lazy::ADDRESS => word(lazy.word).ok_or(UNREADABLE),
+            Lazy::ADDRESS => {
+                word(lazy.word).or_else(|| self.popped(number, lazy.word)).ok_or(UNREADABLE)
+            }
             _ => Err(UNSUPPORTED),
         }
+    }
+
+    /// Unwind information goes on naming a register's slot after the epilogue has popped it, and
+    /// perf's copy of a stack has nothing below the stack pointer.
+    #[inline(always)]
+    fn popped(&self, number: u8, slot: u64) -> Option<u64> {
+        let is_popped = self.context == 0
+            && (1..=16 * 8).contains(&self.registers[SP as usize].wrapping_sub(slot));
+        (cfg!(not(target_arch = "bpf")) && is_popped)
+            .then(|| self.registers[usize::from(number & 15)])
     }
 }
 

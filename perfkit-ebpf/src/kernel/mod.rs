@@ -13,7 +13,7 @@ use aya_ebpf::bindings::{
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
-use perfkit_common::config::{Config, Layout};
+use perfkit_common::config::{Config, Layout, MAX_SAMPLED_EVENTS};
 use perfkit_common::count::{CountConfig, Total};
 
 use crate::maps::RING;
@@ -60,6 +60,29 @@ macro_rules! field {
 }
 
 pub(crate) use {config, field};
+
+/// Which of the sampled events runs the program.
+#[inline(always)]
+pub fn event(context: *mut c_void) -> u16 {
+    if config!(events) == 1 {
+        return 0;
+    }
+    // SAFETY: it is the program's own context.
+    unsafe { helper::bpf_get_attach_cookie(context) as u16 }
+}
+
+/// See [`Config::periods`].
+#[inline(always)]
+pub fn period_of(event: u16) -> u64 {
+    read_volatile(&CONFIG.periods[usize::from(read_volatile(&event)) % MAX_SAMPLED_EVENTS])
+}
+
+/// Writes a value that a program which interrupts this one must see.
+#[inline(always)]
+pub fn write_volatile<T: Copy>(place: &mut T, value: T) {
+    // SAFETY: it is a reference.
+    unsafe { from_mut(place).write_volatile(value) }
+}
 
 /// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
 #[inline(always)]

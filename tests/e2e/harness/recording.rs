@@ -50,6 +50,8 @@ impl Lab {
 
         let stacks = Stacks::parse(&self.read("out.folded"));
         let summary: serde_json::Value = serde_json::from_str(&self.read("summary.json")).unwrap();
+        let is_other = arguments.contains("perf-event") || self.has("perfkit");
+        assert!(is_other || summary["backend"] == "ebpf", "eBPF was passed over: {}", run.stderr);
         let reasons = |field: &str| serde_json::from_value(summary[field].clone()).unwrap();
         let (truncated, lost): (BTreeMap<_, u64>, _) = (reasons("truncated"), reasons("lost"));
         let complete = summary["complete"].as_u64().unwrap();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::stream::http::Access;
+use crate::serve::Access;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]

@@ -18,11 +18,11 @@ use super::sampling::SamplingArgs;
 use super::schedule::ScheduleArgs;
 use super::target::TargetArgs;
 use super::time;
+use crate::agent::counters;
+use crate::agent::{Drains, Health, Labels, Setup};
 use crate::counters::Event;
 use crate::events::{Run, Schedule};
-use crate::stream::counters;
-use crate::stream::http::Server;
-use crate::stream::{Drains, Health, Labels, Setup};
+use crate::serve::Server;
 use crate::sys::process::{reserve_hangup, was_interrupted};
 use listen::ListenArgs;
 use sinks::SinkArgs;
@@ -98,7 +98,7 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     let load = || config::load(path.as_deref());
     let args = load()?;
     let target = args.target.resolve()?;
-    args.sampling.check()?;
+    let events = args.sampling.check(1)?;
     args.sinks.check()?;
     let counted = (!args.counters.is_empty()).then(|| Event::parse_all(&args.counters, &target));
     let counted = counted.transpose()?;
@@ -123,7 +123,7 @@ pub fn run(flags: Args) -> Result<ExitCode> {
     };
     let uses_stdout = args.sinks.uses_stdout();
     let ending = super::block_on(async {
-        let mut capture = args.sampling.open(&target, true, DEFAULT_FREQUENCY)?;
+        let mut capture = args.sampling.open(events, &target, true, DEFAULT_FREQUENCY)?;
         let serve = |access| Server::start(access, health.clone(), args.interval);
         let server = access.map(serve).transpose()?;
         let drains = Drains {

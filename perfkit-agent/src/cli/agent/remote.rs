@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::stream::remote::{Endpoint, OTLP, PYROSCOPE, Protocol, Remote, Server};
-use crate::stream::{Health, NamedSink};
+use crate::agent::remote::{Endpoint, OTLP, PYROSCOPE, Protocol, Remote, Server};
+use crate::agent::{Health, NamedSink};
 
 #[derive(clap::Args)]
 pub struct RemoteArgs {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::remote::RemoteArgs;
 use super::store::StoreArgs;
-use crate::stream::{Health, NamedSink, Stdout};
+use crate::agent::{Health, NamedSink, Stdout};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sinks")]

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::remote::RemoteArgs;
+use crate::agent::store::{Limits, Store};
+use crate::agent::{Health, NamedSink};
 use crate::cli::time;
-use crate::net::s3::Bucket;
-use crate::stream::store::{Folder, Limits, S3, Store, StoreBackend};
-use crate::stream::{Health, NamedSink};
+use crate::store::Bucket;
+use crate::store::{Folder, S3, StoreBackend};
 use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]

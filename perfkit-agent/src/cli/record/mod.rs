@@ -8,16 +8,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use perfkit_common::config::MAX_SAMPLED_EVENTS;
 use tokio::sync::mpsc;
 
 use super::output::FormatArgs;
 use super::sampling::SamplingArgs;
 use super::schedule::ScheduleArgs;
 use super::target::TargetArgs;
-use crate::capture::{Batch, Capture};
 use crate::events::{Ending, Run};
 use crate::formats::Outputs;
-use crate::symbols::{Symbolizer, UnnamedJit, symbolize};
+use crate::stacks::{Batch, Capture};
+use crate::stacks::{BatchSymbolizer, UnnamedJit};
 use progress::Progress;
 use summary::Summary;
 
@@ -28,6 +29,9 @@ const COUNTING_BATCH: Duration = Duration::from_secs(2);
 const QUEUE: usize = 64;
 
 #[derive(clap::Args)]
+#[command(mut_arg("event", |arg| {
+    arg.value_name("EVENT,…").help("The events, as perf names them; `perfkit list` shows them [default: cpu-clock]")
+}))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
@@ -65,7 +69,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let summary = Summary::create(args.summary.as_deref(), &args.output)?;
     let uses_stdout = outputs.uses_stdout() || summary.uses_stdout();
     super::block_on(async {
-        let mut capture = args.sampling.open(&target, args.aggregate, DEFAULT_FREQUENCY)?;
+        let events = args.sampling.check(MAX_SAMPLED_EVENTS)?;
+        let mut capture = args.sampling.open(events, &target, args.aggregate, DEFAULT_FREQUENCY)?;
         let (batches, queue) = mpsc::channel(QUEUE);
         let writer = tokio::task::spawn_blocking(move || write(queue, outputs, !args.no_inline));
         let command = target.command.as_deref();
@@ -81,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         };
         ending.iter().try_for_each(Ending::explain_if_never_enabled)?;
         let (files, mut failures) = outputs.finish_each();
-        failures.note(summary.write(capture.tally(), &unnamed_jit));
+        failures.note(summary.write(capture.backend, capture.tally(), &unnamed_jit));
         if !files.is_empty() {
             summary::tell(capture.tally(), &unnamed_jit, &files);
         }
@@ -116,9 +121,9 @@ fn write(
     mut outputs: Outputs,
     inline: bool,
 ) -> (Outputs, UnnamedJit) {
-    let mut symbolizer = Symbolizer::new(inline);
+    let mut symbolizer = BatchSymbolizer::new(inline);
     while let Some(batch) = queue.blocking_recv() {
-        if outputs.write(&symbolize(batch, &mut symbolizer)).is_err() {
+        if outputs.write(&symbolizer.symbolize(batch)).is_err() {
             break;
         }
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::capture::Tally;
 use crate::progress::draw;
+use crate::stacks::Tally;
 
 /// Dropping it erases the line.
 pub struct Progress;

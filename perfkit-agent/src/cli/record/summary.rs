@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::capture::Tally;
 use crate::formats::OutputFile;
 use crate::runtimes::jit::Advice;
-use crate::symbols::UnnamedJit;
+use crate::sources::Backend;
+use crate::stacks::Tally;
+use crate::stacks::UnnamedJit;
 use crate::usage::ensure_usage;
 
 /// A smaller share of lost or truncated samples is a notice, and a larger one a warning.
@@ -28,12 +29,13 @@ impl Summary {
         self.0.as_ref().is_some_and(|file| file.path() == "-" || file.path() == "/dev/stdout")
     }
 
-    pub fn write(self, tally: &Tally, unnamed_jit: &UnnamedJit) -> Result<()> {
+    pub fn write(self, backend: Backend, tally: &Tally, unnamed_jit: &UnnamedJit) -> Result<()> {
         if let Some(mut file) = self.0 {
             let truncated = tally.truncated.iter().map(|(reason, count)| (reason.name(), count));
             let lost = tally.lost.iter().map(|(reason, count)| (reason.name(), count));
             let unnamed = unnamed_jit.iter().map(|(advice, count)| (advice.runtime, count));
             let json = serde_json::json!({
+                "backend": backend.name(),
                 "samples": tally.samples,
                 "complete": tally.complete(),
                 "truncated": BTreeMap::from_iter(truncated),

@@ -11,7 +11,7 @@ use perfkit_common::count::{CountConfig, MAX_EVENTS, NO_SLOT, Total};
 use super::event::Event;
 use super::group::{Group, since};
 use crate::events::Cgroup;
-use crate::programs::{OBJECT, Programs};
+use crate::sources::ebpf::programs::{OBJECT, Programs};
 use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 

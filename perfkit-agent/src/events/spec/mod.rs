@@ -28,6 +28,15 @@ pub struct EventSpec {
     pub counting: Counting,
 }
 
+/// Splits a list at the commas that are not among a PMU's terms.
+pub fn split_events(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_terms = false;
+    list.split(move |character| {
+        in_terms ^= character == '/';
+        character == ',' && !in_terms
+    })
+}
+
 impl EventSpec {
     /// Parses `NAME[:MODIFIERS]`, `rHEX[:MODIFIERS]`, `SYSTEM:TRACEPOINT` or `PMU/TERMS/[MODIFIERS]`.
     pub fn parse(text: &str) -> Result<Self> {

@@ -2,8 +2,10 @@
 //! for and checked before it is decoded.
 
 use std::fmt;
+use std::fs::File;
 use std::io::Cursor;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -17,9 +19,9 @@ use parquet::file::statistics::Statistics;
 
 use super::MAGIC;
 use super::pages::Pages;
-use super::place::FOREIGN;
 use super::schema::{CHECKSUMS_KEY, EVENTS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY};
 
+pub const FOREIGN: &str = "it is not a Parquet file; move it out of the store";
 pub const DAMAGED: &str =
     "it is Parquet that is cut off or damaged; fetch it again, or move it aside";
 
@@ -33,6 +35,18 @@ pub fn checksum(bytes: &[u8]) -> String {
 pub trait Ranges {
     fn size(&self) -> Result<u64>;
     fn get(&self, range: Range<u64>) -> Result<Bytes>;
+}
+
+impl Ranges for File {
+    fn size(&self) -> Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn get(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes.into())
+    }
 }
 
 impl Ranges for Bytes {

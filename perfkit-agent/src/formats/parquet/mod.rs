@@ -5,16 +5,14 @@ mod columns;
 mod encode;
 pub mod name;
 mod pages;
-mod place;
 mod read;
-mod scan;
 mod schema;
 mod scope;
 #[cfg(test)]
 mod tests;
 mod write;
 
-pub use read::{MAGIC, read, stored_frame};
-pub use scan::{Scan, Step};
+pub use chunks::{Chunks, FOREIGN, Interruption, Ranges};
+pub use read::{MAGIC, group, read, stored_frame};
 pub use scope::{Needs, Scope};
 pub use write::{ParquetWriter, Purpose, Span};

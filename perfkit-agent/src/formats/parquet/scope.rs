@@ -51,22 +51,22 @@ impl Scope {
     }
 
     /// A day's last files may end in the next.
-    pub(super) fn has_folder(&self, folder: &str) -> bool {
+    pub fn has_folder(&self, folder: &str) -> bool {
         name::midnight(folder).is_none_or(|start| self.meets(start, start + 2 * DAY))
     }
 
-    pub(super) fn has_file(&self, file: &str) -> bool {
+    pub fn has_file(&self, file: &str) -> bool {
         let Some((host, first, last)) = name::parts(file) else { return true };
         let [first, last] = [first, last].map(|it| i128::from(it) * i128::from(SECOND));
         (self.hosts.is_empty() || self.host_named(host).is_some()) && self.meets(first, last)
     }
 
     /// The wanted host that file names spell in this way.
-    pub(super) fn host_named(&self, spelling: &str) -> Option<&String> {
+    pub fn host_named(&self, spelling: &str) -> Option<&String> {
         self.hosts.iter().find(|host| name::prefix(host).strip_suffix('_') == Some(spelling))
     }
 
-    pub(super) fn has_group<'a>(&self, of: impl Fn(&str) -> Option<&'a Statistics>) -> bool {
+    pub fn has_group<'a>(&self, of: impl Fn(&str) -> Option<&'a Statistics>) -> bool {
         let texts = |name| of(name).and_then(|it| it.min_bytes_opt().zip(it.max_bytes_opt()));
         let numbers = |name| match of(name)? {
             Statistics::Int64(it) if it.null_count_opt() == Some(0) => {
@@ -96,7 +96,7 @@ impl Scope {
     }
 
     /// Losses have no host or time once they are in a batch, so they are chosen here.
-    pub(super) fn has_loss(&self, host: &str, time: Option<i64>, length: u64) -> bool {
+    pub fn has_loss(&self, host: &str, time: Option<i64>, length: u64) -> bool {
         let is_inside =
             |end: i128| end > self.time.start && end - i128::from(length) < self.time.end;
         (self.hosts.is_empty() || self.hosts.iter().any(|it| it == host))

@@ -16,7 +16,7 @@ use structs::{Exports, Structs};
 
 use super::code::{Function, Scope};
 use super::{Code, Execution, LiveMemory, Refusal, Runtime};
-use crate::binary::Binary;
+use crate::binaries::Binary;
 
 const MODULE: &str = "[java]";
 const VERSIONS: [u32; 3] = [17, 21, 25];

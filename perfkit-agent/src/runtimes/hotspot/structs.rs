@@ -2,7 +2,7 @@
 
 use perfkit_common::runtimes::Memory;
 
-use crate::binary::Binary;
+use crate::binaries::Binary;
 use crate::profile::Map;
 use crate::runtimes::LiveMemory;
 

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::binary::mappings::Mappings;
+use crate::binaries::mappings::Mappings;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Advice {

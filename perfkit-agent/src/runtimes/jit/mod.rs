@@ -21,8 +21,8 @@ pub use recorded::RecordedJit;
 use rustix::fs::{Mode, ResolveFlags, openat2};
 use source::Source;
 
-use crate::binary::mappings::Mappings;
-use crate::binary::{NAME_ONLY, Root, regular};
+use crate::binaries::mappings::Mappings;
+use crate::binaries::{NAME_ONLY, Root, regular};
 use crate::sys::monotonic_now;
 use crate::sys::status::Status;
 

@@ -7,8 +7,8 @@ use rustix::fs::{Mode, OFlags, open};
 use super::names::{Lookup, Names, TimeRange};
 use super::source::{Parse, Source};
 use super::{Jit, jitdump, perf_map};
-use crate::binary::mappings::Mappings;
-use crate::binary::{NAME_ONLY, regular};
+use crate::binaries::mappings::Mappings;
+use crate::binaries::{NAME_ONLY, regular};
 
 #[derive(Default)]
 pub struct RecordedJit {

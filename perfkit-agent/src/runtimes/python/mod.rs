@@ -10,7 +10,7 @@ use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind, python};
 
 use super::code::Function;
 use super::{Code, Execution, LiveMemory, Refusal, Runtime};
-use crate::binary::Binary;
+use crate::binaries::Binary;
 
 const MODULE: &str = "[python]";
 const MAX_CHARACTERS: u64 = 1024;

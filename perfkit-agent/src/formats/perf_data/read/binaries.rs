@@ -9,8 +9,8 @@ use rustix::fs::{Mode, open};
 
 use super::description::Description;
 use super::tasks::Image;
-use crate::binary::mappings::{VDSO, vdso};
-use crate::binary::{Binary, NAME_ONLY, regular};
+use crate::binaries::mappings::{VDSO, vdso};
+use crate::binaries::{Binary, NAME_ONLY, regular};
 use crate::profile::Map;
 use crate::sys::inode_generation;
 

@@ -13,7 +13,7 @@ mod order;
 mod replay;
 mod stream;
 mod tasks;
-mod unwind_x86_64;
+mod unwind;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};

@@ -7,10 +7,11 @@ use super::super::record::KERNEL;
 use super::binaries::{Binaries, build_id, same_id};
 use super::description::Description;
 use super::tasks::{Image, Space, Tasks, locate};
-use crate::binary::mappings::is_shared_memory;
+use crate::binaries::mappings::is_shared_memory;
+use crate::binaries::symbols::Symbolizer;
 use crate::profile::{Frame, FrameId, FrameKind, Map, Module, Profile};
 use crate::runtimes::jit::{Lookup, RecordedJit, TimeRange};
-use crate::symbols::{Symbolizer, published_frame};
+use crate::stacks::published_frame;
 
 /// The most processes whose published names are kept at once.
 const MAX_PUBLISHERS: usize = 1024;

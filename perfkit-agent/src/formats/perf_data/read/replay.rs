@@ -15,7 +15,8 @@ use super::description::Description;
 use super::names::{Names, Recording};
 use super::stream::Record;
 use super::tasks::{Space, Tasks};
-use super::unwind_x86_64::{ARCHITECTURE, Unwinder};
+use super::unwind::Unwinder;
+use crate::arch::ARCHITECTURE;
 use crate::profile::{
     Event, EventId, Map, Pid, Profile, Sample, StackId, State, TRUNCATED, Thread, ThreadId, Tid,
 };

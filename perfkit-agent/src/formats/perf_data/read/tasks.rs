@@ -10,7 +10,7 @@ use perf_event_open_sys::bindings as abi;
 use super::super::record::KERNEL;
 use super::attr::{name, take};
 use super::stream::Record;
-use crate::binary::mappings::{MappedFile, Mappings, Region, VDSO, is_shared_memory};
+use crate::binaries::mappings::{MappedFile, Mappings, Region, VDSO, is_shared_memory};
 use crate::profile::{Map, Table};
 use crate::runtimes::jit;
 

@@ -1,0 +1,116 @@
+//! Pyroscope's `push.v1.PushRequest`: a gzipped pprof profile for each series.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use prost::Message;
+
+use super::series::{Request, Series};
+use super::{Protocol, gzip, profile_id};
+use crate::agent::Interval;
+use crate::formats::pprof;
+use crate::profile::{Importer, Sample, State, Thread, Totals};
+
+pub const PYROSCOPE: Protocol = Protocol {
+    name: "pyroscope",
+    route: "/push.v1.PusherService/Push",
+    headers: &[("content-type", "application/proto")],
+    encode,
+    rejection: |_| None,
+};
+
+/// The server allows 30, among which it counts those of each sample and some of its own.
+const MOST_LABELS: usize = 24;
+const LONGEST_NAME: usize = 1024;
+const LONGEST_VALUE: usize = 2048;
+
+#[derive(Message)]
+pub struct PushRequest {
+    #[prost(message, repeated, tag = "1")]
+    pub series: Vec<RawProfileSeries>,
+}
+
+#[derive(Message)]
+pub struct RawProfileSeries {
+    #[prost(message, repeated, tag = "1")]
+    pub labels: Vec<LabelPair>,
+    #[prost(message, repeated, tag = "2")]
+    pub samples: Vec<RawSample>,
+}
+
+#[derive(Message)]
+pub struct LabelPair {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Message)]
+pub struct RawSample {
+    #[prost(bytes = "vec", tag = "1")]
+    pub raw_profile: Vec<u8>,
+    #[prost(string, tag = "2")]
+    pub id: String,
+}
+
+fn encode(interval: &Interval, all: &[Series]) -> Result<Request> {
+    let (mut request, mut size) = (PushRequest::default(), 0);
+    for series in all {
+        let profile = profile(interval, series);
+        let id = hex::encode(profile_id(series, &profile));
+        let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
+        let labels = labels(series);
+        size += profile.len() + labels.iter().map(Message::encoded_len).sum::<usize>();
+        let samples = vec![RawSample { raw_profile: gzip(&profile)?, id }];
+        request.series.push(RawProfileSeries { labels, samples });
+    }
+    Ok(Request { body: request.encode_to_vec(), size })
+}
+
+/// Each text label of a sample makes a series on the server, so only the process's name stays.
+fn profile(interval: &Interval, series: &Series) -> Vec<u8> {
+    let mut batch = crate::profile::Profile::default();
+    let mut importer = Importer::new(&series.profile, &mut batch);
+    let samples = series.profile.samples.iter().map(|sample| {
+        let process = importer.text(series.profile.threads[sample.thread].process);
+        let thread = importer.into.threads.intern(Thread { process, ..Thread::default() });
+        let (event, stack) = (importer.event(sample.event), importer.stack(sample.stack));
+        Sample { thread, event, stack, ..*sample }
+    });
+    batch.samples = samples.collect();
+    batch.unix_offset = Some(0);
+    let mut totals = Totals::default();
+    totals.add(&batch);
+    totals.span = Some((interval.start, interval.start + interval.duration));
+    pprof::message(&totals).encode_to_vec()
+}
+
+fn labels(series: &Series) -> Vec<LabelPair> {
+    // Waiting must not add to what dashboards show as CPU time.
+    let name = match series.state {
+        State::Running if series.is_clock() => "process_cpu",
+        State::Running => "perf_event",
+        _ => "off_cpu",
+    };
+    let own = [
+        ("__name__", name),
+        ("service_name", series.service()),
+        ("host", &series.host),
+        ("task", &series.task),
+        ("state", series.state.name()),
+    ];
+    let mut labels = BTreeMap::new();
+    let users = series.labels.iter().map(|(name, value)| (&**name, &**value));
+    for (name, value) in own.into_iter().chain(users).filter(|(_, value)| !value.is_empty()) {
+        let mut name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+        if !name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') {
+            name.insert(0, '_');
+        }
+        name.truncate(LONGEST_NAME);
+        if labels.len() < MOST_LABELS {
+            labels.entry(name).or_insert(&value[..value.floor_char_boundary(LONGEST_VALUE)]);
+        }
+    }
+    labels.into_iter().map(|(name, value)| LabelPair { name, value: value.into() }).collect()
+}

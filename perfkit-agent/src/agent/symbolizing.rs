@@ -1,0 +1,137 @@
+//! The thread that turns batches into intervals, and owns the sinks.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::mpsc::Receiver;
+
+use super::outlet::{Outlet, ShutdownGuard};
+use super::{Health, Interval, Labels, Sink, service};
+use crate::profile::Profile;
+use crate::runtimes::jit::Advice;
+use crate::stacks::Batch;
+use crate::stacks::{BatchSymbolizer, UnnamedJit};
+
+/// How long sinks get to flush, at the end and at a reload.
+pub const FLUSH: Duration = Duration::from_secs(5);
+
+/// A sink, with its name in [`Health::sinks`] and in messages.
+pub type NamedSink = (String, Box<dyn Sink>);
+
+/// What a reload replaces.
+pub struct Setup {
+    pub labels: Labels,
+    /// Called only once the sinks before are closed, since both may want the same spool.
+    pub open_sinks: Box<dyn FnMut() -> Result<Vec<NamedSink>> + Send>,
+}
+
+pub enum Work {
+    Batch { batch: Box<Batch>, start: u64, duration: u64 },
+    Reload(Setup),
+}
+
+pub struct Symbolizing {
+    setup: Setup,
+    outlets: Vec<Outlet>,
+    lasting: Vec<Outlet>,
+    health: Arc<Health>,
+    guard: Weak<ShutdownGuard>,
+}
+
+impl Symbolizing {
+    pub fn open(
+        setup: Setup,
+        lasting: Vec<NamedSink>,
+        health: Arc<Health>,
+        guard: &Arc<ShutdownGuard>,
+    ) -> Result<Self> {
+        let guard = Arc::downgrade(guard);
+        let mut symbolizing =
+            Self { setup, outlets: Vec::new(), lasting: Vec::new(), health, guard };
+        symbolizing.open_sinks()?;
+        symbolizing.lasting = symbolizing.start(lasting)?;
+        Ok(symbolizing)
+    }
+
+    /// Works until the queue is closed, and then closes the sinks.
+    pub fn run(mut self, mut queue: Receiver<Work>, inline: bool) -> Result<()> {
+        let mut symbolizer = BatchSymbolizer::new(inline);
+        let mut advised = BTreeSet::new();
+        let mut outcome = Ok(());
+        while outcome.is_ok()
+            && let Some(work) = queue.blocking_recv()
+        {
+            match work {
+                Work::Batch { batch, start, duration } => {
+                    let mut profile = symbolizer.symbolize(*batch);
+                    advise(std::mem::take(&mut symbolizer.unnamed_jit), &profile, &mut advised);
+                    self.setup.labels.apply(&mut profile);
+                    add_up(&mut profile, start + duration, duration);
+                    let interval = Arc::new(Interval { start, duration, profile });
+                    self.outlets.iter().chain(&self.lasting).for_each(|it| it.offer(&interval));
+                }
+                Work::Reload(setup) => outcome = self.reload(setup),
+            }
+        }
+        self.outlets.append(&mut self.lasting);
+        Outlet::close_all(self.outlets, Instant::now() + FLUSH);
+        outcome
+    }
+
+    /// Fails only if the old sinks cannot be opened again either.
+    fn reload(&mut self, setup: Setup) -> Result<()> {
+        let _meanwhile = self.guard.upgrade();
+        Outlet::close_all(std::mem::take(&mut self.outlets), Instant::now() + FLUSH);
+        let old = std::mem::replace(&mut self.setup, setup);
+        let outcome = self.open_sinks();
+        if outcome.is_err() {
+            self.setup = old;
+            self.open_sinks()?;
+        }
+        service::reloaded(outcome);
+        Ok(())
+    }
+
+    fn open_sinks(&mut self) -> Result<()> {
+        let sinks = (self.setup.open_sinks)()?;
+        self.outlets = self.start(sinks)?;
+        Ok(())
+    }
+
+    fn start(&self, sinks: Vec<NamedSink>) -> Result<Vec<Outlet>> {
+        let Some(guard) = self.guard.upgrade() else { return Ok(Vec::new()) };
+        let start = |(name, sink): NamedSink| {
+            let health = self.health.sink(&name);
+            Outlet::start(name, sink, health, guard.clone())
+        };
+        sinks.into_iter().map(start).collect()
+    }
+}
+
+/// Says, once for each runtime, what would name its compiled code.
+fn advise(unnamed: UnnamedJit, profile: &Profile, advised: &mut BTreeSet<&'static Advice>) {
+    let samples = profile.samples.iter().map(|sample| sample.count).sum();
+    for (advice, count) in unnamed {
+        if Advice::is_due(count, samples) && advised.insert(advice) {
+            let Advice { runtime, remedy, .. } = advice;
+            log::warn!("{count} of {samples} samples are in unnamed JIT code, {runtime}: {remedy}");
+        }
+    }
+}
+
+/// Stacks that the agent finished come one by one, and not through the kernel's counts.
+fn add_up(profile: &mut Profile, end: u64, duration: u64) {
+    profile.samples.sort_unstable_by_key(|it| (it.thread, it.state, it.stack));
+    profile.samples.dedup_by(|next, kept| {
+        let is_same =
+            (next.thread, next.state, next.stack) == (kept.thread, kept.state, kept.stack);
+        if is_same {
+            (kept.count, kept.period) = (kept.count + next.count, kept.period + next.period);
+        }
+        is_same
+    });
+    profile.samples.iter_mut().for_each(|it| (it.time, it.duration) = (Some(end), duration));
+    profile.unix_offset = Some(0);
+}

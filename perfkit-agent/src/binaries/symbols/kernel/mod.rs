@@ -1,0 +1,139 @@
+//! Names for the kernel, its modules and the code that it generates.
+
+mod generated;
+mod kallsyms;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{Function, demangle};
+use crate::binaries::build_id_in_notes;
+use crate::profile::{Frame, FrameId, FrameKind, Module, ModuleId, Profile};
+use generated::Generated;
+use kallsyms::{Kallsyms, LoadedModule};
+
+/// The wait between two looks at the list of modules, which is cheap to read.
+const CHECK_PAUSE: Duration = Duration::from_millis(100);
+/// The wait after the symbols were read again, which is not.
+const REREAD_PAUSE: Duration = Duration::from_secs(5);
+
+/// The kernel itself, a module, or one piece of generated code.
+#[derive(Clone, Debug, Default)]
+struct Home {
+    /// As perf spells it.
+    path: String,
+    build_id: String,
+    text: Range<u64>,
+}
+
+impl Home {
+    fn intern(&self, profile: &mut Profile) -> ModuleId {
+        let (path, build_id) = (profile.text(&self.path), profile.text(&self.build_id));
+        profile.modules.intern(Module {
+            path,
+            build_id,
+            start: self.text.start,
+            end: self.text.end,
+        })
+    }
+}
+
+pub struct Kernel {
+    /// The folder that holds `proc` and `sys`.
+    root: PathBuf,
+    /// Read at the first frame: it takes the kernel tens of milliseconds to list them.
+    symbols: Option<Kallsyms>,
+    /// As they were when the symbols were read.
+    modules: Vec<LoadedModule>,
+    next_check: Instant,
+    pub generated: Generated,
+}
+
+impl Kernel {
+    pub fn new(root: PathBuf) -> Self {
+        let generated = Generated::default();
+        Self { root, symbols: None, modules: Vec::new(), next_check: Instant::now(), generated }
+    }
+
+    pub fn frame(&mut self, address: u64, profile: &mut Profile) -> FrameId {
+        let mut frame = Frame { address, kind: FrameKind::Kernel, ..Frame::default() };
+        self.refresh(address);
+        let listed = self.symbols.as_ref().and_then(|symbols| symbols.find(address));
+        // A module may have taken the place of generated code that has gone.
+        let found = match (listed, self.generated.find(address)) {
+            (Some((home, _)), Some((newer, function))) if home.path == newer.path => {
+                Some((newer, Some(function)))
+            }
+            (None, Some((home, function))) => Some((home, Some(function))),
+            _ => listed,
+        };
+        if let Some((home, function)) = found {
+            frame.module = home.intern(profile);
+            if let Some(Function { name, offset }) = function {
+                frame.function = profile.text(demangle::rust(name).as_deref().unwrap_or(name));
+                frame.function_offset = offset;
+            }
+        }
+        profile.frames.intern(frame)
+    }
+
+    pub fn module(&mut self, profile: &mut Profile) -> Option<ModuleId> {
+        self.refresh(0);
+        Some(self.symbols.as_ref()?.kernel.intern(profile))
+    }
+
+    /// Reads the symbols if there are none yet, or if `address` may be in a module that is new.
+    fn refresh(&mut self, address: u64) {
+        if let Some(symbols) = &self.symbols
+            && (symbols.is_settled(address) || Instant::now() < self.next_check)
+        {
+            return;
+        }
+        self.next_check = Instant::now() + CHECK_PAUSE;
+        // A kernel that cannot load modules has no such file.
+        let modules = fs::read_to_string(self.root.join("proc/modules")).unwrap_or_default();
+        let modules = LoadedModule::parse_list(&modules);
+        if self.symbols.is_some() {
+            if modules == self.modules {
+                return;
+            }
+            self.next_check += REREAD_PAUSE;
+        }
+        self.modules = modules;
+        match self.read() {
+            Ok(symbols) => self.symbols = Some(symbols),
+            Err(error) if self.symbols.is_some() => log::debug!("/proc/kallsyms: {error}"),
+            Err(error) => {
+                let remedy = match error.kind() {
+                    io::ErrorKind::PermissionDenied => {
+                        "run perfkit as root or with CAP_SYSLOG, and with kernel.kptr_restrict at 0 \
+                         or 1 (`sysctl kernel.kptr_restrict=1`)"
+                    }
+                    _ => "it needs a kernel with CONFIG_KALLSYMS, and a container must not mask it",
+                };
+                log::warn!("kernel frames have no names: /proc/kallsyms: {error}; {remedy}");
+                self.symbols = Some(Kallsyms::nameless(self.build_id(None)));
+            }
+        }
+    }
+
+    fn read(&self) -> io::Result<Kallsyms> {
+        let file = BufReader::with_capacity(1 << 16, File::open(self.root.join("proc/kallsyms"))?);
+        Kallsyms::parse(file, &self.modules, |module| self.build_id(module))
+    }
+
+    /// That of a module, or of the kernel itself.
+    pub fn build_id(&self, module: Option<&str>) -> String {
+        let notes = match module {
+            Some(name) => Path::new("sys/module").join(name).join("notes/.note.gnu.build-id"),
+            None => "sys/kernel/notes".into(),
+        };
+        let notes = fs::read(self.root.join(notes)).unwrap_or_default();
+        hex::encode(build_id_in_notes(&notes, 4).unwrap_or_default())
+    }
+}

@@ -1,0 +1,135 @@
+//! Names for code: from a file and an offset, or a kernel address, to a frame.
+//!
+//! What was found out is kept from one batch to the next, within a bound. Nothing here fails: code
+//! whose name cannot be had gets a frame without one.
+
+mod cache;
+mod debug;
+mod demangle;
+mod elf;
+mod file;
+mod go;
+mod kernel;
+mod source;
+mod worker;
+
+use std::sync::Arc;
+
+use crate::binaries::Binary;
+use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
+use cache::Cache;
+use debug::{Debuginfod, Search};
+use demangle::Demangler;
+use file::FileNames;
+use kernel::Kernel;
+
+/// For the symbols and names of all files together.
+const BUDGET: usize = 64 << 20;
+
+/// The function that holds an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Function<'a> {
+    name: &'a str,
+    /// From its start to the address.
+    offset: u32,
+}
+
+/// If this process was started as a worker, answers until its parent is done, and returns true.
+pub fn serve_if_worker() -> bool {
+    worker::serve_if_one_of(&[demangle::JOB, source::JOB])
+}
+
+/// Makes named frames. It reads nothing until a frame needs it.
+pub struct Symbolizer {
+    files: Cache,
+    kernel: Kernel,
+    demangler: Demangler,
+    search: Search,
+    reader: source::Reader,
+}
+
+impl Symbolizer {
+    /// With `source`, frames get their source lines and the functions inlined into them.
+    pub fn new(source: bool) -> Self {
+        Self::with(Search::new(source, Debuginfod::from_environment()))
+    }
+
+    #[cfg(any(test, feature = "fuzz"))]
+    pub fn offline() -> Self {
+        Self::with(Search::new(false, None))
+    }
+
+    fn with(search: Search) -> Self {
+        Self {
+            search,
+            reader: source::Reader::default(),
+            files: Cache::new(BUDGET),
+            kernel: Kernel::new("/".into()),
+            demangler: Demangler::default(),
+        }
+    }
+
+    pub fn module(&mut self, binary: &Binary, profile: &mut Profile) -> ModuleId {
+        let path = profile.text(&binary.path);
+        let build_id = profile.text(&hex::encode(&binary.elf().build_id));
+        profile.modules.intern(Module { path, build_id, ..Module::default() })
+    }
+
+    /// Pushes the frames at a file offset, outermost first. There is always at least one.
+    pub fn user(
+        &mut self,
+        binary: &Arc<Binary>,
+        offset: u64,
+        profile: &mut Profile,
+        out: &mut Vec<FrameId>,
+    ) {
+        let module = self.module(binary, profile);
+        let mut frame = Frame { module, address: offset, ..Frame::default() };
+        if go::push_frames(binary, frame, profile, out).is_some() {
+            return;
+        }
+        let Some(address) = binary.elf().address_of(offset) else {
+            return out.push(profile.frames.intern(frame));
+        };
+        let load = || FileNames::load(binary, &self.search);
+        self.files.with(binary, load, |file| {
+            file.take_download(binary, &self.search);
+            if let Some(function) = file.symbols.find(binary, address, &mut self.demangler) {
+                frame.function = profile.text(function.name);
+                frame.function_offset = function.offset;
+            }
+            let places = file.places(binary, address, &mut self.reader, &mut self.demangler);
+            if places.is_empty() {
+                out.push(profile.frames.intern(frame));
+            }
+            for place in places {
+                if frame.inlined || frame.function.is_empty() {
+                    frame.function = profile.text(&place.function);
+                }
+                (frame.file, frame.line) = (profile.text(&place.file), place.line);
+                out.push(profile.frames.intern(frame));
+                frame.inlined = true;
+            }
+        });
+    }
+
+    /// The frame at an address in the kernel, one of its modules or a BPF program.
+    pub fn kernel(&mut self, address: u64, profile: &mut Profile) -> FrameId {
+        self.kernel.frame(address, profile)
+    }
+
+    /// That of the running kernel, in hexadecimal.
+    pub fn kernel_build_id(&self) -> String {
+        self.kernel.build_id(None)
+    }
+
+    /// The running kernel itself. Its addresses are 0 if they are hidden.
+    pub fn kernel_module(&mut self, profile: &mut Profile) -> Option<ModuleId> {
+        self.kernel.module(profile)
+    }
+
+    /// Notes code that the kernel has just generated. It replaces any that it overlaps.
+    pub fn kernel_symbol_added(&mut self, address: u64, len: u32, name: &str) {
+        self.kernel.generated.add(address, len, name);
+    }
+}

@@ -1,0 +1,134 @@
+//! The processes of this machine, as of the record that is being handled: their mappings, files,
+//! runtimes, cgroups and tasks.
+//!
+//! The caller hands over side-band [`Record`]s in the order of their times. A process that began
+//! earlier is read from `/proc` once something needs it.
+
+mod cgroups;
+mod files;
+mod open;
+mod owner;
+mod record;
+mod runtimes;
+mod table;
+mod task;
+
+pub use cgroups::CgroupPaths;
+pub use files::{Files, KernelFiles};
+pub use owner::Owner;
+use perfkit_common::maps::SampleKey;
+pub use record::{KernelSymbol, Record, text, until_nul};
+use regex::bytes::Regex;
+pub use runtimes::{KernelRuntimes, RuntimeProcess, RuntimeProcesses};
+pub use table::{Process, ProcessTable};
+
+use crate::events::live_thread;
+use crate::profile::{Pid, Profile, Thread, Tid};
+
+pub struct Processes {
+    pub table: ProcessTable,
+    pub files: Files,
+    pub runtimes: RuntimeProcesses,
+    cgroups: CgroupPaths,
+    /// Finds the task in a command line or a cgroup path.
+    task_pattern: Option<Regex>,
+}
+
+impl Processes {
+    pub fn new(files: KernelFiles, runtimes: KernelRuntimes, task_pattern: Option<Regex>) -> Self {
+        Self {
+            table: ProcessTable::default(),
+            files: Files::new(files),
+            runtimes: RuntimeProcesses::new(runtimes),
+            cgroups: CgroupPaths::new(),
+            task_pattern,
+        }
+    }
+
+    pub fn apply(&mut self, time: u64, record: Record) {
+        if let Record::Fork { pid, tid, parent, parent_thread } = record
+            && pid == tid
+            && parent != std::process::id()
+        {
+            self.inspect(parent, parent_thread, time);
+        }
+        let Self { table, files, runtimes, cgroups, task_pattern } = self;
+        let pattern = task_pattern.as_ref();
+        match record {
+            Record::Fork { pid, tid, parent, parent_thread } if pid == tid => {
+                table.get(parent).task.read(pattern, parent_thread);
+                table.fork(pid, parent, parent_thread, time);
+                runtimes.fork(pid, parent, table, files);
+            }
+            Record::Exec { pid, .. } => {
+                table.exec(pid);
+                table.get(pid).task.read(pattern, pid);
+            }
+            Record::Exit { pid, tid, .. } if pid == tid => {
+                table.main_thread_exited(pid);
+                runtimes.main_thread_exited(pid);
+            }
+            Record::Map { pid, tid, region } => {
+                files.hold(tid, &region);
+                let process = table.get(pid);
+                process.task.read(pattern, tid);
+                runtimes.inspect_region(pid, tid, &region, process, files);
+                process.map(region);
+            }
+            Record::Cgroup { id, path } => cgroups.created(id, &path),
+            Record::Gap(_) => {
+                log::debug!("the kernel dropped side-band records; mappings will be read again");
+                table.forget_mappings();
+                runtimes.remove_unknown(table);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether an exec can change a process's task.
+    pub fn has_task_pattern(&self) -> bool {
+        self.task_pattern.is_some()
+    }
+
+    /// Looks for runtimes in a process, unless all its mappings were looked at as they came.
+    pub fn inspect(&mut self, pid: u32, tid: u32, time: u64) {
+        let process = self.table.get(pid);
+        if !process.is_inspected {
+            let tid = live_thread(pid, tid).unwrap_or(pid);
+            process.complete(tid, time);
+            process.is_inspected = process.is_complete();
+            self.runtimes.inspect(pid, tid, process, &mut self.files);
+        }
+    }
+
+    /// The thread of a sample, with its texts in `profile`.
+    pub fn thread(&mut self, key: &SampleKey, time: u64, profile: &mut Profile) -> Thread {
+        let (pattern, cgroup) = (self.task_pattern.as_ref(), self.cgroups.path(key.cgroup, time));
+        let task = &mut self.table.get(key.pid).task;
+        task.read(pattern, key.tid);
+        // perf gives the idle tasks of all CPUs one name.
+        let mut name = |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
+        Thread {
+            pid: Some(Pid(key.pid)),
+            tid: Some(Tid(key.tid)),
+            name: name(&key.comm),
+            process: name(&key.process),
+            cgroup: profile.text(cgroup),
+            task: profile.text(&task.name(pattern, cgroup, key.pid)),
+            host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
+            ..Thread::default()
+        }
+    }
+
+    /// Tries again the runtimes that were starting, and lets go of those that have ended.
+    pub fn poll(&mut self) {
+        self.runtimes.poll(&mut self.table);
+    }
+
+    /// Frees what is no longer needed. All samples must have been read since the last call.
+    pub fn sweep(&mut self, now: u64) {
+        self.table.sweep();
+        self.files.now = now;
+        self.files.sweep();
+    }
+}

@@ -1,0 +1,279 @@
+//! The processes that have a runtime: finds them, tells the kernel of them, and limits the time spent reading them.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytemuck::Zeroable;
+use perfkit_common::maps::MAX_RUNTIME_PROCESSES;
+use perfkit_common::runtimes::{Layouts, epoch};
+
+use super::files::Files;
+use super::open;
+use super::table::{Process, ProcessTable};
+use crate::binaries::Binary;
+use crate::binaries::mappings::Region;
+use crate::runtimes::jit::{self, Jit};
+use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
+use crate::sys::bpf::KernelMap;
+use crate::sys::monotonic_now;
+use crate::time_budget::TimeBudget;
+
+const MAX_RUNTIMES: usize = 4;
+const MAX_NOTICES: usize = 16;
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// A process that is still there this long after its main thread's exit has other threads.
+const EXIT_TIME: Duration = Duration::from_secs(20);
+
+pub type KernelRuntimes = KernelMap<u32, [u8; size_of::<Layouts>()]>;
+
+struct Shared {
+    kernel: RefCell<KernelRuntimes>,
+    budget: TimeBudget,
+}
+
+/// The kernel unwinds through the runtimes of a process for as long as this is kept.
+pub struct RuntimeProcess {
+    pub runtimes: AttachedRuntimes,
+    pid: u32,
+    shared: Rc<Shared>,
+    biases: Vec<u64>,
+    /// The last [`epoch`] that was read, and when it was first seen.
+    epoch: Option<(u64, u64)>,
+    budget: TimeBudget,
+}
+
+impl RuntimeProcess {
+    /// The [`epoch`] at a sample that did not note it. One that may have changed since is not the
+    /// present one.
+    pub fn epoch_at(&mut self, time: u64) -> u64 {
+        let now = epoch(&self.runtimes.layouts, &mut self.runtimes.memory);
+        self.epoch.take_if(|(seen, _)| *seen != now);
+        let (_, since) = *self.epoch.get_or_insert_with(|| (now, monotonic_now()));
+        if time >= since { now } else { !now }
+    }
+
+    /// `None` if reading has had its share of the time.
+    pub fn within_budget<T>(&mut self, read: impl FnOnce(&mut AttachedRuntimes) -> T) -> Option<T> {
+        let (own, all) = (&self.budget, &self.shared.budget);
+        let has_time = !own.left().is_zero() && !all.left().is_zero();
+        has_time.then(|| own.spend(|| all.spend(|| read(&mut self.runtimes))))
+    }
+}
+
+impl Drop for RuntimeProcess {
+    fn drop(&mut self) {
+        self.shared.kernel.borrow_mut().remove(&self.pid);
+    }
+}
+
+/// A process to look at again, after pauses that grow.
+struct Watched {
+    pid: u32,
+    since: Instant,
+    next: Instant,
+}
+
+impl Watched {
+    fn new(pid: u32) -> Self {
+        Self { pid, since: Instant::now(), next: Instant::now() }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let now = Instant::now();
+        now >= self.next && {
+            self.next = now + ((now - self.since) / 8).min(MAX_PAUSE);
+            true
+        }
+    }
+}
+
+pub struct RuntimeProcesses {
+    shared: Rc<Shared>,
+    recogniser: Recogniser,
+    /// Those that the kernel does not know all the runtimes of.
+    starting: Vec<Watched>,
+    exiting: Vec<Watched>,
+    notices: BTreeSet<String>,
+}
+
+impl RuntimeProcesses {
+    pub fn new(kernel: KernelRuntimes) -> Self {
+        Self {
+            shared: Rc::new(Shared {
+                kernel: kernel.into(),
+                budget: TimeBudget::new(Duration::from_secs(7), 3),
+            }),
+            recogniser: Recogniser::default(),
+            starting: Vec::new(),
+            exiting: Vec::new(),
+            notices: BTreeSet::new(),
+        }
+    }
+
+    /// Looks for runtimes in all that a process has mapped.
+    pub fn inspect(&mut self, pid: u32, tid: u32, process: &mut Process, files: &mut Files) {
+        for region in process.mappings.clone().iter() {
+            self.inspect_region(pid, tid, region, process, files);
+        }
+    }
+
+    pub fn inspect_region(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        region: &Region,
+        process: &mut Process,
+        files: &mut Files,
+    ) -> Option<()> {
+        let dump = region.file.as_ref().filter(|file| jit::is_dump(&file.path));
+        if dump.is_some() || files.is_jit_memory(tid, region) {
+            if process.jit.is_none() {
+                process.jit = Jit::of(pid, tid, &process.mappings).map(Arc::new);
+            }
+            let (file, metadata) = open::mapped_file(tid, region, dump?)?;
+            return process.jit.as_ref().map(|jit| jit.add_dump(file, &metadata));
+        }
+        region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
+        let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
+        let found = self.recogniser.runtime_in(binary)?;
+        if !binary.elf().is_native {
+            self.notice(
+                "a Python or JVM shows only its emulator's frames: it is built for another \
+                 architecture than this machine's"
+                    .into(),
+            );
+            return None;
+        }
+        let end = region.offset_of(region.end);
+        let (offset, address, _) = binary
+            .elf()
+            .code()
+            .find(|&(offset, _, size)| offset < end && region.offset < offset + size)?;
+        let bias =
+            region.start.wrapping_sub(region.offset).wrapping_add(offset).wrapping_sub(address);
+        if process.runtime.is_none() {
+            process.runtime = self.open(pid, tid);
+        }
+        let is_new = |runtime: &&mut Box<RuntimeProcess>| {
+            !runtime.biases.contains(&bias) && runtime.biases.len() < MAX_RUNTIMES
+        };
+        let runtime = process.runtime.as_mut().filter(is_new)?;
+        runtime.biases.push(bias);
+        runtime.runtimes.add(found, bias);
+        if !self.attach(process) {
+            self.starting.push(Watched::new(pid));
+        }
+        Some(())
+    }
+
+    /// Gives a child its parent's runtimes. The kernel has done the same at the fork, so the
+    /// child gets a [`RuntimeProcess`] even if it has ended, which takes it out of the kernel's map.
+    pub fn fork(&mut self, pid: u32, parent: u32, processes: &mut ProcessTable, files: &mut Files) {
+        let Some(layouts) = processes.get(parent).runtime.as_ref().map(|it| it.runtimes.layouts)
+        else {
+            return;
+        };
+        let child = processes.get(pid);
+        child.runtime =
+            Some(self.runtime_process(pid, LiveMemory::of(pid).unwrap_or_default(), layouts));
+        child.forked_from = Some(parent);
+        self.inspect(pid, pid, child, files);
+    }
+
+    /// Takes out of the kernel's map the children whose forks were not reported.
+    pub fn remove_unknown(&mut self, processes: &mut ProcessTable) {
+        let mut kernel = self.shared.kernel.borrow_mut();
+        for pid in Vec::from_iter(kernel.keys().take(MAX_RUNTIME_PROCESSES)) {
+            if processes.find(pid).is_none_or(|process| process.runtime.is_none()) {
+                kernel.remove(&pid);
+            }
+        }
+    }
+
+    /// How the runtime in a file, if it holds one, runs its functions.
+    pub fn execution_in(&mut self, binary: &Binary) -> Option<Execution> {
+        self.recogniser.execution_in(binary)
+    }
+
+    fn open(&mut self, pid: u32, tid: u32) -> Option<Box<RuntimeProcess>> {
+        let memory = LiveMemory::of(tid).or_else(|_| LiveMemory::of(pid)).inspect_err(|error| {
+            if error.kind() == std::io::ErrorKind::PermissionDenied {
+                self.notice(
+                    "Python and Java frames are missing: reading memory needs CAP_SYS_PTRACE"
+                        .into(),
+                );
+            }
+        });
+        let layouts = Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() };
+        Some(self.runtime_process(pid, memory.ok()?, layouts))
+    }
+
+    fn runtime_process(
+        &self,
+        pid: u32,
+        memory: LiveMemory,
+        layouts: Layouts,
+    ) -> Box<RuntimeProcess> {
+        Box::new(RuntimeProcess {
+            runtimes: AttachedRuntimes::new(memory, layouts),
+            pid,
+            shared: self.shared.clone(),
+            biases: Vec::new(),
+            epoch: None,
+            budget: TimeBudget::new(Duration::from_secs(2), 10),
+        })
+    }
+
+    pub fn main_thread_exited(&mut self, pid: u32) {
+        self.exiting.push(Watched::new(pid));
+    }
+
+    /// Tries again those that were starting, and lets go of those that have ended.
+    pub fn poll(&mut self, processes: &mut ProcessTable) {
+        self.exiting.retain_mut(|it| {
+            let Some(process) = processes.find(it.pid) else { return false };
+            process.runtime.take_if(|runtime| it.is_due() && runtime.runtimes.memory.is_gone());
+            process.runtime.is_some() && it.since.elapsed() < EXIT_TIME
+        });
+        for mut it in std::mem::take(&mut self.starting) {
+            let process = processes.find(it.pid).filter(|process| process.runtime.is_some());
+            if process.is_some_and(|process| !(it.is_due() && self.attach(process))) {
+                self.starting.push(it);
+            }
+        }
+    }
+
+    /// Returns whether that is done.
+    fn attach(&mut self, process: &mut Process) -> bool {
+        let Some(runtime) = &mut process.runtime else { return true };
+        let Some(notices) = runtime.within_budget(AttachedRuntimes::attach) else { return false };
+        process.has_unknown_runtime |= !notices.is_empty();
+        notices.into_iter().for_each(|notice| self.notice(notice));
+        self.publish(runtime) && !runtime.runtimes.is_starting()
+    }
+
+    /// Tells the kernel of the runtimes that are attached. Returns false if it has no room.
+    pub fn publish(&mut self, runtime: &RuntimeProcess) -> bool {
+        let layouts: &[_; _] = bytemuck::cast_ref(&runtime.runtimes.layouts);
+        if runtime.runtimes.is_attached()
+            && self.shared.kernel.borrow_mut().insert(runtime.pid, *layouts).is_err()
+        {
+            self.notice(
+                "some processes show only native frames: too many run Python or Java".into(),
+            );
+            return false;
+        }
+        true
+    }
+
+    fn notice(&mut self, text: String) {
+        if self.notices.len() < MAX_NOTICES && !self.notices.contains(&text) {
+            log::warn!("{text}");
+            self.notices.insert(text);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! What each process had mapped, as of the record that is being handled.
+//!
+//! The kernel's unwinder needs none of this. It serves the agent when it finishes a stack, and
+//! gives perf.data its addresses. A process that began before perfkit is read from `/proc` once
+//! something needs it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use perfkit_common::frame::FileId;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+use super::runtimes::RuntimeProcess;
+use super::task::Task;
+use crate::binaries::mappings::{Mappings, Region};
+use crate::profile::Map;
+use crate::runtimes::jit::Jit;
+
+/// `/proc` is read at most this often for one process, in nanoseconds: it takes the process's lock.
+const READ_GAP: u64 = 100_000_000;
+
+#[derive(Default)]
+pub struct Process {
+    /// Shared with the parent until either maps something.
+    pub mappings: Rc<Mappings>,
+    /// The files whose regions the output has been told of.
+    pub announced: Vec<FileId>,
+    pub task: Task,
+    /// Whether all of `mappings` has been searched for runtimes.
+    pub is_inspected: bool,
+    pub runtime: Option<Box<RuntimeProcess>>,
+    /// The process from which it has inherited its runtimes.
+    pub forked_from: Option<u32>,
+    /// Whether it has a runtime of a version that perfkit does not know.
+    pub has_unknown_runtime: bool,
+    /// Present once it has code that is in no file.
+    pub jit: Option<Arc<Jit>>,
+    /// Whether `mappings` has all that the process has.
+    complete: bool,
+    next_read: u64,
+    life: Life,
+    /// The kernel's hash of its start and its execs, once it has been sampled.
+    identity: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Life {
+    /// Nothing says that the end of this process will be reported, or its main thread has exited.
+    #[default]
+    Unsure,
+    Running,
+    /// It is kept for one more round, for the samples that are still on their way.
+    Gone,
+}
+
+impl Process {
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    /// Reads the mappings through one of the threads, unless they are known.
+    pub fn complete(&mut self, tid: u32, time: u64) {
+        if !self.complete {
+            self.read_again(tid, time);
+        }
+    }
+
+    /// Replaces the mappings with those that `/proc` shows now, if it does.
+    pub fn read_again(&mut self, tid: u32, time: u64) {
+        if time < self.next_read {
+            return;
+        }
+        self.next_read = time + READ_GAP;
+        if let Some(mappings) = Mappings::read(tid) {
+            (self.mappings, self.complete) = (Rc::new(mappings), true);
+            self.announced.clear();
+        }
+    }
+
+    pub fn map(&mut self, region: Region) {
+        Rc::make_mut(&mut self.mappings).insert(region);
+        self.announced.clear();
+    }
+}
+
+#[derive(Default)]
+pub struct ProcessTable(Map<u32, Process>);
+
+impl ProcessTable {
+    pub fn get(&mut self, pid: u32) -> &mut Process {
+        self.0.entry(pid).or_default()
+    }
+
+    pub fn find(&mut self, pid: u32) -> Option<&mut Process> {
+        self.0.get_mut(&pid)
+    }
+
+    /// The child may be gone before its first sample is read, so the parent is read in its place.
+    pub fn fork(&mut self, pid: u32, parent: u32, parent_thread: u32, time: u64) {
+        let parent = self.get(parent);
+        parent.complete(parent_thread, time);
+        let (mappings, complete) = (parent.mappings.clone(), parent.complete);
+        let (task, life) = (parent.task.inherited(), Life::Running);
+        let is_inspected = parent.is_inspected && parent.jit.is_none();
+        self.0.insert(
+            pid,
+            Process { mappings, complete, task, life, is_inspected, ..Process::default() },
+        );
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.0.insert(
+            pid,
+            Process {
+                complete: true,
+                is_inspected: true,
+                life: Life::Running,
+                ..Process::default()
+            },
+        );
+    }
+
+    /// Other threads may outlive the main one.
+    pub fn main_thread_exited(&mut self, pid: u32) {
+        self.0.entry(pid).and_modify(|process| process.life = Life::Unsure);
+    }
+
+    /// Notes which process a sample has met. If that is another than before, the record of its
+    /// fork or exec was lost.
+    pub fn sampled(&mut self, pid: u32, identity: u64) {
+        let process = self.get(pid);
+        if process.identity.is_some_and(|known| known != identity) {
+            *process = Process::default();
+        }
+        process.identity = Some(identity);
+    }
+
+    /// After records were lost, all mappings have to be read again. A runtime holds for as long as
+    /// its memory does, and the rest until [`Self::sampled`] finds otherwise.
+    pub fn forget_mappings(&mut self) {
+        self.0.retain(|_, process| {
+            process.runtime.take_if(|host| host.runtimes.memory.is_gone());
+            (process.mappings, process.complete, process.next_read) = Default::default();
+            (process.is_inspected, process.life) = (false, Life::Unsure);
+            process.runtime.is_some() || process.identity.is_some()
+        });
+    }
+
+    /// Drops the processes that were already gone at the last call.
+    pub fn sweep(&mut self) {
+        self.0.retain(|&pid, process| {
+            let was_gone = process.life == Life::Gone;
+            let exists = |pid| test_kill_process(pid) != Err(Errno::SRCH);
+            if process.life == Life::Unsure
+                && !pid.try_into().ok().and_then(Pid::from_raw).is_some_and(exists)
+            {
+                process.life = Life::Gone;
+            }
+            !was_gone
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! What each path answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use serde::Deserialize;
+
+use super::live::Live;
+use super::recent::Recent;
+use super::{Access, metrics};
+use crate::agent::Guarded;
+use crate::agent::Health;
+
+/// How much later than the next but one a drain may be, on a busy machine.
+const LATE: Duration = Duration::from_secs(5);
+const DEFAULT_SECONDS: u64 = 30;
+const MAX_SECONDS: u64 = 600;
+
+pub struct Shared {
+    pub access: Access,
+    pub health: Arc<Health>,
+    pub interval: Duration,
+    pub live: Live,
+    pub recent: Guarded<Recent>,
+}
+
+type Agent = State<Arc<Shared>>;
+
+pub fn routes(shared: Arc<Shared>) -> Router {
+    Router::new()
+        .route("/", get(viewer))
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics))
+        .route("/stream", get(async |agent: Agent| agent.live.stream()))
+        .route("/debug/pprof/profile", get(profile))
+        .layer(from_fn_with_state(shared.clone(), guard))
+        .with_state(shared)
+}
+
+async fn guard(agent: Agent, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    match agent.access.refusal(&head).await {
+        Some(refusal) => refusal,
+        None => next.run(Request::from_parts(head, body)).await,
+    }
+}
+
+async fn health(agent: Agent) -> (StatusCode, &'static str) {
+    if agent.health.since_last_drain() <= 2 * agent.interval + LATE {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "sampling has stopped\n")
+    }
+}
+
+async fn metrics(agent: Agent) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics::page(&agent.health))
+}
+
+#[derive(Deserialize)]
+struct Length {
+    seconds: Option<u64>,
+}
+
+async fn profile(agent: Agent, Query(length): Query<Length>) -> Response {
+    match length.seconds.unwrap_or(DEFAULT_SECONDS) {
+        seconds @ 1..=MAX_SECONDS => agent.live.profile(Duration::from_secs(seconds)),
+        _ => (StatusCode::BAD_REQUEST, format!("seconds must be from 1 to {MAX_SECONDS}\n"))
+            .into_response(),
+    }
+}
+
+async fn viewer(agent: Agent) -> Response {
+    let render = tokio::task::spawn_blocking(move || {
+        let Some(viewer) = agent.recent.lock().viewer() else {
+            let text = "The first interval is not over yet. This page will reload.\n";
+            return Ok(([("refresh", "2")], text).into_response());
+        };
+        let mut page = Vec::new();
+        viewer.write(&mut page).map(|()| Html(page).into_response())
+    });
+    render.await.unwrap_or_else(|panic| Err(panic.into())).unwrap_or_else(|error| {
+        (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n")).into_response()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn health_fails_once_drains_have_stopped() {
+        let agent = Arc::new(Shared {
+            access: Access::new("127.0.0.1:0", None).unwrap(),
+            health: Arc::default(),
+            interval: Duration::from_secs(1),
+            live: Live::new(),
+            recent: Guarded::default(),
+        });
+        for (seconds, status) in [(1, 200), (8, 503)] {
+            let then = crate::sys::monotonic_now() - seconds * 1_000_000_000;
+            agent.health.last_drain.store(then, Relaxed);
+            assert_eq!(health(State(agent.clone())).await.0, status);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Chooses the source of samples.
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{Opened, Options, ebpf, perf_event};
+use crate::events::{SampledEvent, Target};
+use crate::usage::ensure_usage;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// ebpf where that is allowed and safe, and otherwise perf-event
+    #[default]
+    Auto,
+    /// Unwind and count in the kernel
+    Ebpf,
+    /// Have the kernel copy each stack, as perf does
+    PerfEvent,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        ["auto", "ebpf", "perf-event"][self as usize]
+    }
+}
+
+/// Also tells which back end it is.
+pub fn open(
+    events: Vec<SampledEvent>,
+    target: &Target,
+    options: &Options,
+) -> Result<(Opened, Backend)> {
+    let own = std::fs::read_link("/proc/self").ok();
+    ensure!(
+        own == Some(std::process::id().to_string().into()),
+        "/proc is missing or belongs to another PID namespace; run `mount -t proc proc /proc` in \
+         a mount namespace of perfkit's own, or start it with `unshare --mount-proc`"
+    );
+    if options.backend == Backend::PerfEvent {
+        ensure_usage!(!options.off_cpu, "--off-cpu needs eBPF; leave out --backend perf-event");
+        let (opened, missing) = perf_event::open(events, target, options)?;
+        log::info!("with the perf-event back end, {missing}");
+        return Ok((opened, Backend::PerfEvent));
+    }
+    let outcome = match &options.ebpf_hazard {
+        Some(hazard) => Err(anyhow!("{hazard}")),
+        None => ebpf::open(events.clone(), target, options),
+    };
+    match outcome {
+        Err(cause) if options.backend == Backend::Auto && !options.off_cpu => {
+            log::debug!("eBPF cannot be used: {cause:#}");
+            let (opened, missing) = perf_event::open(events, target, options)?;
+            // What follows is the remedy, which `--backend ebpf` shows.
+            let cause = format!("{cause:#}");
+            let cause = cause.split("; ").next().unwrap_or_default();
+            log::warn!("using the perf-event back end, since {cause}; {missing}");
+            Ok((opened, Backend::PerfEvent))
+        }
+        outcome => Ok((outcome?, Backend::Ebpf)),
+    }
+}

@@ -1,0 +1,196 @@
+//! The source whose programs unwind and count stacks in the kernel.
+
+mod chains;
+mod counts;
+mod cpus;
+mod filter;
+mod losses;
+pub mod programs;
+mod ring;
+mod sampler;
+mod targets;
+mod waits;
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use perfkit_common::config::Config;
+use perfkit_common::frame::Frame;
+use perfkit_common::maps::{KNOWN_CHAINS, REPORTED_SLOTS, TABLE_WORDS};
+use perfkit_common::reason::Loss;
+use perfkit_common::wait::ParkedHead;
+
+use self::chains::Chains;
+use self::counts::Counts;
+use self::cpus::Cpus;
+use self::filter::CgroupFilter;
+use self::losses::{COUNTER_WORDS, Losses};
+use self::programs::{Programs, require_privileges};
+use self::ring::Ring;
+use self::sampler::Sampler;
+use self::targets::Targets;
+use super::{
+    CallGraph, Chain, Message, Opened, Options, Source, TakeCounts, UnwinderMaps, kernel_limits,
+};
+use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
+use crate::processes::Record;
+use crate::sys::bpf::KernelMap;
+
+struct Ebpf {
+    programs: Programs,
+    ring: Ring,
+    chains: Chains,
+    cpus: Cpus,
+    counts: Option<Arc<Mutex<Counts>>>,
+    targets: Arc<Targets>,
+    losses: Losses,
+    cgroup_filter: Option<CgroupFilter>,
+}
+
+/// Checks that this kernel and this user can sample with eBPF, by setting it all up.
+pub fn probe() -> Result<()> {
+    let event = SampledEvent::new(EventSpec::parse("cpu-clock")?, Rate::Frequency(1))?;
+    open(vec![event], &Target::new(Scope::Command, None, Vec::new())?, &Options::default())
+        .map(drop)
+}
+
+pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Result<Opened> {
+    require_privileges()?;
+    let sampler = Sampler::new(events, target)?;
+    let config = config(&sampler.events, target, options)?;
+    let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
+    let object = options.object.as_deref().unwrap_or(programs::OBJECT);
+    // Counting goes on for long, and meets more code. More room takes longer to set up.
+    let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
+    let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
+    // Every program must be loaded before a map is taken, which may close it.
+    let cpus = Cpus::open(&sampler, &mut programs, options.off_cpu)?;
+    let ring = Ring::new(programs.map("RING")?, config.ring_bytes as usize);
+    cpus.wake_on(&ring.buffer)?;
+    let maps = UnwinderMaps {
+        files: KernelMap(Some(programs.map("FILES")?)),
+        chunks: KernelMap(Some(programs.map("CHUNKS")?)),
+        tables: programs.words("TABLES", table_words)?,
+        runtimes: KernelMap(Some(programs.map("RUNTIMES")?)),
+        reported: programs.words("REPORTED", REPORTED_SLOTS)?,
+    };
+    let counters =
+        Arc::new(programs.words("COUNTERS", sampler.slot(cpu_limit, 0) * COUNTER_WORDS)?);
+    let targets = Arc::new(Targets::new(sampler, target, counters.clone(), &mut programs)?);
+    let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
+    let (wake, processes) = (cpus.wake.try_clone()?, targets.processes.iter().copied().collect());
+    let source = Ebpf {
+        chains: Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
+        cgroup_filter: filter::install(&options.filter, &mut programs)?,
+        counts: counts.map(|counts| Arc::new(Mutex::new(counts))),
+        losses: Losses::new(counters),
+        programs,
+        ring,
+        cpus,
+        targets,
+    };
+    Ok(Opened { source: Box::new(source), maps, wake, processes })
+}
+
+fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result<Config> {
+    let always_copy = options.call_graph == CallGraph::Dwarf;
+    // Copies of stacks take most of the room, and come as fast as samples do.
+    let bytes_a_cpu = match events {
+        _ if always_copy => 8 << 20,
+        [only] if only.is_slow() => 2 << 20,
+        _ => 4 << 20,
+    };
+    let ring_bytes = (target.cpus.len() * bytes_a_cpu).next_power_of_two();
+    let period = |event: &SampledEvent| {
+        event.clock_period().or(event.fixed_period().filter(|_| event.spec.is_tracepoint()))
+    };
+    let precise = (0..).zip(events).filter(|(_, event)| event.spec.attr.precise_ip() > 0);
+    let clock = (0..).zip(events).find_map(|(index, event)| Some((index, event.clock_period()?)));
+    let (wait_event, wait_period) = clock.unwrap_or_default();
+    let copy_limits =
+        events.iter().map(|it| kernel_limits::copy_nanoseconds(&it.spec.attr, always_copy));
+    Ok(Config {
+        seed: std::hash::RandomState::new().hash_one(0),
+        periods: std::array::from_fn(|index| events.get(index).and_then(period).unwrap_or(0)),
+        wait_period,
+        wait_event,
+        events: events.len() as u32,
+        precise_events: precise.map(|(index, _): (u32, _)| 1 << index).sum(),
+        ring_bytes: ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu) as u64,
+        filter: targets::filter_for(&target.scope)?,
+        counting: options.counting.into(),
+        keep_idle: options.keep_idle.into(),
+        always_copy: always_copy.into(),
+        pid_namespace: programs::pid_namespace(),
+        rules: options.filter.kinds(),
+        inherits: target.inherits.into(),
+        copy_nanoseconds: copy_limits.min().unwrap_or(u64::MAX),
+    })
+}
+
+impl Source for Ebpf {
+    fn events(&self) -> &[SampledEvent] {
+        &self.targets.sampler.events
+    }
+
+    fn switch(&self) -> Arc<dyn Switch> {
+        self.targets.clone()
+    }
+
+    fn read(&mut self, _: u64, into: &mut Vec<(u64, Message)>) {
+        // A sample can be read only after the mappings that it needs, so these are read second.
+        self.ring.drain(&mut self.chains, |time, message| into.push((time, message)));
+        let mut throttles = Vec::new();
+        self.cpus.drain(|time, record| {
+            match &record {
+                &Record::Throttle { id, on } => return throttles.push((id, on, time)),
+                Record::Cgroup { path, .. } => {
+                    self.cgroup_filter.iter_mut().for_each(|it| it.created(path))
+                }
+                _ => {}
+            }
+            into.extend(self.targets.wants(&record).then_some((time, Message::SideBand(record))));
+        });
+        for (id, on, time) in throttles {
+            self.cpus.slots.get(&id).inspect(|&&slot| self.losses.throttle(slot, on, time));
+        }
+        self.programs.show_messages();
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.ring.has_read_ahead()
+    }
+
+    fn keep_reading_during(&mut self, work: &mut dyn FnMut()) {
+        self.ring.read_ahead_during(work);
+    }
+
+    fn admit_cpu(&mut self, cpu: u32) -> Result<()> {
+        self.cpus.admit(cpu, &self.targets.sampler, &mut self.losses)
+    }
+
+    /// In a timeline a wait is one record, so the unfinished ones are left until the end.
+    fn has_waits_due(&self) -> bool {
+        self.cpus.interrupts.is_some() && (self.counts.is_some() || self.targets.is_over())
+    }
+
+    fn waiting_threads(&mut self) -> Result<Vec<(ParkedHead, Vec<Frame>)>> {
+        waits::list(&mut self.programs)
+    }
+
+    fn counts(&self) -> Option<TakeCounts> {
+        let counts = self.counts.clone()?;
+        Some(Box::new(move || counts.lock().unwrap_or_else(PoisonError::into_inner).take()))
+    }
+
+    fn chain(&self, hash: u64) -> Option<Arc<Chain>> {
+        Some(self.chains.get(hash))
+    }
+
+    fn end_batch(&mut self, now: u64) -> Vec<(Loss, u64)> {
+        self.cgroup_filter.iter_mut().for_each(CgroupFilter::refresh);
+        self.chains.sweep();
+        self.losses.take(&self.targets.sampler, now)
+    }
+}

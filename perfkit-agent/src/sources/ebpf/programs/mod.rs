@@ -1,0 +1,167 @@
+//! Loads the kernel programs. Nothing is pinned, so all of it goes when the process does.
+
+mod btf;
+mod layout;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::Map;
+use aya::programs::{
+    BtfTracePoint, Iter, PerfEvent, Program, ProgramError, RawTracePoint, TracePoint,
+};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use bytemuck::bytes_of;
+use perfkit_common::config::{Config, filter};
+use perfkit_common::maps::MAX_PIDS;
+use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::sys::bpf::SharedWords;
+
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../ebpf/perfkit.x86_64.bpf.o");
+/// The kernel's `PROC_PID_INIT_INO`.
+const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+pub struct Programs {
+    ebpf: Ebpf,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+}
+
+impl Programs {
+    /// Loads `object` for CPUs numbered below `cpus`, and attaches what follows tasks.
+    pub fn load(object: &[u8], config: &Config, cpus: u32, table_words: usize) -> Result<Self> {
+        let follows_tasks = config.filter == filter::TASKS;
+        let sizes = [
+            ("RING", config.ring_bytes as u32),
+            ("COUNTERS", cpus * config.events),
+            ("TABLES", table_words as u32),
+            ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
+        ];
+        let mut programs = Self::create(object, ("CONFIG", bytes_of(config)), &sizes)?;
+        programs.attach("runtime_fork", "sched_process_fork")?;
+        programs.attach("runtime_exec", "sched_process_exec")?;
+        if follows_tasks {
+            programs.attach("follow_fork", "sched_process_fork")?;
+            programs.attach("follow_exec", "sched_process_exec")?;
+        }
+        Ok(programs)
+    }
+
+    /// Creates the maps of `object`, with the value of one constant and the `sizes` of some maps.
+    pub fn create(object: &[u8], config: (&str, &[u8]), sizes: &[(&str, u32)]) -> Result<Self> {
+        require_privileges()?;
+        let layout = layout::of_running_kernel()?;
+        // Aya would parse the kernel's BTF as well, to no purpose, and that is a third of start-up.
+        let mut loader = crate::sys::process::without_files(EbpfLoader::new);
+        let verbose = log::log_enabled!(log::Level::Debug);
+        // At level 0 the verifier removes the logging code.
+        let level = if verbose { aya_log::Level::Debug as u8 } else { 0 };
+        for &(name, entries) in sizes {
+            loader.map_max_entries(name, entries);
+        }
+        let mut ebpf = loader
+            .btf(None)
+            // Aya has no type for storage that belongs to a task, but creates it well enough.
+            .allow_unsupported_maps()
+            .verifier_log_level(if verbose {
+                VerifierLogLevel::default()
+            } else {
+                VerifierLogLevel::STATS
+            })
+            .override_global(config.0, config.1, true)
+            .override_global("LAYOUT", bytes_of(&layout), true)
+            .override_global(aya_log::LEVEL, &level, false)
+            .load(object)
+            .context("cannot create the kernel's maps; `perfkit doctor` may say why")?;
+        let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
+        Ok(Self { ebpf, logger })
+    }
+
+    pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
+        let program: &mut RawTracePoint = self.program(name)?.try_into()?;
+        program.load().map_err(refused)?;
+        program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+        Ok(())
+    }
+
+    /// Attaches a program to which the verifier hands pointers that helpers accept.
+    pub fn attach_typed(&mut self, name: &str, tracepoint: &str, btf: &aya::Btf) -> Result<()> {
+        let program: &mut BtfTracePoint = self.program(name)?.try_into()?;
+        program.load(tracepoint, btf).map_err(refused)?;
+        program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+        Ok(())
+    }
+
+    /// Loads an iterator over tasks.
+    pub fn load_iterator(&mut self, name: &str, btf: &aya::Btf) -> Result<()> {
+        <&mut Iter>::try_from(self.program(name)?)?.load("task", btf).map_err(refused)
+    }
+
+    pub fn program(&mut self, name: &str) -> Result<&mut Program> {
+        self.ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))
+    }
+
+    /// Loads the program for the sampling event.
+    pub fn sampler(&mut self, is_tracepoint: bool) -> Result<OwnedFd> {
+        let program = self.program(if is_tracepoint { "sample_tracepoint" } else { "sample" })?;
+        if program.fd().is_ok() {
+            // Another event has loaded it.
+        } else if is_tracepoint {
+            <&mut TracePoint>::try_from(&mut *program)?.load().map_err(refused)?;
+        } else {
+            <&mut PerfEvent>::try_from(&mut *program)?.load().map_err(refused)?;
+        }
+        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+    }
+
+    pub fn map<T: TryFrom<Map, Error = aya::maps::MapError>>(&mut self, name: &str) -> Result<T> {
+        Ok(self.take(name)?.try_into()?)
+    }
+
+    /// The first `len` words of an array.
+    pub fn words(&mut self, name: &str, len: usize) -> Result<SharedWords> {
+        let Map::Array(array) = self.take(name)? else { anyhow::bail!("{name} is no array") };
+        SharedWords::map(array.fd().as_fd(), len).with_context(|| format!("cannot map {name}"))
+    }
+
+    pub fn take(&mut self, name: &str) -> Result<Map> {
+        self.ebpf.take_map(name).with_context(|| format!("the eBPF object has no {name}"))
+    }
+
+    /// Passes on what the programs have logged.
+    pub fn show_messages(&mut self) {
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+}
+
+/// For [`Config::pid_namespace`].
+pub fn pid_namespace() -> u32 {
+    let inode = std::fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |ns| ns.ino());
+    if inode == INITIAL_PID_NAMESPACE { 0 } else { inode as u32 }
+}
+
+pub fn require_privileges() -> Result<()> {
+    let held = capabilities(None)?.effective;
+    ensure!(
+        held.contains(CapabilitySet::SYS_ADMIN)
+            || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        "loading eBPF programs needs root, or CAP_BPF and CAP_PERFMON; run perfkit with sudo, \
+         or see `perfkit doctor`"
+    );
+    Ok(())
+}
+
+fn refused(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
+    let said = verifier_log.to_string();
+    let lines = Vec::from_iter(said.lines());
+    log::debug!("the verifier ends with: {}", lines[lines.len().saturating_sub(100)..].join("\n"));
+    anyhow!(
+        "the kernel refused perfkit's eBPF program: {io_error}; -v shows its reasons, and \
+         `perfkit doctor` checks for lockdown and missing capabilities"
+    )
+}

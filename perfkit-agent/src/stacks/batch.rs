@@ -1,0 +1,57 @@
+//! The samples of a short time, before their frames have names.
+//!
+//! Naming reads files and may be slow, so a batch is handed to another thread for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use perfkit_common::frame::{CodeId, FileId, Frame};
+use perfkit_common::reason::{Loss, Truncation};
+
+use crate::binaries::Binary;
+use crate::processes::KernelSymbol;
+use crate::profile::{Map, Profile};
+use crate::runtimes::Code;
+use crate::runtimes::jit::Jit;
+use crate::sources::Chain;
+
+/// What became of the samples that were due.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub samples: u64,
+    pub truncated: BTreeMap<Truncation, u64>,
+    pub lost: BTreeMap<Loss, u64>,
+}
+
+impl Tally {
+    /// The samples whose stacks are whole.
+    pub fn complete(&self) -> u64 {
+        self.samples - self.truncated.values().sum::<u64>()
+    }
+
+    pub fn all_lost(&self) -> u64 {
+        self.lost.values().sum()
+    }
+}
+
+/// A leaf, its callers, and the names that its process has published.
+pub struct RawStack {
+    pub leaf: Frame,
+    pub chain: Arc<Chain>,
+    pub jit: Option<Arc<Jit>>,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// Whole but for its stacks. A sample's stack is an index into `stacks`, and the module of a
+    /// mapping is a `FileId`.
+    pub profile: Profile,
+    pub stacks: Vec<RawStack>,
+    pub codes: Map<CodeId, Arc<Code>>,
+    pub binaries: Map<FileId, Arc<Binary>>,
+    pub kernel_symbols: Vec<KernelSymbol>,
+    /// How many entries the kernel's map of counts had.
+    pub map_entries: usize,
+    /// The monotonic times between which it ended, and the next began.
+    pub ended: (u64, u64),
+}

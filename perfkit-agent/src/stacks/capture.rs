@@ -1,0 +1,157 @@
+//! Reads a source, in the order of its times, into batches.
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::bytes::Regex;
+use tokio::io::unix::AsyncFd;
+
+use super::assembler::Assembler;
+use super::batch::{Batch, Tally};
+use crate::events::{Hotplug, SampledEvent, Switch, Target};
+use crate::processes::Record;
+use crate::sources::{self, Backend, Message, Opened, Options, Source};
+use crate::sys::monotonic_now;
+
+/// After work, the agent rests this long, which bounds its wake-ups on a machine that forks a lot.
+const REST: Duration = Duration::from_millis(1);
+/// At a low frequency, a process that ends within a longer rest is seldom sampled anyway.
+const SLOW_REST: Duration = Duration::from_millis(8);
+
+pub struct Capture {
+    pub backend: Backend,
+    source: Box<dyn Source>,
+    wake: AsyncFd<OwnedFd>,
+    hotplug: Hotplug,
+    /// Read, and too recent to be sure that nothing earlier is still to come.
+    pending: Vec<(u64, Message)>,
+    assembler: Assembler,
+}
+
+impl Capture {
+    /// Sets everything up, and leaves the events disabled. It needs tokio's I/O.
+    pub fn open(
+        events: Vec<SampledEvent>,
+        target: &Target,
+        options: &Options,
+        task_pattern: Option<Regex>,
+    ) -> Result<Self> {
+        let hotplug = Hotplug::watch();
+        let (Opened { source, maps, wake, processes }, backend) =
+            sources::open(events, target, options)?;
+        let mut assembler = Assembler::new(maps, options, task_pattern);
+        for pid in processes {
+            assembler.processes.inspect(pid, pid, monotonic_now());
+        }
+        Ok(Self {
+            backend,
+            source,
+            wake: crate::sys::watch(wake)?,
+            hotplug,
+            pending: Vec::new(),
+            assembler,
+        })
+    }
+
+    /// What a run turns on and off.
+    pub fn switch(&self) -> Arc<dyn Switch> {
+        self.source.switch()
+    }
+
+    /// The totals of all batches so far.
+    pub fn tally(&self) -> &Tally {
+        &self.assembler.builder.tally
+    }
+
+    /// Follows processes and finishes stacks until `done` resolves.
+    pub async fn follow<T>(&mut self, done: impl Future<Output = T>) -> T {
+        // Not at set-up, since a launched command gets the priority that this thread has then.
+        static RAISED: Once = Once::new();
+        RAISED.call_once(crate::sys::process::raise_priority);
+        let is_slow = self.source.events().iter().all(SampledEvent::is_slow);
+        let work = async {
+            loop {
+                let is_idle = self.pending.is_empty() && !self.source.has_backlog();
+                let has_new_cpu = is_idle
+                    && tokio::select! {
+                        biased;
+                        () = self.hotplug.announced() => true,
+                        ready = self.wake.readable() => {
+                            ready.into_iter().for_each(|mut ready| ready.clear_ready());
+                            false
+                        }
+                    };
+                if has_new_cpu {
+                    self.admit_cpus();
+                }
+                self.drain(monotonic_now());
+                // In tokio's sleep, each record would still wake the thread, for nothing.
+                std::thread::sleep(if is_slow { SLOW_REST } else { REST });
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = done => outcome,
+            never = work => never,
+        }
+    }
+
+    /// The samples since the last batch. Once the events are disabled, that is all of them.
+    pub async fn batch(&mut self) -> Result<Batch> {
+        self.admit_cpus();
+        if self.source.has_waits_due() {
+            self.drain(monotonic_now());
+            self.assembler.add_parked(&mut *self.source)?;
+        }
+        let (mut counted, swapped_at) = (Vec::new(), monotonic_now());
+        if let Some(take) = self.source.counts() {
+            counted = self.follow(tokio::task::spawn_blocking(take)).await??;
+        }
+        let now = monotonic_now();
+        self.drain(now);
+        let map_entries = counted.len();
+        for (key, count) in counted {
+            if let Some(chain) = self.source.chain(key.chain) {
+                self.assembler.add_count(&key, chain, count);
+            }
+        }
+        let losses = self.source.end_batch(now);
+        let batch = self.assembler.take_batch(self.source.events(), losses, now);
+        Ok(Batch { map_entries, ended: (swapped_at, now), ..batch })
+    }
+
+    /// Starts on the CPUs that have come online.
+    fn admit_cpus(&mut self) {
+        for cpu in self.hotplug.arrivals() {
+            self.drain(monotonic_now());
+            match self.source.admit_cpu(cpu) {
+                Ok(()) => log::warn!("CPU {cpu} has come online, and is followed from now on"),
+                Err(error) => {
+                    log::warn!("CPU {cpu} has come online, and has no samples: {error:#}")
+                }
+            }
+            self.assembler.handle(monotonic_now(), Message::SideBand(Record::Gap(0)));
+        }
+    }
+
+    /// Handles everything up to the time `horizon`, which has passed.
+    fn drain(&mut self, horizon: u64) {
+        let Self { source, pending, assembler, .. } = self;
+        source.read(horizon, pending);
+        pending.sort_by_key(|&(time, _)| time);
+        let due = pending.partition_point(|&(time, _)| time <= horizon);
+        // Finishing a stack may wait for a disk, and the kernel's buffer must not.
+        let may_stall = pending[..due].iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
+        let mut handle =
+            || pending.drain(..due).for_each(|(time, message)| assembler.handle(time, message));
+        if may_stall {
+            source.keep_reading_during(&mut handle)
+        } else {
+            handle()
+        }
+        assembler.processes.poll();
+    }
+}

@@ -1,0 +1,93 @@
+//! The code of runtimes that the kernel has told of, by its ids.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use perfkit_common::frame::CodeId;
+use perfkit_common::maps::REPORTED_SLOTS;
+use perfkit_common::runtimes::CodeRef;
+
+use crate::processes::RuntimeProcess;
+use crate::profile::Map;
+use crate::runtimes::Code;
+use crate::sys::bpf::SharedWords;
+
+/// The bytes of one generation. There are two.
+const BUDGET: usize = 16 << 20;
+const OVERHEAD: usize = 128;
+
+/// Forked processes share their ids, so what one has ended too soon to tell, another may.
+const MAX_TRIES: u8 = 16;
+
+struct Entry {
+    /// An id is only part of it.
+    hash: u64,
+    code: Option<Arc<Code>>,
+    tries: u8,
+}
+
+pub struct Codes {
+    /// The kernel sends no notification whose hash is in here.
+    reported: SharedWords,
+    young: Map<CodeId, Entry>,
+    old: Map<CodeId, Entry>,
+    young_bytes: usize,
+}
+
+impl Codes {
+    pub fn new(reported: SharedWords) -> Self {
+        Self { reported, young: Map::default(), old: Map::default(), young_bytes: 0 }
+    }
+
+    /// Reads some code, unless it is known.
+    pub fn meet(&mut self, code: CodeRef, runtime: &mut RuntimeProcess) {
+        let entry = self.young.entry(code.id()).or_insert_with(|| {
+            let old = self.old.remove(&code.id());
+            let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0 });
+            self.young_bytes += OVERHEAD + entry.code.as_ref().map_or(0, |code| code.bytes());
+            Entry { tries: 0, ..entry }
+        });
+        if entry.hash != code.hash {
+            // Code that shares an id has no name, rather than another's.
+            (entry.code, entry.tries) = (None, MAX_TRIES);
+        }
+        if entry.code.is_some() || entry.tries == MAX_TRIES {
+            return;
+        }
+        // Until the next sweep, one process cannot take all memory.
+        let has_room = self.young_bytes <= 2 * BUDGET;
+        match has_room.then(|| runtime.within_budget(|runtimes| runtimes.read(code))).flatten() {
+            Some(Some(read)) => {
+                self.young_bytes += read.bytes();
+                entry.code = Some(Arc::new(read));
+                return;
+            }
+            Some(None) => entry.tries += 1,
+            None if entry.tries == 0 => {
+                self.young.remove(&code.id());
+                self.young_bytes -= OVERHEAD;
+            }
+            None => {}
+        }
+        // The next sample that meets it tells of it again.
+        self.reported[code.hash as usize % REPORTED_SLOTS].store(0, Relaxed);
+    }
+
+    /// `None` if it has been forgotten, and `Some(None)` if it could not be read.
+    pub fn get(&self, id: CodeId) -> Option<Option<&Arc<Code>>> {
+        self.young.get(&id).or_else(|| self.old.get(&id)).map(|entry| entry.code.as_ref())
+    }
+
+    /// Has the kernel tell again of all processes and code that it meets.
+    pub fn ask_again(&self) {
+        self.reported.iter().for_each(|slot| slot.store(0, Relaxed));
+    }
+
+    /// All samples must have been read since the last call.
+    pub fn sweep(&mut self) {
+        if self.young_bytes > BUDGET {
+            self.ask_again();
+            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
+        }
+    }
+}

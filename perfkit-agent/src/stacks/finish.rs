@@ -1,0 +1,196 @@
+//! Finishes, from a copy of the stack, an unwind that the kernel had to leave.
+
+use bytemuck::Zeroable;
+use perfkit_common::frame::{FileId, Frame, FrameLocation};
+use perfkit_common::maps::{FileKey, Mapping};
+use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
+use perfkit_common::reason::{End, Truncation};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace};
+use perfkit_common::unwind::{Rule, UnwindSource};
+
+use super::codes::Codes;
+use super::copied_code;
+use super::tables::Tables;
+use crate::binaries::mappings::Region;
+use crate::processes::{Files, Process, Processes};
+use crate::runtimes::AttachedRuntimes;
+use crate::sources::{Chain, StackCopy};
+
+/// What all processes share, and a stack may add to.
+pub struct Unwinder {
+    pub tables: Tables,
+    pub codes: Codes,
+    pub workspace: Box<Workspace>,
+}
+
+/// The process as it was at the sample.
+struct Saved<'a> {
+    tid: u32,
+    /// The mapping that the kernel stopped in, and its file.
+    first: Option<(Mapping, FileId)>,
+    /// False if the process's mappings contradict the kernel's.
+    is_consistent: bool,
+    process: &'a mut Process,
+    copy: &'a mut StackCopy,
+    /// The most frames that `copy` may have.
+    limit: usize,
+    /// The runtimes' at the sample, unless the thread has not run since.
+    epoch: Option<u64>,
+    /// Whether the walk has met code that may have replaced what was sampled.
+    is_outdated: bool,
+    files: &'a mut Files,
+    tables: &'a mut Tables,
+    codes: &'a mut Codes,
+}
+
+/// Returns the leaf and its callers. The kernel gets the files and tables that it lacked.
+///
+/// `thread_pointer` is given for a thread that is not running, whose interpreter frames are yet to be listed.
+pub fn finish(
+    state: &Unfinished,
+    copy: &mut StackCopy,
+    thread_pointer: Option<u64>,
+    processes: &mut Processes,
+    unwinder: &mut Unwinder,
+) -> (Frame, Chain) {
+    let Unwinder { tables, codes, workspace } = unwinder;
+    let (process, files) = (processes.table.get(state.sample.key.pid), &mut processes.files);
+    let Unfinished { sample, mut walk, mapping, over_limit, epoch } = *state;
+    let (tid, time, address) = (sample.key.tid, sample.header.time, walk.address());
+    let in_file = (mapping.start..mapping.end).contains(&address) && mapping.file.inode != 0;
+    let kernel_offset = mapping.offset.wrapping_add(address.wrapping_sub(mapping.start));
+    let agrees =
+        |region: &&Region| region.file.is_some() && region.offset_of(address) == kernel_offset;
+    process.complete(tid, time);
+    let (first, is_consistent) = if !in_file {
+        (None, true)
+    } else if mapping.file.inode == FileKey::COPY_INODE {
+        let place = copied_code::identify(&mapping, address, (tid, time), process, files);
+        (place.map(|(file, offset)| (Mapping { offset, ..mapping }, file)), true)
+    } else {
+        if process.mappings.find(address).filter(agrees).is_none() {
+            process.read_again(tid, time);
+        }
+        let region = process.mappings.find(address).filter(agrees);
+        (files.identify(mapping.file, tid, region).map(|file| (mapping, file)), region.is_some())
+    };
+    let layouts = process.runtime.as_ref().map(|runtime| runtime.runtimes.layouts);
+    let mut interpreted =
+        copy.interpreted.take().unwrap_or_else(|| Box::new(InterpreterFrames::zeroed()));
+    let in_kernel =
+        copy.frames.iter().filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)));
+    let mut saved = Saved {
+        tid,
+        first,
+        is_consistent,
+        process,
+        limit: in_kernel.count() + MAX_USER_FRAMES,
+        epoch: thread_pointer.is_none().then_some(epoch),
+        is_outdated: false,
+        copy,
+        files,
+        tables,
+        codes,
+    };
+    if let Some((layouts, thread_pointer)) = layouts.as_ref().zip(thread_pointer) {
+        runtimes::list_interpreter_frames(
+            layouts,
+            workspace,
+            thread_pointer,
+            &mut interpreted,
+            &mut saved,
+        );
+        saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
+    }
+    let mut end = loop {
+        if let Some(end) =
+            runtimes::advance(&mut walk, layouts.as_ref(), &mut interpreted, &mut saved)
+        {
+            break runtimes::conclude(end, &mut interpreted, &mut saved);
+        }
+    };
+    if saved.is_outdated {
+        end = End::truncated(Truncation::BadRuntimeFrame);
+    }
+    if over_limit != 0 && end != End::COMPLETE {
+        end = End::truncated(Truncation::CopyLimit);
+    }
+    process.runtime.iter_mut().for_each(|runtime| runtime.runtimes.memory.refresh());
+    let mut frames = std::mem::take(&mut copy.frames).into_iter();
+    let leaf = frames.next().unwrap_or(Frame::address(address));
+    (leaf, Chain { frames: frames.collect(), end, flags: copy.flags })
+}
+
+impl Saved<'_> {
+    /// The file and the offset at an address, or `None` in anonymous memory.
+    fn locate(&mut self, address: u64) -> Result<Option<(FileId, u64)>, End> {
+        let place = match self.first {
+            Some((first, file)) if (first.start..first.end).contains(&address) => {
+                Some((file, first.offset.wrapping_add(address - first.start)))
+            }
+            _ if !self.is_consistent => return Err(End::truncated(Truncation::UnknownMapping)),
+            _ => {
+                copied_code::restore(address, self.tid, self.process, self.files);
+                let region = self.process.mappings.find(address).ok_or(End::truncated(
+                    if self.process.is_complete() {
+                        Truncation::BadReturnAddress
+                    } else {
+                        Truncation::UnknownMapping
+                    },
+                ))?;
+                self.files.of(self.tid, region).map(|file| (file, region.offset_of(address)))
+            }
+        };
+        Ok(place.filter(|&(_, offset)| offset <= Frame::MAX_OFFSET))
+    }
+}
+
+impl UnwindSource for Saved<'_> {
+    fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
+        if let Some((file, offset)) = self.locate(address)?
+            && let Some(binary) = self.files.binary(file).filter(|binary| !binary.is_jit_memory())
+        {
+            return Ok((Frame::file(file, offset), self.tables.rule(file, binary, offset)));
+        }
+        Ok((Frame::address(address), Rule::GUESS))
+    }
+
+    fn word(&mut self, address: u64) -> Option<u64> {
+        self.copy.word(address)
+    }
+
+    fn code_before(&mut self, address: u64) -> Option<u64> {
+        let (file, offset) = self.locate(address.checked_sub(8)?).ok()??;
+        Some(u64::from_le_bytes(*self.files.binary(file)?.read(offset, 8)?.first_chunk()?))
+    }
+}
+
+/// A runtime's own structures outlast the sample, so they are read from the process itself.
+impl Memory for Saved<'_> {
+    fn peek(&mut self, address: u64) -> u64 {
+        self.process.runtime.as_mut().map_or(0, |runtime| runtime.runtimes.memory.peek(address))
+    }
+}
+
+impl Thread for Saved<'_> {
+    fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
+        (0..limit).all(body);
+    }
+
+    fn announce(&mut self, code: CodeRef) {
+        let Some(runtime) = &mut self.process.runtime else { return };
+        let AttachedRuntimes { layouts, memory, .. } = &mut runtime.runtimes;
+        // Code that an earlier sample met, and that is still there, was there in between.
+        self.is_outdated |= self.codes.get(code.id()).is_none()
+            && self.epoch.is_some_and(|epoch| epoch != runtimes::epoch(layouts, memory));
+        if !self.is_outdated {
+            self.codes.meet(code, runtime);
+        }
+    }
+
+    fn push(&mut self, frame: Frame) -> bool {
+        let has_room = self.copy.frames.len() < self.limit && !self.is_outdated;
+        self.copy.frames.extend(has_room.then_some(frame));
+        has_room
+    }
+}

@@ -1,0 +1,24 @@
+//! Raw samples in, named stacks out: finishes unwinds, gathers batches, and symbolizes them.
+//!
+//! The owner runs [`Capture::follow`] whenever it has nothing else to do, and takes a [`Batch`] from
+//! time to time. Frames are files and offsets until a [`BatchSymbolizer`] has had the batch.
+
+mod assembler;
+mod batch;
+mod builder;
+mod capture;
+mod codes;
+mod completeness;
+mod copied_code;
+mod finish;
+mod parked;
+mod precise;
+mod runtime;
+mod symbolize;
+mod tables;
+mod waits;
+
+pub use batch::{Batch, Tally};
+pub use capture::Capture;
+pub use runtime::published_frame;
+pub use symbolize::{BatchSymbolizer, UnnamedJit};

@@ -1,0 +1,106 @@
+//! The unwind tables that the kernel and the agent both search, in memory that they share.
+//!
+//! That memory has a fixed size. New tables go round it like the hand of a clock, and take the
+//! place of those that have not been searched since the hand last passed.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use perfkit_common::frame::{FileId, Frame};
+use perfkit_common::maps::{Chunk, MAX_CHUNKS};
+use perfkit_common::unwind::{Rule, table};
+
+use crate::binaries::Binary;
+use crate::binaries::cfi::{Compiler, Row};
+use crate::profile::Map;
+use crate::sys::bpf::{KernelMap, SharedWords};
+
+pub struct Tables {
+    words: SharedWords,
+    kernel: KernelMap<u64, [u32; 2]>,
+    chunks: Map<u64, Chunk>,
+    /// The key and the end of the table at each position.
+    placed: BTreeMap<u32, (u64, u32)>,
+    hand: u32,
+    compiler: Compiler,
+}
+
+impl Tables {
+    pub fn new(words: SharedWords, kernel: KernelMap<u64, [u32; 2]>, compiler: Compiler) -> Self {
+        Self { words, kernel, chunks: Map::default(), placed: BTreeMap::new(), hand: 0, compiler }
+    }
+
+    /// The rule at an offset of a file. Its chunk is compiled and given to the kernel if need be.
+    pub fn rule(&mut self, file: FileId, binary: &Binary, offset: u64) -> Rule {
+        let key = table::key(Frame::file(file, offset));
+        let chunk = match self.chunks.get(&key) {
+            Some(&chunk) => chunk,
+            None => {
+                let rows = self.compiler.compile(binary, offset & !(table::CHUNK_BYTES - 1));
+                self.place(key, &rows)
+            }
+        };
+        let words = &self.words[chunk.position as usize..];
+        words[table::USED as usize].store(1, Relaxed);
+        let (mut low, mut high) = (0, chunk.rows);
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            let (index, shift) = table::start_at(middle);
+            if (words[index as usize].load(Relaxed) >> shift) as u16 <= offset as u16 {
+                low = middle;
+            } else {
+                high = middle;
+            }
+        }
+        Rule(words[table::rule_at(chunk.rows, low) as usize].load(Relaxed))
+    }
+
+    fn place(&mut self, key: u64, rows: &[Row]) -> Chunk {
+        let count = rows.len() as u32;
+        // No table takes less, so the kernel's map of chunks is never full.
+        let fewest_words = self.words.len().div_ceil(MAX_CHUNKS) as u32;
+        let mut image = vec![0; table::rule_at(count, count).max(fewest_words) as usize];
+        for (row, &(start, rule)) in (0..).zip(rows) {
+            let (index, shift) = table::start_at(row);
+            image[index as usize] |= u64::from(start) << shift;
+            image[table::rule_at(count, row) as usize] = rule.0;
+        }
+        let position = self.make_room(image.len() as u32);
+        self.placed.insert(position, (key, self.hand));
+        let words = &self.words[position as usize..];
+        words.iter().zip(image).for_each(|(word, value)| word.store(value, Relaxed));
+        words[table::KEY as usize].store(key, SeqCst);
+        let chunk = Chunk { position, rows: count };
+        self.chunks.insert(key, chunk);
+        if let Err(error) = self.kernel.insert(key, bytemuck::cast::<_, [u32; 2]>(chunk)) {
+            log::debug!("cannot give the kernel an unwind table: {error}");
+        }
+        chunk
+    }
+
+    /// Frees `len` words, moves the hand past them, and returns where they start.
+    fn make_room(&mut self, len: u32) -> u32 {
+        // The kernel may mark tables as fast as the hand clears them.
+        let mut reprieves = self.placed.len();
+        loop {
+            if (self.hand + len) as usize > self.words.len() {
+                self.hand = 0;
+            }
+            let Some((&position, &(key, end))) =
+                self.placed.range(self.hand..self.hand + len).next()
+            else {
+                self.hand += len;
+                return self.hand - len;
+            };
+            let words = &self.words[position as usize..];
+            if words[table::USED as usize].swap(0, Relaxed) != 0 && reprieves > 0 {
+                (self.hand, reprieves) = (end, reprieves - 1);
+                continue;
+            }
+            words[table::KEY as usize].store(0, SeqCst);
+            self.kernel.remove(&key);
+            self.chunks.remove(&key);
+            self.placed.remove(&position);
+        }
+    }
+}

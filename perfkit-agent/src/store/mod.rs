@@ -1,0 +1,12 @@
+//! A store of Parquet files, in a folder or in an S3 bucket: writing its files, and reading them all.
+
+mod backend;
+mod bucket;
+mod location;
+mod s3;
+mod scan;
+
+pub use backend::{Folder, StoreBackend};
+pub use bucket::Bucket;
+pub use s3::S3;
+pub use scan::{Scan, Step};
