@@ -37,7 +37,7 @@ reasons! {
         BadReturnAddress = "bad_return_address": "a return address pointed at no code",
         UnknownMapping = "unknown_mapping": "the process ended or replaced its code before perfkit could read its mappings",
         DidNotAdvance = "did_not_advance": "the unwind information led back to the same frame",
-        CopyLimit = "copy_limit": "the stack met new code while too many stacks were being copied",
+        CopyLimit = "copy_limit": "the stack had to be copied, and too many others were",
         BufferFull = "buffer_full": "there was no room to store the callers",
         BadRuntimeFrame = "bad_runtime_frame": "a Python or Java frame led nowhere, or its code may have been replaced",
         Compat = "32_bit": "the process is a 32-bit one",

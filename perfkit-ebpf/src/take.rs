@@ -67,8 +67,10 @@ pub fn sample(
     fill(sample);
     (sample.header.cpu, sample.key.event) = (cpu, due.event);
     (sample.key.pid, sample.key.tid) = (ids.pid, ids.tid);
-    if let Err(loss) = take(context, event, scratch) {
-        counters.lost[loss as usize] += scratch.state.sample.count();
+    if let Err(loss) = take(context, event, scratch)
+        && let Some(lost) = counters.lost.get_mut(loss as usize)
+    {
+        *lost += scratch.state.sample.count();
     }
     if let Some(event) = event
         && scratch.stack.head.end == End::DEFERRED

@@ -119,6 +119,7 @@ impl Abilities {
             attr.sample_type = (SAMPLE_FIELDS | period | cgroup).into();
             (attr.sample_regs_user, attr.sample_stack_user) = (USER_REGISTERS, stack_bytes as u32);
             attr.set_exclude_callchain_user(1);
+            attr.set_exclude_callchain_kernel((!self.kernel).into());
             if self.counts_lost {
                 attr.read_format = abi::PERF_FORMAT_LOST.into();
             }

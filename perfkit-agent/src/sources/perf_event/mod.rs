@@ -169,10 +169,12 @@ impl PerfEventSource {
         let mut frames = raw.kernel;
         let end = match raw.user {
             User::Copied(walk, stack) => {
-                let state = Unfinished { sample, walk: *walk, ..Unfinished::zeroed() };
+                let over_limit = stack.is_none().into();
+                let state = Unfinished { sample, walk: *walk, over_limit, ..Unfinished::zeroed() };
                 let copy = StackCopy {
                     frames,
-                    memory: StackMemory::Bytes(walk.sp, stack),
+                    memory: stack
+                        .map_or(StackMemory::Missing, |it| StackMemory::Bytes(walk.sp, it)),
                     ..StackCopy::default()
                 };
                 return Some(Message::Copied(Box::new((state, copy))));

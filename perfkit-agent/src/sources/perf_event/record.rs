@@ -42,8 +42,8 @@ pub enum User {
     Absent,
     /// The instruction pointer of a 32-bit process.
     Compat(u64),
-    /// The registers, and the stack from its pointer on.
-    Copied(Box<UnwindState>, Vec<u8>),
+    /// The registers, and the stack from its pointer on, unless there was no room for that.
+    Copied(Box<UnwindState>, Option<Vec<u8>>),
 }
 
 impl Entry {
@@ -66,12 +66,18 @@ impl Entry {
         ))
     }
 
+    pub fn drop_stack(&mut self) {
+        if let Self::Sample { sample: RawSample { user: User::Copied(_, stack), .. }, .. } = self {
+            *stack = None;
+        }
+    }
+
     /// Roughly, the memory that it takes.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Sample { sample: RawSample { user: User::Copied(_, stack), .. }, .. } => {
-                512 + stack.len()
-            }
+            Self::Sample {
+                sample: RawSample { user: User::Copied(_, Some(stack)), .. }, ..
+            } => 512 + stack.len(),
             _ => 512,
         }
     }
@@ -99,7 +105,7 @@ impl RawSample {
             // An io_uring worker has user registers, and never runs there.
             None | Some(UnwindState { ip: 0, .. }) => User::Absent,
             Some(state) if width == abi::PERF_SAMPLE_REGS_ABI_32 => User::Compat(state.ip),
-            Some(state) => User::Copied(Box::new(state), stack.into()),
+            Some(state) => User::Copied(Box::new(state), Some(stack.into())),
         };
         Some((time, Self { id, pid, tid, period, cgroup: take(body).unwrap_or(0), kernel, user }))
     }
@@ -126,7 +132,7 @@ mod tests {
             (500, 7, 8, 30, 99)
         );
         assert_eq!(sample.kernel, [Frame(0xff00 << 48), Frame(0xff01 << 48)]);
-        let User::Copied(state, stack) = sample.user else { panic!("there is no stack") };
+        let User::Copied(state, Some(stack)) = sample.user else { panic!("there is no stack") };
         assert_eq!((state.ip, state.sp, stack.len()), (0x40_1000, 0x7000, 16));
         assert!((0..words.len() - 1).all(|end| parse(&words[..end]).is_none()));
     }

@@ -73,7 +73,7 @@ impl Threads {
                     self.threads.remove(&oldest);
                 }
             }
-            Record::Gap(_) => (self.threads, self.before_exec) = Default::default(),
+            Record::Gap(_) => self.before_exec = None,
             _ => {}
         }
     }
