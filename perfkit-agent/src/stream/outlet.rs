@@ -92,7 +92,7 @@ impl Outlet {
 impl Shared {
     fn feed(&self, mut sink: Box<dyn Sink>, queue: Receiver<Arc<Interval>>, purpose: Arc<Purpose>) {
         let (mut purpose, mut is_failing) = (Some(purpose), false);
-        for interval in queue {
+        for interval in &queue {
             let interval = self.with_untold(interval);
             let outcome = sink.accept(&interval);
             self.waiting.fetch_sub(interval.samples(), Relaxed);
@@ -102,9 +102,9 @@ impl Shared {
             let is_closed =
                 error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe);
             if is_closed && purpose.take().and_then(Arc::into_inner).is_some() {
-                // As with any command, a closed pipe is a quiet end.
+                // As with any command, a closed pipe is a quiet end, for the last interval too.
                 self.health.lost.lock().clear();
-                return;
+                return queue.iter().for_each(drop);
             }
             if !was_failing {
                 log::warn!("{}: {error:#}; its samples count as lost until it works", self.name);

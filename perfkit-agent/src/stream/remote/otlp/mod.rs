@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::series::{Request, Series};
 use super::{Protocol, gzip, profile_id};
-use crate::profile::{State, Thread};
+use crate::profile::{Sample, State, Thread};
 use crate::stream::Interval;
 use dictionary::Dictionary;
 
@@ -67,12 +67,14 @@ fn profile(interval: &Interval, series: &Series, dictionary: &mut Dictionary) ->
     let stacks = dictionary.stacks(from);
     let threads = from.threads.iter().map(|(_, thread)| attributes(series, thread, dictionary));
     let threads = Vec::from_iter(threads);
+    // A clock's samples all have one period. Those of other events need not, and must keep theirs.
+    let value = |sample: &Sample| if series.is_clock() { sample.count } else { sample.weight() };
     let samples = from.samples.iter().map(|sample| proto::Sample {
         stack: stacks[usize::from(sample.stack)],
         attributes: threads[usize::from(sample.thread)].clone(),
-        values: vec![sample.count as i64],
+        values: vec![value(sample) as i64],
     });
-    let count: u64 = from.samples.iter().map(|sample| sample.count).sum();
+    let values: u64 = from.samples.iter().map(value).sum();
     let period: u64 = from.samples.iter().map(|sample| sample.period).sum();
     let (name, unit) = match series.state {
         _ if !series.is_clock() => (&*series.event, "count"),
@@ -83,12 +85,12 @@ fn profile(interval: &Interval, series: &Series, dictionary: &mut Dictionary) ->
         Some(proto::ValueType { name: dictionary.text(name), unit: dictionary.text(unit) })
     };
     let profile = proto::Profile {
-        sample_type: value_type("samples", "count"),
+        sample_type: value_type(if series.is_clock() { "samples" } else { name }, "count"),
         samples: samples.collect(),
         time_unix_nano: interval.start,
         duration_nano: interval.duration,
         period_type: value_type(name, unit),
-        period: (period / count.max(1)) as i64,
+        period: (period / values.max(1)) as i64,
         profile_id: Vec::new(),
     };
     let profile_id = profile_id(series, &profile.encode_to_vec()).into();
@@ -107,4 +109,24 @@ fn attributes(series: &Series, thread: &Thread, dictionary: &mut Dictionary) -> 
         [("process.pid", thread.pid.map(|it| it.0)), ("thread.id", thread.tid.map(|it| it.0))];
     let numbers = numbers.into_iter().filter_map(|(key, number)| Some((key, number?.into())));
     texts.chain(numbers).map(|(key, value)| dictionary.attribute(key, value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::example;
+
+    #[test]
+    fn a_value_times_the_period_is_the_weight_of_its_samples() {
+        let mut batch = example(&[("a;f", 3), ("a;g", 1)]);
+        for (event, periods) in [("cpu-clock", [3000, 1000]), ("cycles", [100, 900])] {
+            (batch.samples[0].period, batch.samples[1].period) = periods.into();
+            let (host, task, labels, state) = Default::default();
+            let (event, own) = (event.into(), batch.clone());
+            let series = Series { host, task, labels, event, state, profile: own };
+            let interval = Interval { start: 1, duration: 1, profile: batch.clone() };
+            let sent = profile(&interval, &series, &mut Dictionary::new());
+            assert!(sent.samples.iter().map(|it| (it.values[0] * sent.period) as u64).eq(periods));
+        }
+    }
 }
