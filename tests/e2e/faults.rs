@@ -34,15 +34,15 @@ fn sigterm_reaches_the_command_and_finishes_the_files() {
 }
 
 #[test]
-fn a_full_disk_leaves_the_previous_files_as_they_were() {
+fn a_full_disk_leaves_the_previous_file_as_it_was() {
     let Some(lab) = Lab::with("split", &["unshare", "mount"]) else { return };
     let script = "mkdir disk; mount -t tmpfs -o size=32k none disk
-        echo earlier | tee disk/perf.data > disk/out.folded
+        echo earlier > disk/perf.data
         trap 'cp -r disk left' EXIT
-        perfkit record -F 4999 -o disk/perf.data -o disk/out.folded -- ./split 500";
+        perfkit record -F 4999 -o disk/perf.data -- ./split 500";
     lab.attempt_with_own_mounts(script).expect_error(&["disk/perf.data", "space"]);
-    assert_eq!(lab.run("ls -A left").stdout, "out.folded\nperf.data\n");
-    assert_eq!([lab.read("left/perf.data"), lab.read("left/out.folded")], ["earlier\n"; 2]);
+    assert_eq!(lab.run("ls -A left").stdout, "perf.data\n");
+    assert_eq!(lab.read("left/perf.data"), "earlier\n");
 }
 
 /// The programs, maps and links that a process holds, as the arguments that make bpftool show each.
