@@ -97,7 +97,7 @@ impl Shared {
         guard: Arc<ShutdownGuard>,
     ) {
         let (mut guard, mut is_failing) = (Some(guard), false);
-        for interval in queue {
+        for interval in &queue {
             let interval = self.with_untold(interval);
             let outcome = sink.accept(&interval);
             self.waiting.fetch_sub(interval.samples(), Relaxed);
@@ -109,7 +109,7 @@ impl Shared {
             if is_closed && guard.take().and_then(Arc::into_inner).is_some() {
                 // As with any command, a closed pipe is a quiet end.
                 self.health.lost.lock().clear();
-                return;
+                return queue.iter().for_each(drop);
             }
             if !was_failing {
                 log::warn!("{}: {error:#}; its samples count as lost until it works", self.name);
