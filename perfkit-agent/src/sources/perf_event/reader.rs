@@ -16,11 +16,11 @@ use crate::profile::Map;
 use crate::sources::buffers::{BufferOptions, Buffers};
 use crate::sys::perf_event::PerfEvent;
 
-/// Past this, samples lose their copies of stacks. That leaves room for the side-band records, which
-/// later stacks need.
-const MOST_COPIED_BYTES: usize = 64 << 20;
 /// Past this, records stay in the kernel, which counts those that find no room.
-const MOST_QUEUED_BYTES: usize = 96 << 20;
+const MOST_QUEUED_BYTES: usize = 128 << 20;
+/// A sample loses its copy unless so many of that size still fit. Thus the largest go first, and
+/// there is room for the side-band records, which later stacks need.
+const COPIES_IN_RESERVE: usize = 1024;
 /// A short-lived program must be opened before it is gone, however few samples come.
 const LONGEST_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
 
@@ -159,7 +159,7 @@ impl Queue {
         let has_period = |id| self.origins.get(&id).is_some_and(|origin| origin.has_period);
         self.buffers.drain(|cpu, kind, misc, bytes| {
             if let Some((time, mut entry)) = Entry::parse(cpu, kind, misc, bytes, has_period) {
-                if self.bytes > MOST_COPIED_BYTES {
+                if self.bytes + COPIES_IN_RESERVE * entry.bytes() > MOST_QUEUED_BYTES {
                     entry.drop_stack();
                 }
                 self.bytes += entry.bytes();
