@@ -33,7 +33,7 @@ pub struct Config {
     pub periods: [u64; MAX_SAMPLED_EVENTS],
     /// The period of the clock whose event waits have.
     pub wait_period: u64,
-    /// The size of the ring buffer.
+    /// The size of each CPU's ring buffer.
     pub ring_bytes: u64,
     /// See [`crate::copy_time`]. Unlimited unless samples are taken in an NMI.
     pub copy_nanoseconds: u64,

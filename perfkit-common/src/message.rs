@@ -1,4 +1,4 @@
-//! The messages of the ring buffer. Each starts with a [`Header`].
+//! The messages of the ring buffers. Each starts with a [`Header`].
 //!
 //! A finished sample is a [`Sample`], after the [`Stack`] of its chain if that is new. One that the
 //! agent has to finish is some [`Page`]s, its interpreter's frames if it has any, a [`Stack`] of the

@@ -9,8 +9,9 @@ use perfkit_common::unwind::register::{BP, SP};
 
 use crate::block::PAGE;
 use crate::counters;
-use crate::kernel::{self, config, field, is_crowded, read, read_user, repeat};
+use crate::kernel::{self, config, field, read, read_user, repeat};
 use crate::mapping::AddressSpace;
+use crate::ring::{self, is_crowded};
 
 /// Registers that an epilogue has popped are still found here, below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -157,7 +158,7 @@ impl Copier {
         });
         let sent = &mut self.sent[Page::slot(self.address)];
         let len = if *sent == self.hash { offset_of!(Page, words) } else { size_of::<Page>() };
-        if self.any_bits != 0 && kernel::send(&self.page, len, false) {
+        if self.any_bits != 0 && ring::send(&self.page, len, false) {
             *sent = self.hash;
             self.pages_left -= 1;
         }

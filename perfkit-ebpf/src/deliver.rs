@@ -9,19 +9,14 @@ use perfkit_common::runtimes::InterpreterFrames;
 use perfkit_common::wait::{LONG_WAIT, Window, state};
 
 use crate::counters;
-use crate::kernel::{self, Lookup, config};
+use crate::kernel::{Lookup, config};
 use crate::maps::{COUNTS, KNOWN};
-
-/// The agent reads on a timer, and is woken early only when the buffer fills.
-#[inline(always)]
-fn filling() -> bool {
-    kernel::unread_bytes() > config!(ring_bytes) / 8
-}
+use crate::ring::{self, is_filling};
 
 #[inline(always)]
 fn send_stack(stack: &mut Stack, header: Header, wake: bool) -> bool {
     stack.head.header = header;
-    kernel::send(stack, size_of::<StackHead>() + stack.head.len as usize * 8, wake)
+    ring::send(stack, size_of::<StackHead>() + stack.head.len as usize * 8, wake)
 }
 
 #[inline(never)]
@@ -34,7 +29,7 @@ pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
     if let Some(known) = KNOWN.find(&(hash as u32 % KNOWN_CHAINS as u32))
         && *known != hash
     {
-        if send_stack(stack, Header { kind: kind::CHAIN, ..sample.header }, filling()) {
+        if send_stack(stack, Header { kind: kind::CHAIN, ..sample.header }, is_filling()) {
             *known = hash;
         } else {
             sample.key.chain = SampleKey::NO_CHAIN;
@@ -43,7 +38,7 @@ pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
     let counting = config!(counting) != 0;
     // A sample that finds the map full goes the way of a timeline's.
     sample.header.kind = kind::SAMPLE;
-    if (counting && count(sample)) || kernel::send(sample, size_of::<Sample>(), filling()) {
+    if (counting && count(sample)) || ring::send(sample, size_of::<Sample>(), is_filling()) {
         return Ok(());
     }
     Err(if counting { Loss::MapFull } else { Loss::BufferFull })
@@ -92,10 +87,10 @@ pub fn unfinished(
     state.sample.header.kind = kind::UNFINISHED;
     interpreted.header = Header { kind: kind::INTERPRETER_FRAMES, ..state.sample.header };
     // The sooner the agent supplies the table, the fewer stacks are copied.
-    let wake = config!(always_copy) == 0 || filling();
+    let wake = config!(always_copy) == 0 || is_filling();
     let sent = (!interpreted.matter()
-        || kernel::send(interpreted, size_of::<InterpreterFrames>(), false))
+        || ring::send(interpreted, size_of::<InterpreterFrames>(), false))
         && send_stack(stack, Header { kind: kind::PARTIAL_STACK, ..state.sample.header }, false)
-        && kernel::send(state, size_of::<Unfinished>(), wake);
+        && ring::send(state, size_of::<Unfinished>(), wake);
     if sent { Ok(()) } else { Err(Loss::BufferFull) }
 }

@@ -21,6 +21,7 @@ mod maps;
 mod notification;
 mod parked;
 mod registers_x86_64;
+mod ring;
 mod rules;
 mod runtime;
 mod sample;

@@ -1,14 +1,13 @@
 //! The maps. Their keys and values are in `perfkit-common`, unless only the programs use them.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
 use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::Frame;
 use perfkit_common::maps::{
     Chunk, Count, CpuCounters, FileKey, KNOWN_CHAINS, MAX_CGROUPS, MAX_CHUNKS, MAX_COUNTS,
     MAX_FILES, MAX_RUNTIME_PROCESSES, REPORTED_SLOTS, SampleKey, TABLE_WORDS,
 };
-use perfkit_common::message::Header;
 use perfkit_common::runtimes::{Layouts, Workspace};
 
 use crate::rules::RuleCache;
@@ -18,10 +17,6 @@ use crate::take::Scratch;
 pub const SHARED: usize = BPF_F_MMAPABLE as usize;
 /// These take memory only for the entries that they hold.
 const GROWING: usize = BPF_F_NO_PREALLOC as usize;
-
-/// The agent sizes it.
-#[btf_map]
-pub static RING: RingBuf<Header, 4096> = RingBuf::new();
 
 /// The hashes of chains that the agent has, each in the slot that its low bits name.
 #[btf_map]

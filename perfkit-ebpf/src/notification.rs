@@ -4,8 +4,9 @@ use perfkit_common::frame::mix;
 use perfkit_common::maps::REPORTED_SLOTS;
 use perfkit_common::message::{Header, Notification, Sample, kind};
 
-use crate::kernel::{self, Lookup, config};
+use crate::kernel::{Lookup, config};
 use crate::maps::REPORTED;
+use crate::ring;
 
 /// Makes all notifications that follow part of this sample. A process that is older than the agent may have
 /// a runtime that the agent does not know of yet, unless this CPU has just met it.
@@ -26,8 +27,8 @@ pub fn begin(notification: &mut Notification, sample: &Sample, just_met: bool) {
 pub fn report_once(notification: &Notification) {
     if let Some(reported) = REPORTED.find(&(notification.code.hash as u32 % REPORTED_SLOTS as u32))
         && *reported != notification.code.hash
-        && !kernel::is_crowded()
-        && kernel::send(notification, size_of::<Notification>(), true)
+        && !ring::is_crowded()
+        && ring::send(notification, size_of::<Notification>(), true)
     {
         *reported = notification.code.hash;
     }

@@ -1,13 +1,17 @@
 //! Keeps the map of runtimes true at a fork and at an exec, which the agent hears of only later.
 
-use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::macros::{btf_map, raw_tracepoint};
 use aya_ebpf::programs::RawTracePointContext;
 use perfkit_common::message::{Header, Notification, kind};
 use perfkit_common::runtimes::CodeRef;
 
-use crate::kernel::{self, Lookup, config};
+use crate::kernel::{self, Lookup, Ring, config};
 use crate::maps::RUNTIMES;
 use crate::task;
+
+/// An exec may be on a CPU that is not sampled, and must not hold the lock of a buffer for samples.
+#[btf_map]
+static RESETS: Ring = Ring::new();
 
 /// A child has its parent's runtimes at the same addresses, and may live for only milliseconds.
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
@@ -31,7 +35,8 @@ pub fn runtime_exec(_: RawTracePointContext) -> u32 {
     if let Some(ids) = task::current().filter(|ids| forget(ids.pid)) {
         let header = Header { kind: kind::RUNTIMES_RESET, cpu: kernel::cpu(), time: kernel::now() };
         let code = CodeRef { kind: 0, address: 0, hash: 0 };
-        kernel::send(
+        kernel::output(
+            &RESETS,
             &Notification { header, pid: ids.pid, tid: ids.tid, code },
             size_of::<Notification>(),
             true,

@@ -169,6 +169,37 @@ fn cpus_that_go_and_come_are_sampled_and_counted() {
 }
 
 #[test]
+fn a_cpu_that_fills_its_buffer_costs_the_other_cpus_nothing() {
+    const CALLS: u64 = 50;
+    const FLOOD: u64 = 20_000;
+    let Some(lab) = Lab::with("waits", &[]) else { return };
+    lab.run("cp waits flood; mkdir extra");
+    // The first calls give perfkit the unwind tables. CPU 11 then sends the chain, and is read last.
+    lab.write(
+        "extra/load",
+        &format!(
+            "taskset -c 0 sh -c 'flood ask 1; waits ask 1'; sleep 2
+             kill -STOP $PPID; taskset -c 0 flood ask {FLOOD}
+             for cpu in $(seq 11 -1 1); do taskset -c $cpu waits ask {CALLS}; done
+             kill -CONT $PPID"
+        ),
+    );
+    let script =
+        "perfkit record -e syscalls:sys_enter_getppid -o out.txt --summary out.json -- sh -e /load";
+    let Some(()) = lab.boot("6.1", 12, "waits flood", script) else { return };
+    let samples = parse_script(&lab.read("out.txt"));
+    let of = |comm| samples.iter().filter(move |it| it.comm == comm);
+    let whole = || of("waits").filter(|it| it.frames.iter().any(|(name, _)| name == "ask"));
+    for cpu in 1..12 {
+        let count = whole().filter(|it| it.cpu == cpu).count() as u64;
+        assert!(count >= CALLS, "{count} on CPU {cpu}: {}", lab.read("out.json"));
+    }
+    let lost = lost(&lab, "out.json");
+    assert!(lost > 0, "the buffer never filled");
+    assert_eq!(of("flood").count() as u64 + lost, FLOOD + 1);
+}
+
+#[test]
 fn cgroup_v1_hidden_addresses_paranoia_and_little_locked_memory() {
     let Some(lab) = Lab::with("split", &["setpriv"]) else { return };
     let script = r#"

@@ -1,11 +1,11 @@
-//! The uses of BPF maps that Aya lacks: shared memory, batches, and large arrays of perf events.
+//! The uses of BPF maps that Aya lacks: shared memory, batches, and maps that no object declares.
 
 use std::io;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
-use aya::maps::{HashMap, MapData, MapError};
+use aya::maps::{HashMap, MapData, MapError, MapType};
 use bytemuck::Pod;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
@@ -98,10 +98,7 @@ pub fn take_entries<K: Pod, V: Pod>(map: &MapData) -> Result<Vec<(K, V)>, MapErr
     const BATCH: usize = 256;
     let info = map.info()?;
     let sizes = (info.key_size() as usize, info.value_size() as usize);
-    assert_eq!(
-        (info.map_type()?, sizes),
-        (aya::maps::MapType::Hash, (size_of::<K>(), size_of::<V>()))
-    );
+    assert_eq!((info.map_type()?, sizes), (MapType::Hash, (size_of::<K>(), size_of::<V>())));
     let (mut keys, mut values) = (vec![K::zeroed(); BATCH], vec![V::zeroed(); BATCH]);
     let mut entries = Vec::new();
     let mut position = 0u64;
@@ -134,9 +131,17 @@ pub fn take_entries<K: Pod, V: Pod>(map: &MapData) -> Result<Vec<(K, V)>, MapErr
 
 /// Makes an array for perf events. Aya would allow it only one entry for each CPU.
 pub fn create_event_array(entries: u32) -> io::Result<OwnedFd> {
+    create_map(MapType::PerfEventArray, 4, entries)
+}
+
+/// Makes a ring buffer. Its size is a power of two, and at least a page.
+pub fn create_ring_buffer(bytes: u32) -> io::Result<OwnedFd> {
+    create_map(MapType::RingBuf, 0, bytes)
+}
+
+fn create_map(kind: MapType, key_and_value_size: u32, entries: u32) -> io::Result<OwnedFd> {
     const MAP_CREATE: libc::c_long = 0;
-    // The type, the sizes of key and value, and the number of entries.
-    let attr = [aya::maps::MapType::PerfEventArray as u32, 4, 4, entries];
+    let attr = [kind as u32, key_and_value_size, key_and_value_size, entries];
     // SAFETY: `attr` has the stated size, and holds no pointer.
     let status = unsafe { libc::syscall(libc::SYS_bpf, MAP_CREATE, &attr, size_of_val(&attr)) };
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.

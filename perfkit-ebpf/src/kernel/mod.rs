@@ -10,13 +10,12 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{
     BPF_F_USER_STACK, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray, RingBuf};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::config::{Config, Layout, MAX_SAMPLED_EVENTS};
 use perfkit_common::count::{CountConfig, Total};
-
-use crate::maps::RING;
+use perfkit_common::message::Header;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]
@@ -235,32 +234,22 @@ impl<V, const N: usize, const F: usize> Lookup<u32, V> for PerCpuArray<V, N, F> 
 impl<V, const N: usize, const F: usize> Lookup<u32, V> for ArrayOfMaps<V, N, F> {}
 impl<K, V, const N: usize, const F: usize> Lookup<K, V> for HashMap<K, V, N, F> {}
 
-#[inline(always)]
-fn ring() -> *mut c_void {
-    from_ref(&RING).cast_mut().cast()
-}
+/// The size is the agent's choice, and this one is a multiple of every size of page.
+pub type Ring = RingBuf<Header, { 64 << 10 }>;
 
-/// The bytes in the ring buffer that the agent has not read.
+/// The bytes in a ring buffer that the agent has not read.
 #[inline(always)]
-pub fn unread_bytes() -> u64 {
+pub fn unread_bytes(ring: &Ring) -> u64 {
     // SAFETY: it is a ring buffer.
-    unsafe { helper::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA.into()) }
+    unsafe { helper::bpf_ringbuf_query(from_ref(ring).cast_mut().cast(), BPF_RB_AVAIL_DATA.into()) }
 }
 
-/// The last eighth of the buffer is kept for finished samples.
+/// Writes the first `len` bytes of a message to a ring buffer.
 #[inline(always)]
-pub fn is_crowded() -> bool {
-    unread_bytes() > config!(ring_bytes) / 8 * 7
-}
-
-/// Sends the first `len` bytes of a message.
-#[inline(always)]
-pub fn send<T>(message: &T, len: usize, wake: bool) -> bool {
+pub fn output<T>(ring: &Ring, message: &T, len: usize, wake: bool) -> bool {
     let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     let len = read_volatile(&len).min(size_of::<T>()) as u64;
+    let (ring, message) = (from_ref(ring).cast_mut().cast(), from_ref(message).cast_mut().cast());
     // SAFETY: the length is within the message.
-    unsafe {
-        helper::bpf_ringbuf_output(ring(), from_ref(message).cast_mut().cast(), len, flags.into())
-            == 0
-    }
+    unsafe { helper::bpf_ringbuf_output(ring, message, len, flags.into()) == 0 }
 }

@@ -16,8 +16,17 @@ use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 
 /// The large maps that only sampling uses.
-const UNUSED: [&str; 9] =
-    ["COUNTS_EVEN", "COUNTS_ODD", "KNOWN", "TOLD", "HOSTS", "FILES", "CHUNKS", "TABLES", "CGROUPS"];
+const UNUSED: [&str; 9] = [
+    "COUNTS_EVEN",
+    "COUNTS_ODD",
+    "KNOWN",
+    "REPORTED",
+    "RUNTIMES",
+    "FILES",
+    "CHUNKS",
+    "TABLES",
+    "CGROUPS",
+];
 const WORDS: usize = size_of::<Total>() / 8;
 
 pub struct Ledger {

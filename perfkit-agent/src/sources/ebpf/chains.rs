@@ -35,9 +35,13 @@ impl Chains {
         }
     }
 
+    pub fn find(&self, hash: u64) -> Option<Arc<Chain>> {
+        self.young.get(&hash).or_else(|| self.old.get(&hash)).cloned()
+    }
+
     /// A chain that was never stored has no frames, and says so.
     pub fn get(&self, hash: u64) -> Arc<Chain> {
-        self.young.get(&hash).or_else(|| self.old.get(&hash)).cloned().unwrap_or_else(|| {
+        self.find(hash).unwrap_or_else(|| {
             if hash != SampleKey::NO_CHAIN {
                 self.known[hash as usize % self.known.len()].store(0, Relaxed);
             }

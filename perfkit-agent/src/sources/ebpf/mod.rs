@@ -7,6 +7,7 @@ mod filter;
 mod losses;
 pub mod programs;
 mod ring;
+mod ring_buffers;
 mod sampler;
 mod targets;
 mod waits;
@@ -27,7 +28,8 @@ use self::cpus::Cpus;
 use self::filter::CgroupFilter;
 use self::losses::{COUNTER_WORDS, Losses};
 use self::programs::{Programs, require_privileges};
-use self::ring::Ring;
+use self::ring::RingReader;
+use self::ring_buffers::RingBuffers;
 use self::sampler::Sampler;
 use self::targets::Targets;
 use super::{
@@ -39,7 +41,7 @@ use crate::sys::bpf::KernelMap;
 
 struct Ebpf {
     programs: Programs,
-    ring: Ring,
+    ring: RingReader,
     chains: Chains,
     cpus: Cpus,
     counts: Option<Arc<Mutex<Counts>>>,
@@ -64,10 +66,11 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
     // Counting goes on for long, and meets more code. More room takes longer to set up.
     let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
     let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
+    let mut buffers = RingBuffers::new(&mut programs, config.ring_bytes as usize)?;
+    let cpus = buffers
+        .add_during(&target.cpus, || Cpus::open(&sampler, &mut programs, options.off_cpu))??;
+    buffers.iter_mut().try_for_each(|buffer| cpus.wake_on(buffer))?;
     // Every program must be loaded before a map is taken, which may close it.
-    let cpus = Cpus::open(&sampler, &mut programs, options.off_cpu)?;
-    let ring = Ring::new(programs.map("RING")?, config.ring_bytes as usize);
-    cpus.wake_on(&ring.buffer)?;
     let maps = UnwinderMaps {
         files: KernelMap(Some(programs.map("FILES")?)),
         chunks: KernelMap(Some(programs.map("CHUNKS")?)),
@@ -86,7 +89,7 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
         counts: counts.map(|counts| Arc::new(Mutex::new(counts))),
         losses: Losses::new(counters),
         programs,
-        ring,
+        ring: RingReader::new(buffers),
         cpus,
         targets,
     };
@@ -101,7 +104,6 @@ fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result
         [only] if only.is_slow() => 2 << 20,
         _ => 4 << 20,
     };
-    let ring_bytes = (target.cpus.len() * bytes_a_cpu).next_power_of_two();
     let period = |event: &SampledEvent| {
         event.clock_period().or(event.fixed_period().filter(|_| event.spec.is_tracepoint()))
     };
@@ -117,7 +119,7 @@ fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result
         wait_event,
         events: events.len() as u32,
         precise_events: precise.map(|(index, _): (u32, _)| 1 << index).sum(),
-        ring_bytes: ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu) as u64,
+        ring_bytes: ring_buffers::size(bytes_a_cpu, target.cpus.len()) as u64,
         filter: targets::filter_for(&target.scope)?,
         counting: options.counting.into(),
         keep_idle: options.keep_idle.into(),
@@ -159,7 +161,7 @@ impl Source for Ebpf {
     }
 
     fn has_backlog(&self) -> bool {
-        self.ring.has_read_ahead()
+        self.ring.has_backlog()
     }
 
     fn keep_reading_during(&mut self, work: &mut dyn FnMut()) {
@@ -167,6 +169,11 @@ impl Source for Ebpf {
     }
 
     fn admit_cpu(&mut self, cpu: u32) -> Result<()> {
+        if self.targets.sampler.cpus.contains(&cpu)
+            && let Some(buffer) = self.ring.buffers.add(cpu)?
+        {
+            self.cpus.wake_on(buffer)?;
+        }
         self.cpus.admit(cpu, &self.targets.sampler, &mut self.losses)
     }
 

@@ -34,7 +34,7 @@ impl Programs {
     pub fn load(object: &[u8], config: &Config, cpus: u32, table_words: usize) -> Result<Self> {
         let follows_tasks = config.filter == filter::TASKS;
         let sizes = [
-            ("RING", config.ring_bytes as u32),
+            ("RINGS", cpus),
             ("COUNTERS", cpus * config.events),
             ("TABLES", table_words as u32),
             ("FOLLOWED", if follows_tasks { MAX_PIDS as u32 / 8 } else { 1 }),
