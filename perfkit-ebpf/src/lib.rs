@@ -25,6 +25,7 @@ mod ring;
 mod rules;
 mod runtime;
 mod sample;
+mod scratch;
 mod take;
 mod task;
 mod tracepoint;

@@ -1,4 +1,4 @@
-//! The maps. Their keys and values are in `perfkit-common`, unless only the programs use them.
+//! The maps that several files use, and whose keys and values are in `perfkit-common`.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
@@ -9,9 +9,6 @@ use perfkit_common::maps::{
     MAX_FILES, MAX_RUNTIME_PROCESSES, REPORTED_SLOTS, SampleKey, TABLE_WORDS,
 };
 use perfkit_common::runtimes::{Layouts, Workspace};
-
-use crate::rules::RuleCache;
-use crate::take::Scratch;
 
 /// The agent reads and writes these maps in place. A map system call would make its CPU skip samples.
 pub const SHARED: usize = BPF_F_MMAPABLE as usize;
@@ -70,10 +67,4 @@ pub static CGROUP_RULES: HashMap<u64, u32, MAX_CGROUPS, GROWING> = HashMap::new(
 pub static COUNTERS: Array<CpuCounters, 1, SHARED> = Array::new();
 
 #[btf_map]
-pub static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
-
-#[btf_map]
 pub static WORKSPACE: PerCpuArray<Workspace, 1> = PerCpuArray::new();
-
-#[btf_map]
-pub static RULES: PerCpuArray<RuleCache, 1> = PerCpuArray::new();

@@ -6,7 +6,7 @@ use perfkit_common::message::MAX_KERNEL_FRAMES;
 use perfkit_common::wait::{LONG_WAIT, Parked, ParkedHead, Wait, Window};
 
 use crate::counters;
-use crate::kernel::tasks::{self, Visit};
+use crate::kernel::tasks::{self, Visit, task_iterator};
 use crate::kernel::{self, Lookup, config, field, read};
 use crate::registers_x86_64::{self as registers, Registers};
 use crate::wait::{self, WAITS};
@@ -23,9 +23,11 @@ struct Scratch {
     wait: Wait,
 }
 
+task_iterator!(list_parked, visit);
+
 /// Also starts the wait of a thread that left its CPU before the programs were attached.
 #[inline(always)]
-pub fn visit(visit: Visit) -> Option<()> {
+fn visit(visit: Visit) -> Option<()> {
     let task = tasks::address(visit.task);
     if read::<u8>(field!(task, task_on_cpu)) != 0 {
         return None;

@@ -1,5 +1,7 @@
 //! From a frame to its unwind rule: a per-CPU cache, then a binary search in the chunk's table.
 
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::unwind::{Rule, table};
 
@@ -9,6 +11,9 @@ use crate::maps::{CHUNKS, TABLES};
 /// As many as fit in a per-CPU value.
 const SLOTS: usize = 2048;
 const MAX_SEARCH_STEPS: u32 = 17;
+
+#[btf_map]
+pub static RULES: PerCpuArray<RuleCache, 1> = PerCpuArray::new();
 
 /// File ids are never used twice, so an entry never goes stale.
 pub struct RuleCache([(Frame, Rule); SLOTS]);

@@ -6,34 +6,21 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, Unfinished, flag};
+use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, flag};
 use perfkit_common::reason::{End, Loss, Truncation};
 
-use crate::copy::Copier;
 use crate::counters;
 use crate::kernel::tasks::Typed;
 use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
 use crate::mapping::AddressSpace;
-use crate::maps::{RULES, SCRATCH};
-use crate::registers_x86_64::{self as registers, Registers};
+use crate::registers_x86_64 as registers;
+use crate::rules::RULES;
+use crate::scratch::{SCRATCH, Scratch};
 use crate::task::{self, Ids};
-use crate::unwind::{self, Unwinder};
+use crate::unwind;
 use crate::{deliver, notification};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
-
-/// One CPU's working memory.
-/// What every sample touches lies close together, since it is seldom still in the CPU's caches.
-#[repr(C)]
-pub struct Scratch {
-    copier: Copier,
-    /// With several events, the program of one may interrupt that of a wait, or the reverse.
-    is_busy: u64,
-    registers: Registers,
-    unwinder: Unwinder,
-    state: Unfinished,
-    stack: Stack,
-}
 
 /// The samples that one stack stands for.
 pub struct Due {

@@ -159,3 +159,43 @@ fn linker(root: &Path) -> Result<PathBuf> {
     tools::run(&mut install).context("cannot build bpf-linker; put one on PATH")?;
     Ok(linker)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use super::*;
+
+    /// The first name of each path that starts at the crate's root.
+    fn imports(path: &Path) -> BTreeSet<String> {
+        let Ok(source) = fs::read_to_string(path) else {
+            return fs::read_dir(path)
+                .unwrap()
+                .flat_map(|it| imports(&it.unwrap().path()))
+                .collect();
+        };
+        let is_name = |it: char| it.is_alphanumeric() || it == '_';
+        let names = source.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list.split('}').next().unwrap().split(',').map(str::trim).collect(),
+            None => vec![rest],
+        });
+        names.map(|name| name.chars().take_while(|&it| is_name(it)).collect()).collect()
+    }
+
+    #[test]
+    fn no_module_of_the_programs_imports_one_that_imports_it() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../perfkit-ebpf/src");
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let mut left: BTreeMap<String, _> = paths
+            .map(|path| (path.file_stem().unwrap().to_str().unwrap().into(), imports(&path)))
+            .collect();
+        assert!(left["take"].contains("deliver"));
+        while let Some((lowest, _)) = left
+            .iter()
+            .find(|&(own, names)| names.iter().all(|it| it == own || !left.contains_key(it)))
+        {
+            left.remove(&lowest.clone());
+        }
+        assert!(left.is_empty(), "there is a circle among {:?}", left.keys());
+    }
+}

@@ -188,11 +188,11 @@ pub fn kernel_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Cop
     bytes.max(0) as u32 / 8
 }
 
-/// Fills `frames` with the user stack, by frame pointers.
+/// Writes the user stack to the start of `frames`, by frame pointers.
 #[inline(always)]
-pub fn user_stack<const N: usize>(context: *mut c_void, frames: &mut [u64; N]) {
+pub fn user_stack<const N: usize>(context: *mut c_void, frames: &mut [impl Copy]) {
     let into = frames.as_mut_ptr().cast();
-    // SAFETY: the helper writes exactly `frames`.
+    // SAFETY: the verifier checks that `N` words fit.
     unsafe { helper::bpf_get_stack(context, into, N as u32 * 8, BPF_F_USER_STACK.into()) };
 }
 

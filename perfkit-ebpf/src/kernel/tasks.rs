@@ -116,19 +116,37 @@ pub struct Visit {
     pub task: u64,
 }
 
-#[unsafe(no_mangle)]
-#[unsafe(link_section = "iter/task")]
-fn list_parked(context: *const u64) -> u32 {
-    // SAFETY: a `bpf_iter__task` holds a pointer to its `bpf_iter_meta`, which starts with the
-    // output, and then the task.
-    let visit = unsafe {
-        let output = (context.read_volatile() as *const *mut c_void).read_volatile();
-        Visit { output, task: context.add(1).read_volatile() }
+/// Defines the program `$name`, an iterator that calls `$body` with a [`Visit`] of each task.
+macro_rules! task_iterator {
+    ($name:ident, $body:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = "iter/task")]
+        fn $name(context: $crate::kernel::tasks::IteratorContext) -> u32 {
+            context.visit().and_then($body);
+            0
+        }
     };
-    if visit.task != 0 {
-        crate::parked::visit(visit);
+}
+
+pub(crate) use task_iterator;
+
+/// Only the kernel makes one.
+#[repr(transparent)]
+pub struct IteratorContext(*const u64);
+
+impl IteratorContext {
+    /// `None` after the last task.
+    #[inline(always)]
+    pub fn visit(self) -> Option<Visit> {
+        // SAFETY: a `bpf_iter__task` holds a pointer to its `bpf_iter_meta`, which starts with the
+        // output, and then the task.
+        let visit = unsafe {
+            let output = (self.0.read_volatile() as *const *mut c_void).read_volatile();
+            Visit { output, task: self.0.add(1).read_volatile() }
+        };
+        (visit.task != 0).then_some(visit)
     }
-    0
 }
 
 impl Visit {
