@@ -26,6 +26,7 @@ mod rules;
 mod runtime;
 mod sample;
 mod scratch;
+mod stages;
 mod take;
 mod task;
 mod tracepoint;

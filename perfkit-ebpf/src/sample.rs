@@ -9,6 +9,7 @@ use perfkit_common::wait::{Waited, state};
 use crate::counters;
 use crate::kernel::{self, config, field, read};
 use crate::registers_x86_64 as registers;
+use crate::stages::EVENT_STAGES;
 use crate::take::Due;
 use crate::task::{self, Ids};
 use crate::{follow, take};
@@ -31,10 +32,17 @@ pub fn sample(context: PerfEventContext) -> u32 {
         return 0;
     }
     counters.wanted_hits += 1;
-    take::sample(context.as_ptr(), Some(&context), ids, Due { event, samples: 1 }, |sample| {
-        (sample.header.time, sample.period) = (time, registers::period(&context));
-        (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
-    });
+    take::sample(
+        context.as_ptr(),
+        &EVENT_STAGES,
+        Some(&context),
+        ids,
+        Due { event, samples: 1 },
+        |sample| {
+            (sample.header.time, sample.period) = (time, registers::period(&context));
+            (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
+        },
+    );
     0
 }
 

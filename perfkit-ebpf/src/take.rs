@@ -14,8 +14,8 @@ use crate::kernel::tasks::Typed;
 use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
 use crate::mapping::AddressSpace;
 use crate::registers_x86_64 as registers;
-use crate::rules::RULES;
 use crate::scratch::{SCRATCH, Scratch};
+use crate::stages::{self, Stages};
 use crate::task::{self, Ids};
 use crate::unwind;
 use crate::{deliver, notification};
@@ -32,6 +32,7 @@ pub struct Due {
 #[inline(always)]
 pub fn sample(
     context: *mut c_void,
+    stages: &Stages,
     event: Option<&PerfEventContext>,
     ids: Option<Ids>,
     due: Due,
@@ -54,7 +55,11 @@ pub fn sample(
     fill(sample);
     (sample.header.cpu, sample.key.event) = (cpu, due.event);
     (sample.key.pid, sample.key.tid) = (ids.pid, ids.tid);
-    if let Err(loss) = take(context, event, scratch)
+    if begin(context, event, scratch) {
+        stages::run(context, stages, |index| read_volatile(&scratch.unwinder.stages[index]));
+        unwind_native(scratch);
+    }
+    if let Err(loss) = send(scratch)
         && let Some(lost) = counters.lost.get_mut(loss as usize)
     {
         *lost += scratch.state.sample.count();
@@ -69,13 +74,10 @@ pub fn sample(
     kernel::write_volatile(&mut scratch.is_busy, 0);
 }
 
+/// Takes all that needs the program's context. Returns whether there is a user stack to unwind.
 #[inline(always)]
-fn take(
-    context: *mut c_void,
-    event: Option<&PerfEventContext>,
-    scratch: &mut Scratch,
-) -> Result<(), Loss> {
-    let Scratch { state, stack, unwinder, copier, registers, .. } = scratch;
+fn begin(context: *mut c_void, event: Option<&PerfEventContext>, scratch: &mut Scratch) -> bool {
+    let Scratch { state, stack, unwinder, registers, .. } = scratch;
     let task = Typed::current_task();
     let key = &mut state.sample.key;
     task::describe(task, key);
@@ -105,34 +107,53 @@ fn take(
         }
         if !registers::read_saved(registers, interrupt) {
             stack.head.end = End::truncated(Truncation::KernelEntry);
-            return deliver::finished(&mut state.sample, stack);
+            return false;
         }
         let is_64_bit = registers::start_at(&mut state.walk, registers);
         (user_memory(task, state.walk.ip), is_64_bit)
     };
-    let Some(mm) = mm else { return deliver::finished(&mut state.sample, stack) };
+    let Some(mm) = mm else { return false };
 
     let just_met = unwinder.task.space.enter(mm, &state.sample);
     if precise.is_some() {
         locate_leaf(&mut stack.frames[0], &mut unwinder.task.space, &mut state.mapping);
     }
-    if !is_64_bit {
-        stack.head.end = End::truncated(Truncation::Compat);
-    } else if let Some(rules) = RULES.find(&0) {
+    if is_64_bit {
         notification::begin(&mut unwinder.task.notification, &state.sample, just_met);
-        unwinder.run(state, rules, stack);
-    }
-    if stack.head.end == End::DEFERRED {
-        copier.send(state, &mut unwinder.task.space);
-        // The agent needs this mapping, and the walk may have looked up another one since.
-        unwinder.task.space.forget();
-        let _ = unwinder.task.space.frame(state.walk.address(), &mut state.mapping);
-        return deliver::unfinished(state, &mut unwinder.interpreted, stack);
-    }
-    if stack.head.len == 0 || !is_64_bit {
+        unwinder.begin(state, stack);
+    } else {
+        stack.head.end = End::truncated(Truncation::Compat);
         unwind::push(stack, Frame::address(state.walk.ip));
     }
-    deliver::finished(&mut state.sample, stack)
+    is_64_bit
+}
+
+/// A function of its own, so that its stack is not in use while a stage runs.
+#[inline(never)]
+fn unwind_native(Scratch { state, stack, unwinder, .. }: &mut Scratch) {
+    if !unwinder.has_generated_code {
+        unwinder.run(
+            state,
+            stack,
+            #[inline(always)]
+            |walk, task| walk.step(task),
+        );
+    }
+    if stack.head.len == 0 && stack.head.end != End::DEFERRED {
+        unwind::push(stack, Frame::address(state.walk.ip));
+    }
+}
+
+#[inline(always)]
+fn send(Scratch { state, stack, unwinder, copier, .. }: &mut Scratch) -> Result<(), Loss> {
+    if read_volatile(&stack.head.end) != End::DEFERRED {
+        return deliver::finished(&mut state.sample, stack);
+    }
+    copier.send(state, &mut unwinder.task.space);
+    // The agent needs this mapping, and the walk may have looked up another one since.
+    unwinder.task.space.forget();
+    let _ = unwinder.task.space.frame(state.walk.address(), &mut state.mapping);
+    deliver::unfinished(state, &mut unwinder.interpreted, stack)
 }
 
 #[inline(always)]

@@ -9,6 +9,7 @@ use perfkit_common::wait::{Waited, Window, state};
 
 use crate::counters;
 use crate::kernel;
+use crate::stages::TRACE_STAGES;
 use crate::take::Due;
 use crate::{follow, take, task};
 
@@ -29,10 +30,17 @@ pub fn sample_tracepoint(context: TracePointContext) -> u32 {
     if follow::is_target(kernel::current_task(), ids) {
         counters.wanted_hits += 1;
         if counters.wanted_hits.checked_rem(period) == Some(0) {
-            take::sample(context.as_ptr(), None, ids, Due { event, samples: 1 }, |sample| {
-                (sample.header.time, sample.period) = (kernel::now(), period);
-                (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
-            });
+            take::sample(
+                context.as_ptr(),
+                &TRACE_STAGES,
+                None,
+                ids,
+                Due { event, samples: 1 },
+                |sample| {
+                    (sample.header.time, sample.period) = (kernel::now(), period);
+                    (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
+                },
+            );
         }
     }
     PASS_ON

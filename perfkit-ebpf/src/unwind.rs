@@ -2,21 +2,25 @@
 
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished, flag};
+use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Layouts, Memory, Thread};
-use perfkit_common::unwind::{Rule, UnwindSource};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, STAGES, Thread};
+use perfkit_common::unwind::{Rule, Step, UnwindSource, UnwindState};
 
 use crate::block::Block;
-use crate::kernel::{self, Lookup, config, field, read, read_user, read_volatile, repeat};
+use crate::kernel::{self, Lookup, config, read_user, read_volatile, repeat};
 use crate::mapping::AddressSpace;
-use crate::maps::{RUNTIMES, WORKSPACE};
+use crate::maps::RUNTIMES;
 use crate::notification;
-use crate::rules::{RuleCache, Search};
+use crate::rules::{RULES, RuleCache, Search};
 
 #[repr(C)]
 pub struct Unwinder {
     pub interpreted: InterpreterFrames,
+    /// Those of [`STAGES`] that this sample needs.
+    pub stages: [bool; STAGES.len()],
+    /// One of them then unwinds the stack, in place of the sampling program.
+    pub has_generated_code: bool,
     pub task: TaskState,
 }
 
@@ -30,11 +34,31 @@ pub struct TaskState {
     block: Block,
 }
 
-struct CurrentTask<'a> {
+pub struct CurrentTask<'a> {
     state: &'a mut TaskState,
     rules: &'a mut RuleCache,
     mapping: &'a mut Mapping,
     stack: &'a mut Stack,
+}
+
+impl<'a> CurrentTask<'a> {
+    #[inline(always)]
+    pub fn new(
+        state: &'a mut TaskState,
+        mapping: &'a mut Mapping,
+        stack: &'a mut Stack,
+    ) -> Option<Self> {
+        Some(Self { state, rules: RULES.find(&0)?, mapping, stack })
+    }
+}
+
+struct CurrentMemory;
+
+impl Memory for CurrentMemory {
+    #[inline(always)]
+    fn peek(&mut self, address: u64) -> u64 {
+        kernel::peek(address)
+    }
 }
 
 impl UnwindSource for CurrentTask<'_> {
@@ -109,44 +133,41 @@ pub fn push(stack: &mut Stack, frame: Frame) {
     }
 }
 
-/// A function of its own, since the frames of a program's deepest call must fit in 512 bytes.
-#[inline(never)]
-fn list_interpreter_frames(
-    layouts: &Layouts,
-    interpreted: &mut InterpreterFrames,
-    task: &mut CurrentTask,
-) {
-    if let Some(workspace) = WORKSPACE.find(&0) {
-        let thread_pointer = read(field!(kernel::current_task(), task_thread_pointer));
-        runtimes::list_interpreter_frames(layouts, workspace, thread_pointer, interpreted, task);
-    }
-}
-
 impl Unwinder {
-    /// Adds the user frames to `stack`, and sets how it ends.
+    /// Readies the walk, and finds the stages that it needs. Unless something then unwinds the
+    /// stack, that is left to the agent.
     #[inline(always)]
-    pub fn run(&mut self, state: &mut Unfinished, rules: &mut RuleCache, stack: &mut Stack) {
-        let Self { task, interpreted } = self;
-        let Unfinished { sample, walk, mapping, epoch, .. } = state;
-        task.block.clear();
-        task.room = MAX_USER_FRAMES as u64;
-        interpreted.clear();
-        let mut task = CurrentTask { state: task, rules, mapping, stack };
-        let layouts = RUNTIMES.find(&sample.key.pid).map(|layouts| &*layouts);
-        *epoch = 0;
-        if let Some(layouts) = layouts {
-            *epoch = runtimes::epoch(layouts, &mut task);
-            task.stack.head.flags |=
-                u64::from(layouts.has_interpreter()) * flag::INTERPRETER_LISTED;
-            list_interpreter_frames(layouts, interpreted, &mut task);
+    pub fn begin(&mut self, state: &mut Unfinished, stack: &mut Stack) {
+        self.task.block.clear();
+        self.task.room = MAX_USER_FRAMES as u64;
+        self.interpreted.clear();
+        stack.head.end = End::DEFERRED;
+        (state.epoch, self.stages, self.has_generated_code) = (0, [false; _], false);
+        if let Some(layouts) = RUNTIMES.find(&state.sample.key.pid) {
+            (self.stages, self.has_generated_code) =
+                (layouts.stages(), layouts.has_generated_code());
+            state.epoch = runtimes::epoch(layouts, &mut CurrentMemory);
         }
+    }
+
+    /// Adds the user frames to `stack`, by calling `step` for each, and sets how it ends.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        state: &mut Unfinished,
+        stack: &mut Stack,
+        step: impl Fn(&mut UnwindState, &mut CurrentTask) -> Step,
+    ) {
+        let Self { task, interpreted, .. } = self;
+        let Unfinished { walk, mapping, .. } = state;
         if config!(always_copy) != 0 {
-            task.stack.head.end = End::DEFERRED;
             return;
         }
+        let Some(mut task) = CurrentTask::new(task, mapping, stack) else { return };
         task.stack.head.end = End::truncated(Truncation::TooDeep);
         repeat(MAX_USER_FRAMES as u32, |_| {
-            let Some(end) = runtimes::advance(walk, layouts, interpreted, &mut task) else {
+            let step = step(walk, &mut task);
+            let Some(end) = runtimes::push_step(step, walk, interpreted, &mut task) else {
                 return true;
             };
             task.stack.head.end = end;

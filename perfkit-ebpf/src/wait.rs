@@ -16,6 +16,7 @@ use perfkit_common::wait::{Wait, Waited, state};
 use crate::counters;
 use crate::kernel::tasks::TaskStorage;
 use crate::kernel::{self, Lookup, config};
+use crate::stages::WAIT_STAGES;
 use crate::take::Due;
 use crate::{follow, take, task};
 
@@ -114,7 +115,7 @@ pub fn wait_sample(context: RawTracePointContext) -> u32 {
         event: config!(wait_event) as u16,
         samples: owed.waited.blocked + owed.waited.runnable,
     };
-    take::sample(context.as_ptr(), None, task::current(), due, |sample| {
+    take::sample(context.as_ptr(), &WAIT_STAGES, None, task::current(), due, |sample| {
         sample.header.time = kernel::now();
         sample.period = config!(wait_period);
         sample.key.state = owed.state as u16;

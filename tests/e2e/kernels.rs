@@ -64,6 +64,7 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
         let lab = Lab::with("split", &["strip"])?;
         let python = lab.installed("python-3.12")?;
         lab.build("waits.c", "");
+        lab.build("verifier_stats.c", "");
         lab.run(&format!(
             "cp split early; strip -o python {python}/bin/python3.12; mkdir -p extra/lib/python3.12
              cp -r {python}/lib/python3.12/encodings extra/lib/python3.12"
@@ -73,13 +74,24 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
                 early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
             perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
-            perfkit record -F 199 -e cpu-clock,syscalls:sys_enter_getppid --off-cpu -o both.txt -- waits ask 50
+            verifier_stats verified perfkit record -F 199 -e cpu-clock,syscalls:sys_enter_getppid --off-cpu -o both.txt -- waits ask 50
             perfkit convert both.txt -e 'syscalls:*' -o both.folded
+            verifier_stats stages perfkit doctor || true
             perfkit agent -F 199 --interval 300ms -- split 800 > rows 2> agent
             (cd /cgroup && mkdir a b c d e f g h i)
             perfkit stat -v --json --backend native -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
                 sh -c 'echo $$ > /cgroup/c/cgroup.procs; exec split 500 > counted'"#;
-        lab.boot(kernel, 2, "split early waits python", script)?;
+        lab.boot(kernel, 2, "split early waits python verifier_stats", script)?;
+
+        let (verified, stages) = (lab.read("verified"), lab.read("stages"));
+        let stages = Vec::from_iter(stages.lines().filter(|line| line.contains("_event ")));
+        println!("on {kernel}: program, verified instructions, bytes of stack");
+        println!("{verified}{}", stages.join("\n"));
+        assert!(verified.contains("\nsample ") && verified.contains("\nwait_sample "));
+        assert!(!verified.contains("python") && !verified.contains("hotspot"));
+        assert!(
+            matches!(*stages, [python, jvm] if python.starts_with("python") && jvm.starts_with("hotspot"))
+        );
 
         let (stacks, lost) = (lab.stacks("record.folded"), lost(&lab, "record.json"));
         stacks.of("early").expect_none();

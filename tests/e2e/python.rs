@@ -98,6 +98,23 @@ fn threads_without_the_gil_agree_with_py_spy() {
 }
 
 #[test]
+fn a_named_process_has_its_frames_from_the_first_hit_of_a_tracepoint() {
+    const CALLS: u64 = 200;
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
+    let ask = format!("def ask():\n for _ in range({CALLS}): os.getppid()");
+    lab.write(
+        "ask.py",
+        &format!("import os, sys\n{ask}\nprint('ready 1', flush=True); sys.stdin.read(); ask()"),
+    );
+    let job = lab.start(&format!("{python} ask.py"));
+    job.figure("ready");
+    let flags = format!("-e syscalls:sys_enter_getppid -p {}", job.pid());
+    let (recording, _) = lab.record_during(&flags, |_| job.finish());
+    assert_eq!(recording.stacks.filter(|it| it.has_call("<module>", "ask")).total(), CALLS);
+}
+
+#[test]
 fn a_function_never_gets_the_name_of_one_that_was_at_its_address() {
     let Some(lab) = Lab::new(&[]) else { return };
     let Some(python) = lab.installed("python-3.12/bin/python3") else { return };

@@ -6,6 +6,7 @@
 
 mod cgroups;
 mod files;
+mod kernel_runtimes;
 mod open;
 mod owner;
 mod record;
@@ -15,11 +16,12 @@ mod task;
 
 pub use cgroups::CgroupPaths;
 pub use files::{Files, KernelFiles};
+pub use kernel_runtimes::KernelRuntimes;
 pub use owner::Owner;
 use perfkit_common::maps::SampleKey;
 pub use record::{KernelSymbol, Record, text, until_nul};
 use regex::bytes::Regex;
-pub use runtimes::{KernelRuntimes, RuntimeProcess, RuntimeProcesses};
+pub use runtimes::{RuntimeProcess, RuntimeProcesses};
 pub use table::{Process, ProcessTable};
 
 use crate::events::live_thread;

@@ -12,13 +12,13 @@ use perfkit_common::maps::MAX_RUNTIME_PROCESSES;
 use perfkit_common::runtimes::{Layouts, epoch};
 
 use super::files::Files;
+use super::kernel_runtimes::KernelRuntimes;
 use super::open;
 use super::table::{Process, ProcessTable};
 use crate::binaries::Binary;
 use crate::binaries::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
 use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
-use crate::sys::bpf::KernelMap;
 use crate::sys::monotonic_now;
 use crate::time_budget::TimeBudget;
 
@@ -27,8 +27,6 @@ const MAX_NOTICES: usize = 16;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A process that is still there this long after its main thread's exit has other threads.
 const EXIT_TIME: Duration = Duration::from_secs(20);
-
-pub type KernelRuntimes = KernelMap<u32, [u8; size_of::<Layouts>()]>;
 
 struct Shared {
     kernel: RefCell<KernelRuntimes>,
@@ -66,7 +64,7 @@ impl RuntimeProcess {
 
 impl Drop for RuntimeProcess {
     fn drop(&mut self) {
-        self.shared.kernel.borrow_mut().remove(&self.pid);
+        self.shared.kernel.borrow_mut().by_pid.remove(&self.pid);
     }
 }
 
@@ -186,7 +184,7 @@ impl RuntimeProcesses {
 
     /// Takes out of the kernel's map the children whose forks were not reported.
     pub fn remove_unknown(&mut self, processes: &mut ProcessTable) {
-        let mut kernel = self.shared.kernel.borrow_mut();
+        let kernel = &mut self.shared.kernel.borrow_mut().by_pid;
         for pid in Vec::from_iter(kernel.keys().take(MAX_RUNTIME_PROCESSES)) {
             if processes.find(pid).is_none_or(|process| process.runtime.is_none()) {
                 kernel.remove(&pid);
@@ -258,9 +256,13 @@ impl RuntimeProcesses {
 
     /// Tells the kernel of the runtimes that are attached. Returns false if it has no room.
     pub fn publish(&mut self, runtime: &RuntimeProcess) -> bool {
-        let layouts: &[_; _] = bytemuck::cast_ref(&runtime.runtimes.layouts);
         if runtime.runtimes.is_attached()
-            && self.shared.kernel.borrow_mut().insert(runtime.pid, *layouts).is_err()
+            && self
+                .shared
+                .kernel
+                .borrow_mut()
+                .insert(runtime.pid, &runtime.runtimes.layouts)
+                .is_err()
         {
             self.notice(
                 "some processes show only native frames: too many run Python or Java".into(),

@@ -4,6 +4,8 @@
 //! or keeps them elsewhere, and lists them as [`InterpreterFrames`], to go among the native ones. Either
 //! way a frame is the id of some code and an offset in it. The agent is told once of each id, and
 //! reads the names from the process.
+//!
+//! In the kernel each runtime is a program of its own, called a stage.
 
 pub mod hotspot;
 mod interpreted;
@@ -17,6 +19,9 @@ use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
 use crate::unwind::{Step, UnwindSource, UnwindState};
 
+/// The stages, in the order in which they run. Those that list frames come before those that unwind.
+pub const STAGES: [&str; 2] = ["python", "hotspot"];
+
 /// Where the runtimes of one process keep things. One that it does not have is all zero.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -28,6 +33,18 @@ pub struct Layouts {
 }
 
 impl Layouts {
+    /// Which of the [`STAGES`] a sample of the process needs.
+    #[inline(always)]
+    pub fn stages(&self) -> [bool; STAGES.len()] {
+        [self.python.interpreters != 0, self.hotspot.len != 0]
+    }
+
+    /// Whether its native stack has frames that only a runtime can step through.
+    #[inline(always)]
+    pub fn has_generated_code(&self) -> bool {
+        self.hotspot.len != 0
+    }
+
     /// Whether [`list_interpreter_frames`] has an interpreter to look in.
     #[inline(always)]
     pub fn has_interpreter(&self) -> bool {
@@ -39,7 +56,7 @@ impl Layouts {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Workspace {
-    python: python::Cursor,
+    pub python: python::Cursor,
 }
 
 /// Values of [`CodeRef::kind`].
@@ -133,6 +150,17 @@ pub fn advance<T: Thread>(
         }
         _ => walk.step(thread),
     };
+    push_step(step, walk, interpreted, thread)
+}
+
+/// The rest of [`advance`], once the step is taken.
+#[inline(always)]
+pub fn push_step<T: Thread>(
+    step: Step,
+    walk: &UnwindState,
+    interpreted: &mut InterpreterFrames,
+    thread: &mut T,
+) -> Option<End> {
     let (frame, end) = match step {
         Step::Frame(frame) => (frame, None),
         Step::Last(frame, end) => (frame, Some(end)),

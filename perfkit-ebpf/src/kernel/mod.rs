@@ -10,7 +10,9 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{
     BPF_F_USER_STACK, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray, RingBuf};
+use aya_ebpf::btf_maps::{
+    Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray, ProgramArray, RingBuf,
+};
 use aya_ebpf::helpers::generated as helper;
 use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::config::{Config, Layout, MAX_SAMPLED_EVENTS};
@@ -93,6 +95,19 @@ pub fn repeat<F: FnMut(u32) -> bool>(limit: u32, mut body: F) {
     }
     // SAFETY: the callback has the signature that the helper asks for, and `body` outlives the call.
     unsafe { helper::bpf_loop(limit, callback::<F> as *mut c_void, from_mut(&mut body).cast(), 0) };
+}
+
+/// Runs the program at `index`, if there is one. A tail call replaces only the function that makes
+/// it, so that program returns to this one's caller. The verifier demands that it give an integer.
+#[inline(never)]
+pub fn call_program<const N: usize>(
+    context: *mut c_void,
+    programs: &ProgramArray<N>,
+    index: u32,
+) -> i32 {
+    // SAFETY: it is the program's own context, and an array of programs.
+    unsafe { helper::bpf_tail_call(context, from_ref(programs).cast_mut().cast(), index) };
+    read_volatile(&0)
 }
 
 /// Fills `into` from kernel memory, or with zeros if that faults. `T` holds only integers.

@@ -12,7 +12,9 @@ mod sampler;
 mod targets;
 mod waits;
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
@@ -36,11 +38,12 @@ use super::{
     CallGraph, Chain, Message, Opened, Options, Source, TakeCounts, UnwinderMaps, kernel_limits,
 };
 use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
-use crate::processes::Record;
+use crate::processes::{KernelRuntimes, Record};
 use crate::sys::bpf::KernelMap;
 
 struct Ebpf {
-    programs: Programs,
+    /// Shared with what loads the stages.
+    programs: Rc<RefCell<Programs>>,
     ring: RingReader,
     chains: Chains,
     cpus: Cpus,
@@ -53,8 +56,8 @@ struct Ebpf {
 /// Checks that this kernel and this user can sample with eBPF, by setting it all up.
 pub fn probe() -> Result<()> {
     let event = SampledEvent::new(EventSpec::parse("cpu-clock")?, Rate::Frequency(1))?;
-    open(vec![event], &Target::new(Scope::Command, None, Vec::new())?, &Options::default())
-        .map(drop)
+    let target = Target::new(Scope::Command, None, Vec::new())?;
+    open(vec![event], &target, &Options::default())?.maps.runtimes.load_all_stages()
 }
 
 pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Result<Opened> {
@@ -70,22 +73,27 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
     let cpus = buffers
         .add_during(&target.cpus, || Cpus::open(&sampler, &mut programs, options.off_cpu))??;
     buffers.iter_mut().try_for_each(|buffer| cpus.wake_on(buffer))?;
-    // Every program must be loaded before a map is taken, which may close it.
-    let maps = UnwinderMaps {
-        files: KernelMap(Some(programs.map("FILES")?)),
-        chunks: KernelMap(Some(programs.map("CHUNKS")?)),
-        tables: programs.words("TABLES", table_words)?,
-        runtimes: KernelMap(Some(programs.map("RUNTIMES")?)),
-        reported: programs.words("REPORTED", REPORTED_SLOTS)?,
-    };
     let counters =
         Arc::new(programs.words("COUNTERS", sampler.slot(cpu_limit, 0) * COUNTER_WORDS)?);
     let targets = Arc::new(Targets::new(sampler, target, counters.clone(), &mut programs)?);
     let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
     let (wake, processes) = (cpus.wake.try_clone()?, targets.processes.iter().copied().collect());
+    let (files, chunks) = (programs.map("FILES")?, programs.map("CHUNKS")?);
+    let runtimes = programs.map("RUNTIMES")?;
+    let cgroup_filter = filter::install(&options.filter, &mut programs)?;
+    let programs = Rc::new(RefCell::new(programs));
+    let loader = programs.clone();
+    let maps = UnwinderMaps {
+        files: KernelMap(Some(files)),
+        chunks: KernelMap(Some(chunks)),
+        tables: programs.borrow().words("TABLES", table_words)?,
+        runtimes: KernelRuntimes::new(runtimes, move |stage| loader.borrow_mut().load_stage(stage)),
+        reported: programs.borrow().words("REPORTED", REPORTED_SLOTS)?,
+    };
+    let chains = Chains::new(programs.borrow().words("KNOWN", KNOWN_CHAINS)?);
     let source = Ebpf {
-        chains: Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
-        cgroup_filter: filter::install(&options.filter, &mut programs)?,
+        chains,
+        cgroup_filter,
         counts: counts.map(|counts| Arc::new(Mutex::new(counts))),
         losses: Losses::new(counters),
         programs,
@@ -157,7 +165,7 @@ impl Source for Ebpf {
         for (id, on, time) in throttles {
             self.cpus.slots.get(&id).inspect(|&&slot| self.losses.throttle(slot, on, time));
         }
-        self.programs.show_messages();
+        self.programs.borrow_mut().show_messages();
     }
 
     fn has_backlog(&self) -> bool {
@@ -183,7 +191,7 @@ impl Source for Ebpf {
     }
 
     fn waiting_threads(&mut self) -> Result<Vec<(ParkedHead, Vec<Frame>)>> {
-        waits::list(&mut self.programs)
+        waits::list(&mut self.programs.borrow_mut())
     }
 
     fn counts(&self) -> Option<TakeCounts> {

@@ -36,7 +36,7 @@ use super::{
 };
 use crate::events::cgroup::unified_root;
 use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
-use crate::processes::{CgroupPaths, Record};
+use crate::processes::{CgroupPaths, KernelRuntimes, Record};
 use crate::sys::bpf::{KernelMap, SharedWords};
 
 struct PerfEventSource {
@@ -96,7 +96,7 @@ pub fn open(
         files: KernelMap(None),
         chunks: KernelMap(None),
         tables: SharedWords::private(3 * TABLE_WORDS)?,
-        runtimes: KernelMap(None),
+        runtimes: KernelRuntimes::absent(),
         reported: SharedWords::private(REPORTED_SLOTS)?,
     };
     let missing = format!(

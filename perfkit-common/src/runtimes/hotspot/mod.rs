@@ -6,7 +6,7 @@
 mod frames_x86_64;
 
 use bytemuck::{Pod, Zeroable};
-pub(super) use frames_x86_64::step;
+pub use frames_x86_64::step;
 
 use super::{CodeRef, Layouts, Memory, Thread, kind};
 use crate::frame::mix;

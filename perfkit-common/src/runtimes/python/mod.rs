@@ -103,7 +103,7 @@ fn first_instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memor
 }
 
 #[inline(always)]
-pub(super) fn list<T: Thread>(
+pub fn list<T: Thread>(
     layouts: &Layouts,
     cursor: &mut Cursor,
     thread_pointer: u64,

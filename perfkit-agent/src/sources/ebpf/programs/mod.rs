@@ -5,17 +5,17 @@ mod layout;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use aya::maps::Map;
-use aya::programs::{
-    BtfTracePoint, Iter, PerfEvent, Program, ProgramError, RawTracePoint, TracePoint,
-};
+use aya::maps::{Map, ProgramArray};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use bytemuck::bytes_of;
 use perfkit_common::config::{Config, filter};
 use perfkit_common::maps::MAX_PIDS;
+use perfkit_common::runtimes::STAGES;
 use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::sys::bpf::SharedWords;
@@ -23,6 +23,12 @@ use crate::sys::bpf::SharedWords;
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../ebpf/perfkit.x86_64.bpf.o");
 /// The kernel's `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+/// Each program that takes samples, its array of stages, and how the names of those end.
+const SAMPLERS: [(&str, &str, &str); 3] = [
+    ("sample", "EVENT_STAGES", "event"),
+    ("sample_tracepoint", "TRACE_STAGES", "trace"),
+    ("wait_sample", "WAIT_STAGES", "wait"),
+];
 
 pub struct Programs {
     ebpf: Ebpf,
@@ -80,8 +86,8 @@ impl Programs {
     }
 
     pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
+        self.loaded(name)?;
         let program: &mut RawTracePoint = self.program(name)?.try_into()?;
-        program.load().map_err(refused)?;
         program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
         Ok(())
     }
@@ -100,20 +106,42 @@ impl Programs {
     }
 
     pub fn program(&mut self, name: &str) -> Result<&mut Program> {
-        self.ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))
+        self.ebpf.program_mut(name).with_context(|| lacks(name))
     }
 
     /// Loads the program for the sampling event.
     pub fn sampler(&mut self, is_tracepoint: bool) -> Result<OwnedFd> {
-        let program = self.program(if is_tracepoint { "sample_tracepoint" } else { "sample" })?;
-        if program.fd().is_ok() {
-            // Another event has loaded it.
-        } else if is_tracepoint {
-            <&mut TracePoint>::try_from(&mut *program)?.load().map_err(refused)?;
-        } else {
-            <&mut PerfEvent>::try_from(&mut *program)?.load().map_err(refused)?;
+        let program = self.loaded(if is_tracepoint { "sample_tracepoint" } else { "sample" })?;
+        Ok(program.as_fd().try_clone_to_owned()?)
+    }
+
+    /// Gives a runtime's stage to each program that takes samples. The maps that it uses must still
+    /// be open, as they are while the unwinder lasts.
+    pub fn load_stage(&mut self, index: usize) -> Result<()> {
+        for (sampler, array, ending) in SAMPLERS {
+            if self.program(sampler)?.fd().is_ok() {
+                let stage = self.loaded(&format!("{}_{ending}", STAGES[index]))?.try_clone()?;
+                let array = self.ebpf.map_mut(array).with_context(|| lacks(array))?;
+                ProgramArray::try_from(array)?.set(index as u32, &stage, 0)?;
+            }
         }
-        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+        Ok(())
+    }
+
+    /// Loads a program, unless that has been done.
+    fn loaded(&mut self, name: &str) -> Result<&ProgramFd> {
+        let (program, start) = (self.program(name)?, Instant::now());
+        if program.fd().is_err() {
+            match program {
+                Program::PerfEvent(program) => program.load(),
+                Program::TracePoint(program) => program.load(),
+                Program::RawTracePoint(program) => program.load(),
+                _ => Err(ProgramError::UnexpectedProgramType),
+            }
+            .map_err(refused)?;
+            log::debug!("the verifier took {:.1?} for {name}", start.elapsed());
+        }
+        Ok(program.fd()?)
     }
 
     pub fn map<T: TryFrom<Map, Error = aya::maps::MapError>>(&mut self, name: &str) -> Result<T> {
@@ -121,13 +149,15 @@ impl Programs {
     }
 
     /// The first `len` words of an array.
-    pub fn words(&mut self, name: &str, len: usize) -> Result<SharedWords> {
-        let Map::Array(array) = self.take(name)? else { anyhow::bail!("{name} is no array") };
+    pub fn words(&self, name: &str, len: usize) -> Result<SharedWords> {
+        let map = self.ebpf.map(name).with_context(|| lacks(name))?;
+        let Map::Array(array) = map else { anyhow::bail!("{name} is no array") };
         SharedWords::map(array.fd().as_fd(), len).with_context(|| format!("cannot map {name}"))
     }
 
+    /// A program that uses the map can be loaded only while the result is kept.
     pub fn take(&mut self, name: &str) -> Result<Map> {
-        self.ebpf.take_map(name).with_context(|| format!("the eBPF object has no {name}"))
+        self.ebpf.take_map(name).with_context(|| lacks(name))
     }
 
     /// Passes on what the programs have logged.
@@ -153,6 +183,10 @@ pub fn require_privileges() -> Result<()> {
          or see `perfkit doctor`"
     );
     Ok(())
+}
+
+fn lacks(name: &str) -> String {
+    format!("the eBPF object has no {name}")
 }
 
 fn refused(error: ProgramError) -> anyhow::Error {

@@ -1,0 +1,23 @@
+//! Unwinds the whole stack of a JVM's thread, since native and generated frames take turns there.
+
+use perfkit_common::runtimes::{Layouts, hotspot};
+
+use crate::scratch::Scratch;
+
+super::stage!(unwind: hotspot_event, hotspot_trace, hotspot_wait);
+
+#[inline(always)]
+fn unwind(layouts: &Layouts, Scratch { unwinder, state, stack, .. }: &mut Scratch) {
+    unwinder.run(
+        state,
+        stack,
+        #[inline(always)]
+        |walk, task| {
+            if layouts.hotspot.has_code_at(walk.address()) {
+                hotspot::step(walk, layouts, task)
+            } else {
+                walk.step(task)
+            }
+        },
+    );
+}

@@ -1,0 +1,72 @@
+//! The part of a sample that belongs to one runtime, as a program of its own.
+//!
+//! The agent loads a stage when it first meets that runtime. A stage has its own 512 bytes of stack,
+//! and works in the scratch area, which its caller holds. To add one, write a file with a `stage!`
+//! and name it in [`STAGES`].
+
+mod hotspot;
+mod python;
+
+use core::ffi::c_void;
+
+use aya_ebpf::btf_maps::ProgramArray;
+use aya_ebpf::macros::btf_map;
+use perfkit_common::runtimes::{Layouts, STAGES};
+
+use crate::kernel::{self, Lookup, read_volatile};
+use crate::maps::RUNTIMES;
+use crate::scratch::{SCRATCH, Scratch};
+
+/// A program can call only those of its own type, so each type has an array.
+pub type Stages = ProgramArray<{ STAGES.len() }>;
+
+#[btf_map]
+pub static EVENT_STAGES: Stages = Stages::new();
+#[btf_map]
+pub static TRACE_STAGES: Stages = Stages::new();
+#[btf_map]
+pub static WAIT_STAGES: Stages = Stages::new();
+
+/// Runs those that are `needed` and loaded. They write to the scratch area, so no other part of it
+/// may be borrowed. The caller's own stack must be under 256 bytes.
+#[inline(always)]
+pub fn run(context: *mut c_void, stages: &Stages, needed: impl Fn(usize) -> bool) {
+    for index in 0..STAGES.len() {
+        if needed(index) {
+            // An unused result would be dropped from the function's type.
+            read_volatile(&kernel::call_program(context, stages, index as u32));
+        }
+    }
+}
+
+#[inline(always)]
+fn enter(body: impl FnOnce(&Layouts, &mut Scratch)) -> u32 {
+    if let Some(scratch) = SCRATCH.find(&0)
+        && let Some(layouts) = RUNTIMES.find(&scratch.state.sample.key.pid)
+    {
+        body(layouts, scratch);
+    }
+    0
+}
+
+/// Defines a stage's program of each type. Their names end in `_event`, `_trace` and `_wait`.
+macro_rules! stage {
+    ($body:ident: $event:ident, $trace:ident, $wait:ident) => {
+        #[aya_ebpf::macros::perf_event]
+        pub fn $event(_: aya_ebpf::programs::PerfEventContext) -> u32 {
+            super::enter($body)
+        }
+
+        #[aya_ebpf::macros::tracepoint]
+        pub fn $trace(_: aya_ebpf::programs::TracePointContext) -> u32 {
+            super::enter($body)
+        }
+
+        #[aya_ebpf::macros::raw_tracepoint]
+        pub fn $wait(_: aya_ebpf::programs::RawTracePointContext) -> u32 {
+            super::enter($body)
+        }
+    };
+}
+
+use stage;
