@@ -103,15 +103,15 @@ fn a_named_process_has_its_frames_from_the_first_hit_of_a_tracepoint() {
     let Some(lab) = Lab::new(&[]) else { return };
     let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
     let ask = format!("def ask():\n for _ in range({CALLS}): os.getppid()");
-    lab.write(
-        "ask.py",
-        &format!("import os, sys\n{ask}\nprint('ready 1', flush=True); sys.stdin.read(); ask()"),
-    );
-    let job = lab.start(&format!("{python} ask.py"));
-    job.figure("ready");
-    let flags = format!("-e syscalls:sys_enter_getppid -p {}", job.pid());
-    let (recording, _) = lab.record_during(&flags, |_| job.finish());
-    assert_eq!(recording.stacks.filter(|it| it.has_call("<module>", "ask")).total(), CALLS);
+    lab.write("ask.py", &format!("import os\n{ask}\ninput('ready\\n'); ask(); print('done')"));
+    lab.attempt_with_own_mounts(&format!(
+        "mount -t tmpfs none /sys/kernel/tracing; mount -t tracefs none /sys/kernel/tracing
+         mkfifo cue said; {python} ask.py < cue > said & exec 3> cue 4< said; read ready <&4
+         perfkit record --backend ebpf -e syscalls:sys_enter_getppid -p $! -o out.folded -- \
+             sh -c 'exec < said; echo > cue; read last'"
+    ))
+    .expect_status(0);
+    assert_eq!(lab.stacks("out.folded").filter(|it| it.has_call("<module>", "ask")).total(), CALLS);
 }
 
 #[test]
