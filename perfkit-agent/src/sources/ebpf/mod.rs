@@ -7,11 +7,14 @@ mod filter;
 mod losses;
 pub mod programs;
 mod ring;
+mod ring_buffers;
 mod sampler;
 mod targets;
 mod waits;
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
@@ -27,19 +30,21 @@ use self::cpus::Cpus;
 use self::filter::CgroupFilter;
 use self::losses::{COUNTER_WORDS, Losses};
 use self::programs::{Programs, require_privileges};
-use self::ring::Ring;
+use self::ring::RingReader;
+use self::ring_buffers::RingBuffers;
 use self::sampler::Sampler;
 use self::targets::Targets;
 use super::{
     CallGraph, Chain, Message, Opened, Options, Source, TakeCounts, UnwinderMaps, kernel_limits,
 };
 use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
-use crate::processes::Record;
+use crate::processes::{KernelRuntimes, Record};
 use crate::sys::bpf::KernelMap;
 
 struct Ebpf {
-    programs: Programs,
-    ring: Ring,
+    /// Shared with what loads the stages.
+    programs: Rc<RefCell<Programs>>,
+    ring: RingReader,
     chains: Chains,
     cpus: Cpus,
     counts: Option<Arc<Mutex<Counts>>>,
@@ -51,8 +56,8 @@ struct Ebpf {
 /// Checks that this kernel and this user can sample with eBPF, by setting it all up.
 pub fn probe() -> Result<()> {
     let event = SampledEvent::new(EventSpec::parse("cpu-clock")?, Rate::Frequency(1))?;
-    open(vec![event], &Target::new(Scope::Command, None, Vec::new())?, &Options::default())
-        .map(drop)
+    let target = Target::new(Scope::Command, None, Vec::new())?;
+    open(vec![event], &target, &Options::default())?.maps.runtimes.load_all_stages()
 }
 
 pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Result<Opened> {
@@ -64,29 +69,35 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
     // Counting goes on for long, and meets more code. More room takes longer to set up.
     let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
     let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
-    // Every program must be loaded before a map is taken, which may close it.
-    let cpus = Cpus::open(&sampler, &mut programs, options.off_cpu)?;
-    let ring = Ring::new(programs.map("RING")?, config.ring_bytes as usize);
-    cpus.wake_on(&ring.buffer)?;
-    let maps = UnwinderMaps {
-        files: KernelMap(Some(programs.map("FILES")?)),
-        chunks: KernelMap(Some(programs.map("CHUNKS")?)),
-        tables: programs.words("TABLES", table_words)?,
-        runtimes: KernelMap(Some(programs.map("RUNTIMES")?)),
-        reported: programs.words("REPORTED", REPORTED_SLOTS)?,
-    };
+    let mut buffers = RingBuffers::new(&mut programs, config.ring_bytes as usize)?;
+    let cpus = buffers
+        .add_during(&target.cpus, || Cpus::open(&sampler, &mut programs, options.off_cpu))??;
+    buffers.iter_mut().try_for_each(|buffer| cpus.wake_on(buffer))?;
     let counters =
         Arc::new(programs.words("COUNTERS", sampler.slot(cpu_limit, 0) * COUNTER_WORDS)?);
     let targets = Arc::new(Targets::new(sampler, target, counters.clone(), &mut programs)?);
     let counts = options.counting.then(|| Counts::new(&mut programs)).transpose()?;
     let (wake, processes) = (cpus.wake.try_clone()?, targets.processes.iter().copied().collect());
+    let (files, chunks) = (programs.map("FILES")?, programs.map("CHUNKS")?);
+    let runtimes = programs.map("RUNTIMES")?;
+    let cgroup_filter = filter::install(&options.filter, &mut programs)?;
+    let programs = Rc::new(RefCell::new(programs));
+    let loader = programs.clone();
+    let maps = UnwinderMaps {
+        files: KernelMap(Some(files)),
+        chunks: KernelMap(Some(chunks)),
+        tables: programs.borrow().words("TABLES", table_words)?,
+        runtimes: KernelRuntimes::new(runtimes, move |stage| loader.borrow_mut().load_stage(stage)),
+        reported: programs.borrow().words("REPORTED", REPORTED_SLOTS)?,
+    };
+    let chains = Chains::new(programs.borrow().words("KNOWN", KNOWN_CHAINS)?);
     let source = Ebpf {
-        chains: Chains::new(programs.words("KNOWN", KNOWN_CHAINS)?),
-        cgroup_filter: filter::install(&options.filter, &mut programs)?,
+        chains,
+        cgroup_filter,
         counts: counts.map(|counts| Arc::new(Mutex::new(counts))),
         losses: Losses::new(counters),
         programs,
-        ring,
+        ring: RingReader::new(buffers),
         cpus,
         targets,
     };
@@ -101,7 +112,6 @@ fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result
         [only] if only.is_slow() => 2 << 20,
         _ => 4 << 20,
     };
-    let ring_bytes = (target.cpus.len() * bytes_a_cpu).next_power_of_two();
     let period = |event: &SampledEvent| {
         event.clock_period().or(event.fixed_period().filter(|_| event.spec.is_tracepoint()))
     };
@@ -117,7 +127,7 @@ fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result
         wait_event,
         events: events.len() as u32,
         precise_events: precise.map(|(index, _): (u32, _)| 1 << index).sum(),
-        ring_bytes: ring_bytes.clamp(2 * bytes_a_cpu, 8 * bytes_a_cpu) as u64,
+        ring_bytes: ring_buffers::size(bytes_a_cpu, target.cpus.len()) as u64,
         filter: targets::filter_for(&target.scope)?,
         counting: options.counting.into(),
         keep_idle: options.keep_idle.into(),
@@ -155,11 +165,11 @@ impl Source for Ebpf {
         for (id, on, time) in throttles {
             self.cpus.slots.get(&id).inspect(|&&slot| self.losses.throttle(slot, on, time));
         }
-        self.programs.show_messages();
+        self.programs.borrow_mut().show_messages();
     }
 
     fn has_backlog(&self) -> bool {
-        self.ring.has_read_ahead()
+        self.ring.has_backlog()
     }
 
     fn keep_reading_during(&mut self, work: &mut dyn FnMut()) {
@@ -167,6 +177,11 @@ impl Source for Ebpf {
     }
 
     fn admit_cpu(&mut self, cpu: u32) -> Result<()> {
+        if self.targets.sampler.cpus.contains(&cpu)
+            && let Some(buffer) = self.ring.buffers.add(cpu)?
+        {
+            self.cpus.wake_on(buffer)?;
+        }
         self.cpus.admit(cpu, &self.targets.sampler, &mut self.losses)
     }
 
@@ -176,7 +191,7 @@ impl Source for Ebpf {
     }
 
     fn waiting_threads(&mut self) -> Result<Vec<(ParkedHead, Vec<Frame>)>> {
-        waits::list(&mut self.programs)
+        waits::list(&mut self.programs.borrow_mut())
     }
 
     fn counts(&self) -> Option<TakeCounts> {
