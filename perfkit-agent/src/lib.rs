@@ -34,8 +34,10 @@ mod usage;
 
 /// Does what the command line says.
 pub fn main() -> std::process::ExitCode {
-    if binaries::symbols::serve_if_worker() {
+    if binaries::access::serve_if_server() || binaries::symbols::serve_if_worker() {
         return std::process::ExitCode::SUCCESS;
     }
-    cli::main()
+    let status = cli::main();
+    binaries::access::stop();
+    status
 }

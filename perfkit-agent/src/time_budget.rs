@@ -24,7 +24,13 @@ impl TimeBudget {
     pub fn spend<T>(&self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let outcome = work();
-        self.full_at.set(self.full_at.get().max(start) + start.elapsed() * self.share);
+        self.charge(start.elapsed());
         outcome
+    }
+
+    /// For time that has just been spent.
+    pub fn charge(&self, spent: Duration) {
+        let start = Instant::now().checked_sub(spent).unwrap_or_else(Instant::now);
+        self.full_at.set(self.full_at.get().max(start) + spent * self.share);
     }
 }

@@ -43,6 +43,7 @@ reasons! {
         Compat = "32_bit": "the process is a 32-bit one",
         RuntimeNotReady = "runtime_not_ready": "Python or Java frames are missing, since perfkit had not yet found that runtime or cannot read it",
         KernelEntry = "kernel_entry": "the thread was entering or leaving the kernel, and its user registers were not saved",
+        Unresponsive = "unresponsive": "a binary or the process's memory did not answer in time, as on a dead FUSE or NFS mount",
     }
 }
 

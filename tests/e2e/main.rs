@@ -40,6 +40,7 @@ mod refusals;
 mod reports;
 mod schedule;
 mod sinks;
+mod stalls;
 mod stat;
 mod stat_perf;
 mod stat_text;

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::rc::Rc;
 
 use super::Binary;
+use super::access::ForeignFile;
 
 /// Enough for the kernel's default limit of 65,530 mappings.
 const MAX_MAPS_BYTES: u64 = 32 << 20;
@@ -81,10 +82,13 @@ pub struct Mappings {
 impl Mappings {
     /// What a thread has mapped now. The main thread's list is empty once that thread has exited.
     pub fn read(tid: u32) -> Option<Self> {
-        let file = File::open(format!("/proc/{tid}/maps")).ok()?;
+        Self::parse(ForeignFile::of_process(tid, "maps").ok()?.cursor(0))
+    }
+
+    fn parse(file: impl Read) -> Option<Self> {
         let mut mappings = Self::default();
         let mut since_last_file = Vec::new();
-        for line in BufReader::new(file.take(MAX_MAPS_BYTES)).split(b'\n') {
+        for line in BufReader::with_capacity(1 << 16, file.take(MAX_MAPS_BYTES)).split(b'\n') {
             let Some((region, is_code)) = parse_line(&line.ok()?) else { continue };
             if region.may_be_copy() {
                 since_last_file.extend(is_code.then_some(region.start));
@@ -153,7 +157,7 @@ impl Mappings {
 /// All 64-bit processes have the same vDSO, so perfkit reads its own.
 pub fn vdso() -> Binary {
     let read = || {
-        let mappings = Mappings::read(std::process::id())?;
+        let mappings = Mappings::parse(File::open("/proc/self/maps").ok()?)?;
         let is_vdso = |region: &&Region| region.file.as_ref().is_some_and(|file| file.inode == 0);
         let region = mappings.iter().find(is_vdso)?;
         crate::sys::process::read_own_memory(region.start..region.end).ok()

@@ -4,6 +4,7 @@
 //! mapping would fault when its owner cut it short. Every size in it is checked before it is used,
 //! and a file that is damaged, or rewritten after it was opened, simply has no contents.
 
+pub mod access;
 pub mod cfi;
 mod compressed;
 mod elf;
@@ -14,32 +15,20 @@ pub mod symbols;
 mod variables;
 
 use std::fs::{File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use access::{ForeignFile, Stat};
+pub use access::{NAME_ONLY, Version};
 pub use elf::{Elf, Section, build_id_in_notes};
-pub use root::{NAME_ONLY, Root, regular};
+pub use root::{Root, regular};
 
 /// No single read is larger, whatever a header claims.
 const MAX_READ: u64 = 1 << 30;
 
-/// What shows that a file has been written to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Version {
-    pub size: u64,
-    pub seconds: i64,
-    pub nanoseconds: i64,
-}
-
-impl From<&Metadata> for Version {
-    fn from(file: &Metadata) -> Self {
-        Self { size: file.len(), seconds: file.mtime(), nanoseconds: file.mtime_nsec() }
-    }
-}
-
 enum Source {
-    File(File),
+    File(ForeignFile),
     Memory(Box<[u8]>),
     Missing,
 }
@@ -54,6 +43,7 @@ pub struct Binary {
     /// That of the first process to map it, where its debug file may be.
     pub root: Option<Root>,
     source: Source,
+    is_unresponsive: AtomicBool,
     elf: OnceLock<Elf>,
     go: OnceLock<Option<go::Module>>,
 }
@@ -61,11 +51,15 @@ pub struct Binary {
 impl Binary {
     /// `file` must be a regular file, and `metadata` its own.
     pub fn open(path: String, file: File, metadata: &Metadata) -> Self {
-        Self::new(path, metadata.into(), Source::File(file))
+        Self::foreign(path, file.into(), &metadata.into())
+    }
+
+    pub fn foreign(path: String, file: ForeignFile, stat: &Stat) -> Self {
+        Self::new(path, stat.version, Source::File(file))
     }
 
     pub fn mapped_by(self, tid: u32) -> Self {
-        Self { root: Root::at(&format!("/proc/{tid}/root")), ..self }
+        Self { root: Root::of(tid).ok(), ..self }
     }
 
     pub fn from_bytes(path: String, bytes: Box<[u8]>) -> Self {
@@ -78,10 +72,33 @@ impl Binary {
         Self::new(path, Version::default(), Source::Missing)
     }
 
+    /// A file that could not be opened in time.
+    pub fn unresponsive(path: String) -> Self {
+        Self { is_unresponsive: true.into(), ..Self::missing(path) }
+    }
+
     fn new(path: String, version: Version, source: Source) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, path, version, root: None, source, elf: OnceLock::new(), go: OnceLock::new() }
+        let (is_unresponsive, elf, go) = Default::default();
+        Self { id, path, version, root: None, source, is_unresponsive, elf, go }
+    }
+
+    /// Whether it has ever failed to answer in time. What is known of it may have gaps from then on.
+    pub fn is_unresponsive(&self) -> bool {
+        self.is_unresponsive.load(Ordering::Relaxed)
+    }
+
+    /// Whether it has failed to answer, and is now worth opening again.
+    pub fn has_recovered(&self) -> bool {
+        self.is_unresponsive() && matches!(&self.source, Source::File(file) if !file.is_stalled())
+    }
+
+    fn answered<T>(&self, outcome: io::Result<T>) -> Option<T> {
+        if outcome.as_ref().is_err_and(access::is_timeout) {
+            self.is_unresponsive.store(true, Ordering::Relaxed);
+        }
+        outcome.ok()
     }
 
     pub fn is_missing(&self) -> bool {
@@ -99,7 +116,9 @@ impl Binary {
     /// Whether it is there, and as it was when it was opened.
     pub fn is_unchanged(&self) -> bool {
         match &self.source {
-            Source::File(file) => file.metadata().is_ok_and(|now| self.version == (&now).into()),
+            Source::File(file) => {
+                self.answered(file.stat()).is_some_and(|now| now.version == self.version)
+            }
             Source::Memory(_) => true,
             Source::Missing => false,
         }
@@ -118,16 +137,25 @@ impl Binary {
 
     /// Exactly `len` bytes, or `None`. The caller bounds `len` by what it can afford.
     pub fn read(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
-        self.read_unchecked(offset, len).filter(|_| self.is_unchanged())
+        self.read_by(offset, len, |file, bytes| file.read_version(bytes, offset, self.version))
     }
 
     /// For many small reads, after which the caller asks [`Self::is_unchanged`] once.
     pub fn read_unchecked(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+        self.read_by(offset, len, |file, bytes| file.read_exact_at(bytes, offset).map(|()| true))
+    }
+
+    fn read_by(
+        &self,
+        offset: u64,
+        len: u64,
+        fill: impl FnOnce(&ForeignFile, &mut [u8]) -> io::Result<bool>,
+    ) -> Option<Vec<u8>> {
         let end = offset.checked_add(len).filter(|&end| end <= self.version.size)?;
         match &self.source {
             Source::File(file) if len <= MAX_READ => {
                 let mut bytes = vec![0; len as usize];
-                file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+                self.answered(fill(file, &mut bytes))?.then_some(bytes)
             }
             Source::Memory(bytes) => Some(bytes[offset as usize..end as usize].to_vec()),
             _ => None,

@@ -4,7 +4,6 @@
 //! is closed when it has long been unused, since an open file pins its disk space and its mount.
 
 use std::collections::VecDeque;
-use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
 use super::open;
+use crate::binaries::access::{Subject, is_stalled, is_timeout};
 use crate::binaries::mappings::{MappedFile, Region, is_anonymous, is_shared_memory, vdso};
 use crate::binaries::{Binary, Version};
 use crate::profile::Map;
@@ -44,6 +44,8 @@ pub struct Files {
     /// Unknown to the kernel by now, and kept for its last samples until the next sweep but one.
     retired: [Map<FileId, Arc<Binary>>; 2],
     by_mapping: Map<Rc<MappedFile>, FileId>,
+    /// What stands for a file that a stalled thread has mapped. Another may yet be able to open it.
+    by_stalled_thread: Map<(u32, Rc<MappedFile>), FileId>,
     by_inode: Map<(u64, u64, Version), FileId>,
     by_key: Map<FileKey, FileId>,
     /// The frame at the start of memory that may hold a copy of code, oldest first.
@@ -63,6 +65,7 @@ impl Files {
             entries: Map::from_iter([(VDSO, vdso)]),
             retired: Default::default(),
             by_mapping: Map::default(),
+            by_stalled_thread: Map::default(),
             by_inode: Map::default(),
             by_key: Map::default(),
             copies: VecDeque::new(),
@@ -137,7 +140,13 @@ impl Files {
                 binary.version == version || binary.is_jit_memory()
             };
             let known = self.known(region).filter(|id| fits(self, id));
-            match known.or_else(|| self.open(tid, region).filter(|id| fits(self, id))) {
+            // The version of a file that does not answer is unknown.
+            let may_fit = |files: &Self, id: &FileId| {
+                fits(files, id) || files.entries[id].binary.is_unresponsive()
+            };
+            match known.or_else(|| self.open(tid, region).filter(|id| may_fit(self, id))) {
+                // The kernel would use it for all processes.
+                Some(id) if self.known(region) != Some(id) => return Some(id),
                 Some(id) => id,
                 None => self.add(Binary::missing(path(region.file.as_ref()?)))?,
             }
@@ -187,13 +196,18 @@ impl Files {
 
     fn open(&mut self, tid: u32, region: &Region) -> Option<FileId> {
         let mapped = region.file.as_ref()?;
+        if let Some(&id) = self.by_stalled_thread.get(&(tid, mapped.clone())) {
+            return Some(id);
+        }
+        let is_stalled = || is_stalled(Subject::Process(tid)) || is_stalled(Subject::Paths(tid));
         let id = match open::mapped_file(tid, region, mapped) {
-            Some((file, metadata)) => {
-                let inode = (metadata.dev(), metadata.ino(), Version::from(&metadata));
+            Ok((file, stat)) => {
+                let inode = (stat.device, stat.inode, stat.version);
+                let is_sound = |entry: &Entry| !entry.binary.is_unresponsive();
                 let id = match self.by_inode.get(&inode) {
-                    Some(id) if self.entries.contains_key(id) => *id,
+                    Some(id) if self.entries.get(id).is_some_and(is_sound) => *id,
                     _ => {
-                        let mut binary = Binary::open(path(mapped), file, &metadata);
+                        let mut binary = Binary::foreign(path(mapped), file, &stat);
                         // Keeping it open would keep its memory from being freed.
                         if is_anonymous(&mapped.path) && binary.is_jit_memory() {
                             binary = Binary::from_bytes(binary.path, [].into());
@@ -204,11 +218,19 @@ impl Files {
                 self.by_inode.insert(inode, id);
                 id
             }
-            None => {
-                log::debug!("cannot open {}, which thread {tid} has mapped", path(mapped));
-                let missing = |id: &FileId| self.entries[id].binary.is_missing();
-                let known = self.known(region).filter(missing);
-                known.or_else(|| self.add(Binary::missing(path(mapped))))?
+            Err(error) if is_timeout(&error) && is_stalled() => {
+                let id = self.add(Binary::unresponsive(path(mapped)))?;
+                self.by_stalled_thread.insert((tid, mapped.clone()), id);
+                return Some(id);
+            }
+            Err(error) => {
+                log::debug!("cannot open {}, which thread {tid} has mapped: {error}", path(mapped));
+                let new = if is_timeout(&error) { Binary::unresponsive } else { Binary::missing };
+                let is_alike = |id: &FileId| {
+                    let old = &self.entries[id].binary;
+                    old.is_missing() && old.is_unresponsive() == is_timeout(&error)
+                };
+                self.known(region).filter(is_alike).or_else(|| self.add(new(path(mapped))))?
             }
         };
         self.by_mapping.insert(mapped.clone(), id);
@@ -246,6 +268,7 @@ impl Files {
             }
         }
         self.by_mapping.retain(|_, id| self.entries.contains_key(id));
+        self.by_stalled_thread.retain(|_, id| self.entries.contains_key(id));
         self.by_inode.retain(|_, id| self.entries.contains_key(id));
     }
 
@@ -254,7 +277,7 @@ impl Files {
         let now = self.now;
         self.retire(|entry| {
             let keep = if entry.binary.is_missing() { KEEP_MISSING } else { KEEP_UNUSED };
-            now.saturating_sub(entry.used) > keep
+            now.saturating_sub(entry.used) > keep || entry.binary.has_recovered()
         });
         self.retired[1] = std::mem::take(&mut self.retired[0]);
     }

@@ -130,5 +130,11 @@ impl Processes {
         self.table.sweep();
         self.files.now = now;
         self.files.sweep();
+        for pid in self.runtimes.take_postponed() {
+            if let Some(process) = self.table.find(pid) {
+                process.is_inspected = false;
+                self.inspect(pid, pid, now);
+            }
+        }
     }
 }

@@ -1,53 +1,57 @@
 //! Opens the file behind a mapping, and never another that its process put in the way.
 
-use std::ffi::OsStr;
-use std::fs::{File, Metadata};
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::io;
 
-use rustix::fs::{Mode, ResolveFlags, makedev, open, openat2};
+use rustix::fs::makedev;
 
+use crate::binaries::Root;
+use crate::binaries::access::{ForeignFile, Handle, Stat, Subject, is_timeout, read_link};
 use crate::binaries::mappings::{MappedFile, Region};
-use crate::binaries::{NAME_ONLY, regular};
 
 /// Tries the mapping itself, which works even if the file is deleted; then its path, in the
-/// process's root and in perfkit's, for a process that has exited or unmapped it.
-pub fn mapped_file(tid: u32, region: &Region, file: &MappedFile) -> Option<(File, Metadata)> {
-    let link = format!("/proc/{tid}/map_files/{:x}-{:x}", region.start, region.end);
-    // On a stacked file system, the mapping and `stat` may disagree about the device and the inode.
-    let by_mapping = || {
-        let same_path =
-            || std::fs::read_link(&link).is_ok_and(|path| names(file, path.as_os_str()));
-        regular(open(&link, NAME_ONLY, Mode::empty()).ok()?, |found| {
-            found.ino() == file.inode || same_path()
-        })
-    };
-    let in_its_root =
-        || regular(inside(&format!("/proc/{tid}/root"), file)?, |found| found.ino() == file.inode);
+/// process's root and in perfkit's, for a process that has exited, unmapped it or does not answer.
+pub fn mapped_file(
+    tid: u32,
+    region: &Region,
+    file: &MappedFile,
+) -> io::Result<(ForeignFile, Stat)> {
+    let link = format!("map_files/{:x}-{:x}", region.start, region.end);
+    // The kernel's path of a mapping has no symbolic link in it, so any that is there now is foreign.
+    let inside = |root: Root| root.find_without_links(&file.path, Subject::Paths(tid));
+    let in_its_root = || inside(Root::of(tid)?)?.open(|found| found.inode == file.inode);
     let in_our_root = || {
         let device = makedev(file.device.0, file.device.1);
         // Stacked file systems and Btrfs have no device of their own, and a major of 0.
-        regular(inside("/", file)?, |found| {
-            found.ino() == file.inode && (found.dev() == device || file.device.0 == 0)
+        inside(Root::HOST)?.open(|found| {
+            found.inode == file.inode && (found.device == device || file.device.0 == 0)
         })
     };
-    by_mapping().or_else(in_its_root).or_else(in_our_root)
+    // On a stacked file system, the mapping and `stat` may disagree about the device and the inode.
+    let same_path = || read_link(tid, &link).is_ok_and(|path| names(file, &path));
+    let by_mapping = Handle::of_process(tid, &link)
+        .map(|handle| handle.open(|found| found.inode == file.inode || same_path()));
+    let first = match by_mapping {
+        Ok(Ok(opened)) => return Ok(opened),
+        // Its path leads to the same file system.
+        Ok(Err(error)) if is_timeout(&error) => return Err(error),
+        Ok(Err(error)) | Err(error) => error,
+    };
+    let telling = |first, next| if is_timeout(&first) { first } else { next };
+    in_its_root()
+        .or_else(|second| in_our_root().map_err(|third| telling(first, telling(second, third))))
 }
 
-fn names(file: &MappedFile, path: &OsStr) -> bool {
-    matches!(path.as_bytes().strip_prefix(&*file.path), Some(b"" | b" (deleted)"))
-}
-
-/// The kernel's path of a mapping has no symbolic link in it, so any that is there now is foreign.
-fn inside(root: &str, file: &MappedFile) -> Option<OwnedFd> {
-    let root = open(root, NAME_ONLY, Mode::empty()).ok()?;
-    let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-    openat2(root, &*file.path, NAME_ONLY, Mode::empty(), confined).ok()
+fn names(file: &MappedFile, path: &[u8]) -> bool {
+    matches!(path.strip_prefix(&*file.path), Some(b"" | b" (deleted)"))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::MetadataExt;
+
+    use rustix::fs::Mode;
+
     use super::*;
 
     /// Opens `path` as the file of a mapping that no process has, with the inode of `real`.
@@ -56,7 +60,7 @@ mod tests {
         let device = (rustix::fs::major(real.dev()), rustix::fs::minor(real.dev()));
         let file = MappedFile::new(device, real.ino(), 0, path.as_os_str().as_bytes()).unwrap();
         let region = Region { start: 0, end: 4096, offset: 0, file: None };
-        mapped_file(std::process::id(), &region, &file).is_some()
+        mapped_file(std::process::id(), &region, &file).is_ok()
     }
 
     #[test]

@@ -15,6 +15,7 @@ use super::files::Files;
 use super::open;
 use super::table::{Process, ProcessTable};
 use crate::binaries::Binary;
+use crate::binaries::access::{Subject, is_stalled};
 use crate::binaries::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
 use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
@@ -56,10 +57,11 @@ impl RuntimeProcess {
         if time >= since { now } else { !now }
     }
 
-    /// `None` if reading has had its share of the time.
+    /// `None` if reading has had its share of the time, or the memory does not answer.
     pub fn within_budget<T>(&mut self, read: impl FnOnce(&mut AttachedRuntimes) -> T) -> Option<T> {
         let (own, all) = (&self.budget, &self.shared.budget);
-        let has_time = !own.left().is_zero() && !all.left().is_zero();
+        let has_time =
+            !own.left().is_zero() && !all.left().is_zero() && !self.runtimes.memory.is_stalled();
         has_time.then(|| own.spend(|| all.spend(|| read(&mut self.runtimes))))
     }
 }
@@ -97,6 +99,8 @@ pub struct RuntimeProcesses {
     /// Those that the kernel does not know all the runtimes of.
     starting: Vec<Watched>,
     exiting: Vec<Watched>,
+    /// Those whose files or memory did not answer when they were inspected.
+    postponed: BTreeSet<u32>,
     notices: BTreeSet<String>,
 }
 
@@ -110,6 +114,7 @@ impl RuntimeProcesses {
             recogniser: Recogniser::default(),
             starting: Vec::new(),
             exiting: Vec::new(),
+            postponed: BTreeSet::new(),
             notices: BTreeSet::new(),
         }
     }
@@ -119,6 +124,18 @@ impl RuntimeProcesses {
         for region in process.mappings.clone().iter() {
             self.inspect_region(pid, tid, region, process, files);
         }
+        self.postpone_if_stalled(pid);
+    }
+
+    fn postpone_if_stalled(&mut self, pid: u32) {
+        if is_stalled(Subject::Process(pid)) {
+            self.postponed.insert(pid);
+        }
+    }
+
+    /// The processes to inspect again.
+    pub fn take_postponed(&mut self) -> BTreeSet<u32> {
+        std::mem::take(&mut self.postponed)
     }
 
     pub fn inspect_region(
@@ -133,13 +150,18 @@ impl RuntimeProcesses {
         if dump.is_some() || files.is_jit_memory(tid, region) {
             if process.jit.is_none() {
                 process.jit = Jit::of(pid, tid, &process.mappings).map(Arc::new);
+                self.postpone_if_stalled(pid);
             }
-            let (file, metadata) = open::mapped_file(tid, region, dump?)?;
-            return process.jit.as_ref().map(|jit| jit.add_dump(file, &metadata));
+            let (file, stat) = open::mapped_file(tid, region, dump?).ok()?;
+            return process.jit.as_ref().map(|jit| jit.add_dump(file, &stat));
         }
         region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
         let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
-        let found = self.recogniser.runtime_in(binary)?;
+        let found = self.recogniser.runtime_in(binary);
+        if binary.is_unresponsive() {
+            self.postponed.insert(pid);
+        }
+        let found = found?;
         if !binary.elf().is_native {
             self.notice(
                 "a Python or JVM shows only its emulator's frames: it is built for another \
@@ -157,6 +179,7 @@ impl RuntimeProcesses {
             region.start.wrapping_sub(region.offset).wrapping_add(offset).wrapping_sub(address);
         if process.runtime.is_none() {
             process.runtime = self.open(pid, tid);
+            self.postpone_if_stalled(pid);
         }
         let is_new = |runtime: &&mut Box<RuntimeProcess>| {
             !runtime.biases.contains(&bias) && runtime.biases.len() < MAX_RUNTIMES

@@ -1,12 +1,12 @@
 //! The job that a process belongs to. Of a command line, only what `--task` matches is kept.
 
-use std::fs::File;
 use std::io::Read;
 use std::rc::Rc;
 
 use regex::bytes::Regex;
 
 use super::owner::Owner;
+use crate::binaries::access::ForeignFile;
 
 /// How much of a command line is searched. A JVM's arguments come after its class path.
 const MAX_COMMAND_LINE: u64 = 256 << 10;
@@ -28,9 +28,9 @@ impl Task {
     /// A command line is empty in the middle of an exec, so this is worth calling again.
     pub fn read(&mut self, pattern: Option<&Regex>, tid: u32) {
         let Some(pattern) = pattern.filter(|_| !self.is_read) else { return };
-        let mut line = Vec::new();
-        let read = |file: File| file.take(MAX_COMMAND_LINE).read_to_end(&mut line);
-        if let Ok(1..) = File::open(format!("/proc/{tid}/cmdline")).and_then(read) {
+        let mut line = Vec::with_capacity(4096);
+        let read = |file: ForeignFile| file.cursor(0).take(MAX_COMMAND_LINE).read_to_end(&mut line);
+        if let Ok(1..) = ForeignFile::of_process(tid, "cmdline").and_then(read) {
             line.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
             *self = Self { found: find(pattern, line.trim_ascii_end()), is_read: true };
         }

@@ -2,7 +2,6 @@
 
 use perfkit_common::runtimes::{CodeRef, Layouts};
 
-use super::deadline::in_time;
 use super::{Code, LiveMemory, Refusal, Runtime};
 
 pub struct AttachedRuntimes {
@@ -32,41 +31,38 @@ impl AttachedRuntimes {
 
     /// Attaches those that have started, and returns what to tell the user of those that are unknown.
     pub fn attach(&mut self) -> Vec<String> {
-        let attach = |Self { memory, layouts, starting, attached }: &mut Self| {
-            let mut notices = Vec::new();
-            for (mut runtime, bias) in std::mem::take(starting) {
-                match runtime.attach(memory, bias, layouts) {
-                    Ok(()) => attached.push(runtime),
-                    Err(Refusal::Starting) => starting.push((runtime, bias)),
-                    Err(Refusal::Unsupported(notice)) => notices.push(notice),
+        let Self { memory, layouts, starting, attached } = self;
+        let mut notices = Vec::new();
+        for (mut runtime, bias) in std::mem::take(starting) {
+            let (timeouts, before) = (memory.timeouts, *layouts);
+            match runtime.attach(memory, bias, layouts) {
+                // What could not be read was taken for zeros.
+                _ if memory.timeouts != timeouts => {
+                    *layouts = before;
+                    starting.push((runtime.afresh(), bias));
                 }
+                Ok(()) => attached.push(runtime),
+                Err(Refusal::Starting) => starting.push((runtime, bias)),
+                Err(Refusal::Unsupported(notice)) => notices.push(notice),
             }
-            notices
-        };
-        self.in_time(attach).unwrap_or_default()
+        }
+        memory.refresh();
+        notices
     }
 
-    /// `None` if the code has gone or changed since the sample.
+    /// `None` if the code has gone or changed since the sample, or the memory did not answer.
     pub fn read(&mut self, code: CodeRef) -> Option<Code> {
-        self.in_time(move |Self { memory, layouts, attached, .. }| {
-            let is_there = |runtime: &dyn Runtime, memory: &mut LiveMemory| {
-                memory.refresh();
-                runtime.identify(memory, layouts, code) == Some(code)
-            };
-            let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory))?;
+        let Self { memory, layouts, attached, .. } = self;
+        let timeouts = memory.timeouts;
+        let is_there = |runtime: &dyn Runtime, memory: &mut LiveMemory| {
+            memory.refresh();
+            runtime.identify(memory, layouts, code) == Some(code)
+        };
+        let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory));
+        let found = runtime.and_then(|runtime| {
             runtime.read(memory, layouts, code).filter(|_| is_there(&**runtime, memory))
-        })?
-    }
-
-    /// After a job that got stuck, there are no runtimes and no memory.
-    fn in_time<T: Send + 'static>(
-        &mut self,
-        job: impl FnOnce(&mut Self) -> T + Send + 'static,
-    ) -> Option<T> {
-        let mut lent = std::mem::replace(self, Self::new(LiveMemory::default(), self.layouts));
-        let outcome;
-        (outcome, *self) = in_time(move || (job(&mut lent), lent))?;
-        self.memory.refresh();
-        Some(outcome)
+        });
+        memory.refresh();
+        found.filter(|_| memory.timeouts == timeouts)
     }
 }

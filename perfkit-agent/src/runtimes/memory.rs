@@ -1,34 +1,33 @@
 //! The memory of a running process.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use perfkit_common::runtimes::Memory;
 
-use super::deadline::in_time;
+use crate::binaries::access::{ForeignFile, is_timeout};
 use crate::profile::Map;
 
-/// The fields of an object are near each other, so one read serves several.
-const BLOCK: usize = 1024;
-const MAX_BLOCKS: usize = 1 << 11;
+/// The fields of an object are near each other, so one read serves several. A page is
+/// readable as a whole or not at all.
+const BLOCK: usize = 4096;
+const MAX_BLOCKS: usize = 1 << 9;
 
 /// It stays with the program that the process had when it was opened, and is empty once that is gone.
 #[derive(Default)]
 pub struct LiveMemory {
-    /// `None` once a read has got stuck.
-    file: Option<File>,
+    file: Option<ForeignFile>,
+    /// How many reads got no answer in time.
+    pub timeouts: u64,
     blocks: Map<u64, Option<Vec<u8>>>,
 }
 
 impl LiveMemory {
     /// Unlike `process_vm_readv`, reading this file never waits for a process's `userfaultfd`.
     pub fn of(tid: u32) -> std::io::Result<Self> {
-        File::open(format!("/proc/{tid}/mem")).map(Self::new)
+        ForeignFile::of_process(tid, "mem").map(Self::new)
     }
 
     /// An address is an offset in the file.
-    pub fn new(file: File) -> Self {
-        Self { file: Some(file), blocks: Map::default() }
+    pub fn new(file: ForeignFile) -> Self {
+        Self { file: Some(file), ..Self::default() }
     }
 
     /// Makes later reads see what has changed.
@@ -39,6 +38,10 @@ impl LiveMemory {
     /// Whether the process has ended, or has another program. Nothing is ever at the last address.
     pub fn is_gone(&self) -> bool {
         self.file.as_ref().is_none_or(|file| file.read_at(&mut [0], i64::MAX as u64 - 1).is_ok())
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.file.as_ref().is_some_and(ForeignFile::is_stalled)
     }
 
     pub fn word(&mut self, address: u64) -> Option<u64> {
@@ -53,7 +56,7 @@ impl LiveMemory {
     pub fn bytes(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
         match self.in_block(address, len) {
             Some(bytes) => bytes.map(<[u8]>::to_vec),
-            None => read(&mut self.file, address, len),
+            None => self.read(address, len).filter(|bytes| bytes.len() == len),
         }
     }
 
@@ -70,18 +73,22 @@ impl LiveMemory {
         if self.blocks.len() >= MAX_BLOCKS {
             self.blocks.clear();
         }
-        let block = self.blocks.entry(address - within as u64);
-        let block = block.or_insert_with_key(|&start| read(&mut self.file, start, BLOCK));
-        Some(block.as_ref().map(|block| &block[within..][..len]))
+        let start = address - within as u64;
+        if !self.blocks.contains_key(&start) {
+            let block = self.read(start, BLOCK);
+            self.blocks.insert(start, block);
+        }
+        Some(self.blocks[&start].as_ref().and_then(|block| block.get(within..within + len)))
     }
-}
 
-fn read(file: &mut Option<File>, address: u64, len: usize) -> Option<Vec<u8>> {
-    let (lent, mut bytes) = (file.take()?, vec![0; len]);
-    let outcome;
-    (outcome, *file) =
-        in_time(move || (lent.read_exact_at(&mut bytes, address).map(|()| bytes), Some(lent)))?;
-    outcome.ok()
+    /// Up to `len` bytes.
+    fn read(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let outcome = self.file.as_ref()?.read_at(&mut bytes, address);
+        self.timeouts += u64::from(outcome.as_ref().is_err_and(is_timeout));
+        bytes.truncate(outcome.ok()?);
+        Some(bytes)
+    }
 }
 
 impl Memory for LiveMemory {

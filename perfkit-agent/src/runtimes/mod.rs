@@ -6,7 +6,6 @@
 
 mod attached_runtimes;
 mod code;
-mod deadline;
 mod hotspot;
 pub mod jit;
 mod memory;
@@ -104,19 +103,16 @@ impl Recogniser {
 /// Reads every kind of code from a file that stands for a process's memory. `seed` picks the layouts.
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(file: std::fs::File, seed: u64) {
-    deadline::in_time(move || {
-        let (mut memory, mut layouts) = (LiveMemory::new(file), bytemuck::Zeroable::zeroed());
-        let python = python::imagined(&mut layouts);
-        for mut runtime in
-            [python].into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts))
-        {
-            for kind in 1..=3 {
-                let code =
-                    runtime.identify(&mut memory, &layouts, CodeRef { kind, address: 0, hash: 0 });
-                let code = code.and_then(|code| runtime.read(&mut memory, &layouts, code));
-                code.inspect(|code| _ = (code.bytes(), code.scopes_at(seed as u32).count()));
-            }
+    let (mut memory, mut layouts) = (LiveMemory::new(file.into()), bytemuck::Zeroable::zeroed());
+    let python = python::imagined(&mut layouts);
+    for mut runtime in
+        [python].into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts))
+    {
+        for kind in 1..=3 {
+            let code =
+                runtime.identify(&mut memory, &layouts, CodeRef { kind, address: 0, hash: 0 });
+            let code = code.and_then(|code| runtime.read(&mut memory, &layouts, code));
+            code.inspect(|code| _ = (code.bytes(), code.scopes_at(seed as u32).count()));
         }
-    })
-    .expect("the readers end in time");
+    }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use perfkit_common::frame::Frame;
 use perfkit_common::maps::{Count, SampleKey};
 use perfkit_common::message::{Notification, Sample, Unfinished};
-use perfkit_common::reason::{End, Loss};
+use perfkit_common::reason::{End, Loss, Truncation};
 use perfkit_common::wait::state;
 use regex::bytes::Regex;
 
 use super::batch::Batch;
 use super::builder::BatchBuilder;
 use super::codes::Codes;
-use super::completeness::inner_gap;
+use super::completeness::{inner_gap, is_unresponsive};
 use super::finish::{Unwinder, finish};
 use super::tables::Tables;
 use super::waits::SeenWaits;
@@ -157,6 +157,9 @@ impl Assembler {
                 inner_gap(pid, leaf, &chain, self.max_kernel_frames, &mut self.processes)
         {
             Arc::make_mut(&mut chain).end = End::truncated(reason);
+        }
+        if is_unresponsive(pid, leaf, &chain, &mut self.processes) {
+            Arc::make_mut(&mut chain).end = End::truncated(Truncation::Unresponsive);
         }
         self.builder.add_stack(pid, leaf, chain, &mut self.processes, &self.unwinder.codes)
     }

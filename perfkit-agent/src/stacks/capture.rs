@@ -10,6 +10,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::assembler::Assembler;
 use super::batch::{Batch, Tally};
+use crate::binaries::access;
 use crate::events::{Hotplug, SampledEvent, Switch, Target};
 use crate::processes::Record;
 use crate::sources::{self, Backend, Message, Opened, Options, Source};
@@ -19,6 +20,8 @@ use crate::sys::monotonic_now;
 const REST: Duration = Duration::from_millis(1);
 /// At a low frequency, a process that ends within a longer rest is seldom sampled anyway.
 const SLOW_REST: Duration = Duration::from_millis(8);
+/// For a file or a process that does not answer. New processes have to wait meanwhile.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Capture {
     pub backend: Backend,
@@ -38,6 +41,9 @@ impl Capture {
         options: &Options,
         task_pattern: Option<Regex>,
     ) -> Result<Self> {
+        // Before any event is open, which a child could inherit.
+        access::start();
+        access::limit_waits(LONGEST_WAIT);
         let hotplug = Hotplug::watch();
         let (Opened { source, maps, wake, processes }, backend) =
             sources::open(events, target, options)?;

@@ -1,13 +1,22 @@
-//! Stacks that reach their thread's entry, and lack frames all the same.
+//! What a stack lacks for reasons that its unwinder cannot see.
 
 use perfkit_common::frame::{FileId, Frame, FrameLocation, files_of};
 use perfkit_common::message::flag;
-use perfkit_common::reason::Truncation;
+use perfkit_common::reason::{End, Truncation};
 
+use crate::binaries::access::{Subject, is_stalled};
 use crate::processes::Processes;
 use crate::runtimes::Execution;
 use crate::sources::Chain;
 
+/// Whether names or callers may be missing because a file or the process did not answer.
+pub fn is_unresponsive(pid: u32, leaf: Frame, chain: &Chain, processes: &mut Processes) -> bool {
+    files_of(chain.frames.iter().copied().chain([leaf]))
+        .any(|file| processes.files.binary(file).is_some_and(|it| it.is_unresponsive()))
+        || chain.end != End::COMPLETE && is_stalled(Subject::Process(pid))
+}
+
+/// Why a stack that reaches its thread's entry lacks frames all the same.
 pub fn inner_gap(
     pid: u32,
     leaf: Frame,

@@ -22,6 +22,17 @@ pub fn raise_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: first.maximum, ..first });
 }
 
+/// Closes all descriptors but the first three. It is for the very start of a child of perfkit's.
+pub fn close_inherited() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    for number in Vec::from_iter(numbers.filter(|&number| number > 2)) {
+        // SAFETY: nothing in this process owns a descriptor yet. That of the listing is closed by
+        // now, and no other thread can have taken its number.
+        unsafe { libc::close(number) };
+    }
+}
+
 /// How the kernel schedules a thread.
 #[derive(Clone, Copy)]
 pub struct Scheduling {

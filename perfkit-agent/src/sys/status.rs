@@ -12,6 +12,10 @@ impl Status {
         self.field("State:").starts_with(['Z', 'X'])
     }
 
+    pub fn is_runnable(&self) -> bool {
+        self.field("State:").starts_with('R')
+    }
+
     pub fn number(&self, key: &str) -> Option<u32> {
         self.numbers(key).next()
     }

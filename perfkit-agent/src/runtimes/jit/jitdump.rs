@@ -1,11 +1,10 @@
 //! jitdump, as `tools/perf/Documentation/jitdump-specification.txt` in Linux describes it.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
-use std::os::unix::fs::FileExt;
 
 use super::names::{MAX_NAME, Names, TimeRange};
 use super::source::Part;
+use crate::binaries::access::Cursor;
 
 const MAGIC: u32 = 0x4a69_5444;
 const CODE_LOAD: u32 = 0;
@@ -19,10 +18,10 @@ const FLAGS: u64 = 32;
 const ARCH_TIMESTAMP: u64 = 1;
 
 /// A last record that is not whole waits for the next time.
-pub fn parse(file: &mut BufReader<&File>, part: Part, names: &mut Names) -> Option<u64> {
+pub fn parse(file: &mut BufReader<Cursor<'_>>, part: Part, names: &mut Names) -> Option<u64> {
     let Part { position, len, written } = part;
     let mut flags = [0; 8];
-    file.get_ref().read_exact_at(&mut flags, FLAGS).ok()?;
+    file.get_ref().file.read_exact_at(&mut flags, FLAGS).ok()?;
     let is_monotonic = u64::from_ne_bytes(flags) & ARCH_TIMESTAMP == 0;
     let mut done = 0;
     while len - done >= PREFIX {

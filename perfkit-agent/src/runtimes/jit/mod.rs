@@ -9,20 +9,19 @@ mod perf_map;
 mod recorded;
 mod source;
 
-use std::fs::{File, Metadata};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, OnceLock};
+use std::io::Read;
+use std::sync::Mutex;
 
 pub use advice::Advice;
 use names::Names;
 pub use names::{Lookup, TimeRange};
 pub use recorded::RecordedJit;
-use rustix::fs::{Mode, ResolveFlags, openat2};
+use rustix::fs::ResolveFlags;
 use source::Source;
 
+use crate::binaries::Root;
+use crate::binaries::access::{ForeignFile, Handle, Stat, Subject};
 use crate::binaries::mappings::Mappings;
-use crate::binaries::{NAME_ONLY, Root, regular};
 use crate::sys::monotonic_now;
 use crate::sys::status::Status;
 
@@ -34,7 +33,8 @@ const TIME_SLACK: i64 = 2;
 pub struct Jit {
     pub advice: &'static Advice,
     /// The process's own `/tmp`, which stays open after its container has gone.
-    folder: Option<OwnedFd>,
+    folder: Option<Handle>,
+    paths: Subject,
     /// In its own namespace.
     pid: u32,
     users: Vec<u32>,
@@ -43,7 +43,7 @@ pub struct Jit {
     /// The monotonic time at which perfkit met the process, and so began to sample it.
     pub found_at: u64,
     /// Not in `state`, which is held for as long as a file is read.
-    new_dump: OnceLock<File>,
+    new_dump: Mutex<Option<ForeignFile>>,
     state: Mutex<State>,
 }
 
@@ -63,7 +63,9 @@ pub fn is_dump(path: &[u8]) -> bool {
 
 impl Jit {
     pub fn of(pid: u32, tid: u32, mappings: &Mappings) -> Option<Self> {
-        let (status, stat) = (Status::read(tid)?, std::fs::read(format!("/proc/{pid}/stat")).ok()?);
+        let (status, paths, mut stat) =
+            (Status::read(tid)?, Subject::Paths(pid), Vec::with_capacity(1024));
+        ForeignFile::of_process(pid, "stat").ok()?.cursor(0).read_to_end(&mut stat).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
         let seconds = |clock| rustix::time::clock_gettime(clock).tv_sec;
@@ -71,13 +73,13 @@ impl Jit {
             seconds(rustix::time::ClockId::Realtime) - seconds(rustix::time::ClockId::Boottime);
         let mut jit = Self {
             advice: Advice::for_process(mappings),
-            folder: Root::at(&format!("/proc/{tid}/root"))
-                .and_then(|root| root.handle("/tmp".as_ref())),
+            folder: Root::of(tid).and_then(|root| root.find("/tmp".as_ref(), paths)).ok(),
+            paths,
             pid: status.numbers("NStgid:").next_back().unwrap_or(pid),
             users: status.numbers("Uid:").chain([0]).collect(),
             started: boot + (ticks / rustix::param::clock_ticks_per_second()) as i64,
             found_at: 0,
-            new_dump: OnceLock::new(),
+            new_dump: Mutex::default(),
             state: Mutex::default(),
         };
         jit.state.lock().ok()?.map = jit.open_map();
@@ -85,25 +87,27 @@ impl Jit {
         Some(jit)
     }
 
-    pub fn add_dump(&self, file: File, metadata: &Metadata) {
-        if self.trusts(metadata) {
-            let _ = self.new_dump.set(file);
+    pub fn add_dump(&self, file: ForeignFile, stat: &Stat) {
+        if let Ok(mut new_dump) = self.new_dump.lock()
+            && self.trusts(stat)
+        {
+            new_dump.get_or_insert(file);
         }
     }
 
     /// A second link could make another user's file look like the process's own.
-    fn trusts(&self, file: &Metadata) -> bool {
-        self.users.contains(&file.uid())
-            && file.nlink() <= 1
-            && file.mtime() >= self.started - TIME_SLACK
+    fn trusts(&self, file: &Stat) -> bool {
+        self.users.contains(&file.user)
+            && file.links <= 1
+            && file.version.seconds >= self.started - TIME_SLACK
     }
 
     fn open_map(&self) -> Option<Source> {
         let name = format!("perf-{}.map", self.pid);
         // The process could mount a file there that it may not read.
         let direct = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-        let handle = openat2(self.folder.as_ref()?, name, NAME_ONLY, Mode::empty(), direct);
-        let (file, _) = regular(handle.ok()?, |found| self.trusts(found))?;
+        let handle = Handle::find(Some(self.folder.as_ref()?), name.as_bytes(), direct, self.paths);
+        let (file, _) = handle.ok()?.open(|found| self.trusts(found)).ok()?;
         Some(Source::new(file, perf_map::parse))
     }
 
@@ -111,12 +115,12 @@ impl Jit {
     pub fn refresh(&self, horizon: u64) {
         let Ok(mut state) = self.state.lock() else { return };
         let State { map, dump, map_names, dump_names } = &mut *state;
-        let is_deleted = |map: &Source| map.file.metadata().is_ok_and(|it| it.nlink() == 0);
+        let is_deleted = |map: &Source| map.file.stat().is_ok_and(|it| it.links == 0);
         if map.as_ref().is_none_or(is_deleted) {
             *map = self.open_map().or(map.take());
         }
         if dump.is_none() {
-            let file = self.new_dump.get().and_then(|file| file.try_clone().ok());
+            let file = self.new_dump.lock().ok().and_then(|mut file| file.take());
             *dump = file.map(|file| Source::new(file, jitdump::parse));
         }
         for (source, names) in [(map, map_names), (dump, dump_names)] {
@@ -136,10 +140,10 @@ impl Jit {
 }
 
 #[cfg(any(test, feature = "fuzz"))]
-pub fn fuzz(file: &File) {
+pub fn fuzz(file: &std::fs::File) {
     let mut names = Names::default();
     for parse in [perf_map::parse as source::Parse, jitdump::parse] {
-        Source::new(file.try_clone().expect("a descriptor"), parse).read(&mut names);
+        Source::new(file.try_clone().expect("a descriptor").into(), parse).read(&mut names);
     }
     for address in [0, 0x1010, u64::MAX] {
         names.find(address, TimeRange::UNKNOWN);

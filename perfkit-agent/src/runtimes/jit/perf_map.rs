@@ -1,13 +1,13 @@
 //! `perf-PID.map`: a line of `START SIZE NAME` for each function, the numbers in hexadecimal.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
 use super::names::{MAX_NAME, Names, TimeRange};
 use super::source::Part;
+use crate::binaries::access::Cursor;
 
 /// A last line without its end is still being written, and waits for the next time.
-pub fn parse(file: &mut BufReader<&File>, part: Part, names: &mut Names) -> Option<u64> {
+pub fn parse(file: &mut BufReader<Cursor<'_>>, part: Part, names: &mut Names) -> Option<u64> {
     let Part { len, written, .. } = part;
     let (mut file, mut line, mut done) = (file.take(len), Vec::new(), 0);
     loop {

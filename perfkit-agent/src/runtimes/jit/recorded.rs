@@ -20,7 +20,7 @@ pub struct RecordedJit {
 fn source(path: &Path, parse: Parse) -> Option<Source> {
     let handle = open(path, NAME_ONLY | OFlags::NOFOLLOW, Mode::empty()).ok()?;
     let (file, _) = regular(handle, |it| std::os::unix::fs::MetadataExt::nlink(it) == 1)?;
-    Some(Source::new(file, parse))
+    Some(Source::new(file.into(), parse))
 }
 
 impl RecordedJit {

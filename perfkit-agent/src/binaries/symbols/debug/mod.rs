@@ -7,6 +7,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::binaries::access::Subject;
 use crate::binaries::{Binary, Root};
 pub use debuginfod::{Debuginfod, Download};
 
@@ -39,13 +40,12 @@ pub fn mini_debug_info(binary: &Binary) -> Option<Binary> {
 pub struct Search {
     /// Whether DWARF is wanted as well as symbols.
     pub source: bool,
-    host: Option<Root>,
     server: Option<Debuginfod>,
 }
 
 impl Search {
     pub fn new(source: bool, server: Option<Debuginfod>) -> Self {
-        Self { source, host: Root::at("/"), server }
+        Self { source, server }
     }
 
     /// The separate debug file of a binary. `download` is set if it may yet arrive.
@@ -91,8 +91,14 @@ impl Search {
         fits: impl Fn(&Binary) -> bool,
         download: &mut Option<Download>,
     ) -> Option<Binary> {
-        let roots = binary.root.iter().chain(&self.host);
-        let mut files = roots.flat_map(|root| paths.iter().filter_map(|path| root.open(path)));
+        let open = |root: &Root, on_host, path: &Path| {
+            let handle =
+                root.find(path, Subject::DebugPaths { binary: binary.id, on_host }).ok()?;
+            let (file, stat) = handle.open(|found| found.version.size > 0).ok()?;
+            Some(Binary::foreign(path.display().to_string(), file, &stat))
+        };
+        let own = paths.iter().filter_map(|path| open(binary.root.as_ref()?, false, path));
+        let mut files = own.chain(paths.iter().filter_map(|path| open(&Root::HOST, true, path)));
         files.find(&fits).or_else(|| self.server.as_ref()?.file(id, download).filter(fits))
     }
 }

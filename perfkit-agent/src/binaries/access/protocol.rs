@@ -1,0 +1,129 @@
+//! The packets between perfkit and the process that accesses files for it.
+//!
+//! A request is JSON. Its reply is a [`Reply`], and then any bytes. Either may carry a descriptor.
+
+use std::fs::Metadata;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+
+use bytemuck::{Pod, Zeroable};
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socketpair,
+};
+use serde::{Deserialize, Serialize};
+
+/// The most bytes in a request, or after a reply. A packet must fit in a socket's buffer.
+pub const MAX_BYTES: usize = 64 << 10;
+
+/// What shows that a file has been written to.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Version {
+    pub size: u64,
+    pub seconds: i64,
+    pub nanoseconds: i64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Stat {
+    pub version: Version,
+    pub device: u64,
+    pub inode: u64,
+    pub links: u64,
+    pub user: u32,
+    pub mode: u32,
+}
+
+impl From<&Metadata> for Stat {
+    fn from(file: &Metadata) -> Self {
+        let (seconds, nanoseconds) = (file.mtime(), file.mtime_nsec());
+        Self {
+            version: Version { size: file.len(), seconds, nanoseconds },
+            device: file.dev(),
+            inode: file.ino(),
+            links: file.nlink(),
+            user: file.uid(),
+            mode: file.mode(),
+        }
+    }
+}
+
+/// On the server's standard input. Neither has a reply there.
+#[derive(Serialize, Deserialize)]
+pub enum Control {
+    /// Carries a socket for requests, which gets a thread of its own. That first sends its tid.
+    Connect,
+    Close(u64),
+}
+
+/// The server keeps descriptors under ids that the client chooses.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Keeps an `O_PATH` descriptor, and gives only its device. No `folder` stands for `/`.
+    Find {
+        id: u64,
+        folder: Option<u64>,
+        path: Vec<u8>,
+        resolve: u64,
+    },
+    Stat {
+        id: u64,
+    },
+    /// Opens what was found. The file is handed over if it is local, and else takes over the id.
+    Open {
+        id: u64,
+    },
+    /// Hands over a file of `/proc`, which can always be closed without waiting.
+    OpenProc {
+        path: String,
+    },
+    ReadLink {
+        path: String,
+    },
+    /// Gives fewer bytes only where the file ends. Without an id, the request carries the file.
+    Read {
+        id: Option<u64>,
+        offset: u64,
+        len: usize,
+        then_stat: bool,
+    },
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Reply {
+    pub errno: i64,
+    pub stat: Stat,
+}
+
+pub fn sockets() -> io::Result<(OwnedFd, OwnedFd)> {
+    Ok(socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}
+
+pub fn send(socket: impl AsFd, parts: [&[u8]; 2], file: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut files = SendAncillaryBuffer::new(&mut space);
+    if file.is_some() {
+        files.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
+    retry_on_intr(|| sendmsg(&socket, &parts.map(IoSlice::new), &mut files, SendFlags::NOSIGNAL))?;
+    Ok(())
+}
+
+/// Returns the length of the packet, and its descriptor. It fails if the other end is closed.
+pub fn receive(socket: impl AsFd, parts: [&mut [u8]; 2]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut files, mut parts) = (RecvAncillaryBuffer::new(&mut space), parts.map(IoSliceMut::new));
+    let len =
+        retry_on_intr(|| recvmsg(&socket, &mut parts, &mut files, RecvFlags::CMSG_CLOEXEC))?.bytes;
+    let file = files.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    if len == 0 { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok((len, file)) }
+}
