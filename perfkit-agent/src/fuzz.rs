@@ -3,14 +3,12 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
 
 use perfkit_common::unwind::table::CHUNK_BYTES;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::analysis::hotspots::Phase;
-use crate::binaries::Binary;
-use crate::binaries::cfi;
+use crate::binaries::{Binary, Unwinding};
 use crate::binaries::symbols::Symbolizer;
 use crate::profile::Profile;
 use crate::{agent, counters, formats, runtimes};
@@ -59,14 +57,14 @@ fn profile(data: &[u8]) {
 }
 
 fn tables(data: &[u8]) {
-    let binary = Arc::new(Binary::from_bytes("libjvm-python".into(), data.into()));
+    let binary = Binary::from_bytes("libjvm-python".into(), data.into());
     runtimes::Recogniser::default().runtime_in(&binary);
-    let (mut compiler, mut symbolizer) = (cfi::Compiler::new(false), Symbolizer::offline());
+    let mut symbolizer = Symbolizer::offline();
     for (offset, _, size) in binary.elf().code().take(2) {
-        let rows = compiler.compile(&binary, offset / CHUNK_BYTES * CHUNK_BYTES);
-        assert!(rows[0].0 == 0 && rows.is_sorted_by(|a, b| a.0 < b.0));
+        binary.unwind_table(offset / CHUNK_BYTES * CHUNK_BYTES, Unwinding::Tables);
         symbolizer.user(&binary, offset + size / 2, &mut Profile::default(), &mut Vec::new());
     }
+    assert!(!binary.is_unresponsive(), "the worker has failed, or its answer is unsound");
 }
 
 #[cfg(test)]

@@ -34,10 +34,10 @@ mod usage;
 
 /// Does what the command line says.
 pub fn main() -> std::process::ExitCode {
-    if binaries::access::serve_if_server() || binaries::symbols::serve_if_worker() {
+    if binaries::serve_if_child() {
         return std::process::ExitCode::SUCCESS;
     }
     let status = cli::main();
-    binaries::access::stop();
+    binaries::finish();
     status
 }

@@ -8,6 +8,7 @@ mod accuracy;
 mod agent;
 mod agreement;
 mod backends;
+mod binaries;
 mod bounds;
 mod command;
 mod containers;

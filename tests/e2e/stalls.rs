@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::{Finished, HZ, Lab, Process, Recording, objects, skip};
@@ -155,12 +155,7 @@ fn the_process_that_opens_files_is_replaced_if_it_dies() {
     let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
     let healthy = start_healthy(&lab, &python);
     let (recording, run) = lab.record_during(&format!("-p {}", healthy.pid()), |perfkit| {
-        let children = lab.run(&format!("cat /proc/{}/task/*/children", perfkit.pid())).stdout;
-        let is_server = |pid: &&str| {
-            std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it == b"perfkit-files\0")
-        };
-        let server = children.split_whitespace().find(is_server).unwrap();
-        kill_process(Pid::from_raw(server.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        kill_process(perfkit.children("perfkit-files")[0], Signal::KILL).unwrap();
         healthy.finish()
     });
     expect_healthy(&recording, &run);

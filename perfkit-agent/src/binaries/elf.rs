@@ -1,38 +1,46 @@
 //! The headers of an ELF file.
 
-use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
-use object::pod::{Pod, slice_from_all_bytes};
-use object::read::elf::{FileHeader, NoteIterator};
-
-use super::Binary;
+use serde::{Deserialize, Serialize};
 
 /// Real programs have a dozen segments and a few dozen sections.
-const MAX_HEADERS: u16 = 4096;
-const MAX_NAMES: u64 = 1 << 20;
-const MAX_NOTES: u64 = 1 << 16;
-const MAX_BUILD_ID: usize = 64;
+pub const MAX_HEADERS: u16 = 4096;
+pub const MAX_BUILD_ID: usize = 64;
+pub const MAX_LINK: u64 = 8192;
 
 /// A part of the file that is loaded.
-#[derive(Clone, Copy, Debug)]
-struct Segment {
-    address: u64,
-    offset: u64,
-    size: u64,
-    executable: bool,
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub address: u64,
+    pub offset: u64,
+    pub size: u64,
+    pub executable: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Section {
     pub name: Box<str>,
     pub address: u64,
     pub offset: u64,
     /// In the file: 0 for a section that has no bytes there.
     pub size: u64,
-    pub header: SectionHeader64<LE>,
+    /// In memory.
+    pub loaded_size: u64,
+    /// `sh_type` and `sh_link`.
+    pub kind: u32,
+    pub link: u32,
+    pub is_code: bool,
+    pub is_compressed: bool,
 }
 
-#[derive(Debug, Default)]
+/// What names a file that has been split off.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub path: Vec<u8>,
+    /// What tells it from others: it ends with a checksum, or is a build id.
+    pub identity: Vec<u8>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Elf {
     /// Empty if there is none.
     pub build_id: Vec<u8>,
@@ -45,44 +53,29 @@ pub struct Elf {
     pub dynamic: Option<u64>,
     /// By index. Empty if the section headers are stripped or damaged.
     pub sections: Vec<Section>,
-    segments: Vec<Segment>,
+    pub segments: Vec<Segment>,
+    /// `.gnu_debuglink` and `.gnu_debugaltlink`.
+    pub debug_link: Option<Link>,
+    pub shared_link: Option<Link>,
 }
 
 impl Elf {
-    pub(super) fn parse(binary: &Binary) -> Option<Self> {
-        let bytes = binary.read(0, size_of::<FileHeader64<LE>>() as u64)?;
-        let header = FileHeader64::<LE>::parse(&*bytes).ok()?;
-        header.endian().ok()?;
-        let is_native = header.e_machine.get(LE) == elf::EM_X86_64;
-        let mut elf = Self { is_native, entry: header.e_entry.get(LE), ..Self::default() };
-        let programs: Vec<ProgramHeader64<LE>> =
-            table(binary, header.e_phoff.get(LE), header.e_phnum.get(LE))?;
-        for program in programs {
-            let (address, offset) = (program.p_vaddr.get(LE), program.p_offset.get(LE));
-            // A file that was cut short keeps what it still has.
-            let size = program.p_filesz.get(LE).min(binary.version.size.saturating_sub(offset));
-            match program.p_type.get(LE) {
-                elf::PT_LOAD if address.checked_add(size).is_some() => {
-                    let executable = program.p_flags.get(LE).contains(elf::PF_X);
-                    elf.segments.push(Segment { address, offset, size, executable });
-                }
-                elf::PT_GNU_EH_FRAME => elf.eh_frame_hdr = Some(address),
-                elf::PT_DYNAMIC => elf.dynamic = Some(address),
-                elf::PT_NOTE if elf.build_id.is_empty() => {
-                    let id = build_id(binary, offset, size, program.p_align.get(LE));
-                    elf.build_id = id.unwrap_or_default();
-                }
-                _ => {}
-            }
-        }
-        elf.sections = sections(binary, header).unwrap_or_default();
-        // Go's linker leaves this note outside any segment, and a debug file's segments are stale.
-        if let Some(note) = elf.section(".note.gnu.build-id")
-            && let Some(id) = build_id(binary, note.offset, note.size, 4)
-        {
-            elf.build_id = id;
-        }
-        Some(elf)
+    /// Whether it is within the limits, and no sum in the methods here can overflow.
+    pub fn is_sound(&self) -> bool {
+        let fits = |it: &Segment| it.address.max(it.offset).checked_add(it.size).is_some();
+        let is_short = |it: &Link| it.path.len() + it.identity.len() <= MAX_LINK as usize;
+        self.segments.len().max(self.sections.len()) <= MAX_HEADERS.into()
+            && self.build_id.len() <= MAX_BUILD_ID
+            && self.segments.iter().all(fits)
+            && self.debug_link.iter().chain(&self.shared_link).all(is_short)
+    }
+
+    pub fn has_symbols(&self) -> bool {
+        self.section(".symtab").is_some()
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.section(".debug_info").is_some()
     }
 
     /// The first section of this name that has bytes in the file.
@@ -121,44 +114,4 @@ impl Elf {
         let code = self.segments.iter().filter(|segment| segment.executable);
         code.map(|segment| (segment.offset, segment.address, segment.size))
     }
-}
-
-fn table<T: Pod>(binary: &Binary, offset: u64, count: u16) -> Option<Vec<T>> {
-    let bytes = binary.read(offset, u64::from(count.min(MAX_HEADERS)) * size_of::<T>() as u64)?;
-    Some(slice_from_all_bytes(&bytes).ok()?.to_vec())
-}
-
-fn sections(binary: &Binary, file: &FileHeader64<LE>) -> Option<Vec<Section>> {
-    let headers: Vec<SectionHeader64<LE>> =
-        table(binary, file.e_shoff.get(LE), file.e_shnum.get(LE))?;
-    let names = headers.get(usize::from(file.e_shstrndx.get(LE).0))?;
-    let names = binary.read(names.sh_offset.get(LE), names.sh_size.get(LE).min(MAX_NAMES))?;
-    let section = |header: SectionHeader64<LE>| {
-        let name = names.get(header.sh_name.get(LE) as usize..).unwrap_or_default();
-        let name = name[..name.len().min(64)].split(|&byte| byte == 0).next().unwrap_or_default();
-        let in_file = header.sh_type.get(LE) != elf::SHT_NOBITS;
-        Section {
-            name: String::from_utf8_lossy(name).into(),
-            address: header.sh_addr.get(LE),
-            offset: header.sh_offset.get(LE),
-            size: if in_file { header.sh_size.get(LE) } else { 0 },
-            header,
-        }
-    };
-    Some(headers.into_iter().map(section).collect())
-}
-
-fn build_id(binary: &Binary, offset: u64, size: u64, align: u64) -> Option<Vec<u8>> {
-    build_id_in_notes(&binary.read(offset, size.min(MAX_NOTES))?, align)
-}
-
-/// The GNU build id among a series of ELF notes.
-pub fn build_id_in_notes(bytes: &[u8], align: u64) -> Option<Vec<u8>> {
-    let mut notes = NoteIterator::<FileHeader64<LE>>::new(LE, align, bytes).ok()?;
-    while let Some(note) = notes.next().ok()? {
-        if note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID {
-            return (note.desc().len() <= MAX_BUILD_ID).then(|| note.desc().to_vec());
-        }
-    }
-    None
 }

@@ -154,6 +154,14 @@ impl Mappings {
     }
 }
 
+/// Whether it is shared memory into which a JIT compiler writes, as .NET's does, and no program.
+pub fn is_jit_memory(binary: &Binary) -> bool {
+    let path = binary.path.as_bytes();
+    is_shared_memory(path)
+        && (!binary.is_missing() || is_anonymous(path))
+        && binary.elf().code().next().is_none()
+}
+
 /// All 64-bit processes have the same vDSO, so perfkit reads its own.
 pub fn vdso() -> Binary {
     let read = || {

@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::open;
 use crate::binaries::access::{Subject, is_stalled, is_timeout};
-use crate::binaries::mappings::{MappedFile, Region, is_anonymous, is_shared_memory, vdso};
+use crate::binaries::mappings::{MappedFile, Region, is_anonymous, is_jit_memory, is_shared_memory, vdso};
 use crate::binaries::{Binary, Version};
 use crate::profile::Map;
 use crate::sys::bpf::KernelMap;
@@ -108,7 +108,7 @@ impl Files {
             && self
                 .of(tid, region)
                 .and_then(|id| self.binary(id))
-                .is_some_and(|it| it.is_jit_memory())
+                .is_some_and(|it| is_jit_memory(it))
     }
 
     /// Holds on to a file that has just been mapped, and that may have been rewritten.
@@ -137,7 +137,7 @@ impl Files {
             };
             let fits = |files: &Self, id: &FileId| {
                 let binary = &files.entries[id].binary;
-                binary.version == version || binary.is_jit_memory()
+                binary.version == version || is_jit_memory(binary)
             };
             let known = self.known(region).filter(|id| fits(self, id));
             // The version of a file that does not answer is unknown.
@@ -153,7 +153,7 @@ impl Files {
         };
         let bytes = bytemuck::cast::<FileKey, [u8; size_of::<FileKey>()]>;
         let (entry, mut known_as) = (self.entries.get_mut(&id)?, Frame::file(id, 0));
-        if entry.binary.is_jit_memory() {
+        if is_jit_memory(&entry.binary) {
             known_as = IN_NO_FILE;
             // It is written to all the time, and has a new key each time.
             for old in entry.keys.drain(..) {
@@ -209,8 +209,8 @@ impl Files {
                     _ => {
                         let mut binary = Binary::foreign(path(mapped), file, &stat);
                         // Keeping it open would keep its memory from being freed.
-                        if is_anonymous(&mapped.path) && binary.is_jit_memory() {
-                            binary = Binary::from_bytes(binary.path, [].into());
+                        if is_anonymous(&mapped.path) && is_jit_memory(&binary) {
+                            binary = Binary::from_bytes(path(mapped), [].into());
                         }
                         self.add(binary.mapped_by(tid))?
                     }

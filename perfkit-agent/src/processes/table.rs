@@ -161,3 +161,57 @@ impl ProcessTable {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Higher than any pid that Linux gives.
+    const PARENT: u32 = 5_000_000;
+    const CHILD: u32 = 5_000_001;
+
+    fn map(table: &mut ProcessTable, pid: u32, start: u64) {
+        table.get(pid).map(Region { start, end: start + 1, offset: 0, file: None });
+    }
+
+    fn starts(table: &mut ProcessTable, pid: u32) -> Option<Vec<u64>> {
+        Some(table.find(pid)?.mappings.iter().map(|region| region.start).collect())
+    }
+
+    fn family() -> ProcessTable {
+        let mut table = ProcessTable::default();
+        table.exec(PARENT);
+        map(&mut table, PARENT, 1);
+        table.fork(CHILD, PARENT, PARENT, 0);
+        table
+    }
+
+    #[test]
+    fn a_child_has_its_parents_mappings_as_of_the_fork_until_an_exec() {
+        let mut table = family();
+        map(&mut table, PARENT, 2);
+        map(&mut table, CHILD, 3);
+        assert_eq!([PARENT, CHILD].map(|pid| starts(&mut table, pid).unwrap()), [[1, 2], [1, 3]]);
+        table.exec(CHILD);
+        assert_eq!(starts(&mut table, CHILD), Some(vec![]));
+    }
+
+    #[test]
+    fn a_process_outlasts_its_exit_by_one_sweep() {
+        let mut table = family();
+        table.main_thread_exited(CHILD);
+        table.sweep();
+        assert_eq!(starts(&mut table, CHILD), Some(vec![1]));
+        table.sweep();
+        assert_eq!([PARENT, CHILD].map(|pid| starts(&mut table, pid)), [Some(vec![1]), None]);
+    }
+
+    #[test]
+    fn a_pid_that_has_passed_to_another_process_loses_its_mappings() {
+        let mut table = family();
+        for (identity, expected) in [(7, vec![1]), (7, vec![1]), (8, vec![])] {
+            table.sampled(CHILD, identity);
+            assert_eq!(starts(&mut table, CHILD), Some(expected));
+        }
+    }
+}

@@ -17,7 +17,7 @@ use super::completeness::{inner_gap, is_unresponsive};
 use super::finish::{Unwinder, finish};
 use super::tables::Tables;
 use super::waits::SeenWaits;
-use crate::binaries::cfi::Compiler;
+use crate::binaries::Unwinding;
 use crate::events::SampledEvent;
 use crate::processes::{Processes, Record};
 use crate::profile::{Map, StackId};
@@ -38,12 +38,15 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(maps: UnwinderMaps, options: &Options, task_pattern: Option<Regex>) -> Self {
-        let compiler = Compiler::new(options.call_graph == CallGraph::FramePointers);
+        let unwinding = match options.call_graph {
+            CallGraph::FramePointers => Unwinding::FramePointers,
+            _ => Unwinding::Tables,
+        };
         Self {
             processes: Processes::new(maps.files, maps.runtimes, task_pattern),
             builder: BatchBuilder::new(!options.counting),
             unwinder: Unwinder {
-                tables: Tables::new(maps.tables, maps.chunks, compiler),
+                tables: Tables::new(maps.tables, maps.chunks, unwinding),
                 codes: Codes::new(maps.reported),
                 workspace: Box::new(bytemuck::Zeroable::zeroed()),
             },

@@ -11,7 +11,7 @@ use perfkit_common::unwind::{Rule, UnwindSource};
 use super::codes::Codes;
 use super::copied_code;
 use super::tables::Tables;
-use crate::binaries::mappings::Region;
+use crate::binaries::mappings::{Region, is_jit_memory};
 use crate::processes::{Files, Process, Processes};
 use crate::runtimes::AttachedRuntimes;
 use crate::sources::{Chain, StackCopy};
@@ -148,7 +148,7 @@ impl Saved<'_> {
 impl UnwindSource for Saved<'_> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         if let Some((file, offset)) = self.locate(address)?
-            && let Some(binary) = self.files.binary(file).filter(|binary| !binary.is_jit_memory())
+            && let Some(binary) = self.files.binary(file).filter(|binary| !is_jit_memory(binary))
         {
             return Ok((Frame::file(file, offset), self.tables.rule(file, binary, offset)));
         }

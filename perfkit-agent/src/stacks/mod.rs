@@ -16,6 +16,8 @@ mod precise;
 mod runtime;
 mod symbolize;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod waits;
 
 pub use batch::{Batch, Tally};

@@ -10,8 +10,7 @@ use perfkit_common::frame::{FileId, Frame};
 use perfkit_common::maps::{Chunk, MAX_CHUNKS};
 use perfkit_common::unwind::{Rule, table};
 
-use crate::binaries::Binary;
-use crate::binaries::cfi::{Compiler, Row};
+use crate::binaries::{Binary, Row, Unwinding};
 use crate::profile::Map;
 use crate::sys::bpf::{KernelMap, SharedWords};
 
@@ -22,12 +21,12 @@ pub struct Tables {
     /// The key and the end of the table at each position.
     placed: BTreeMap<u32, (u64, u32)>,
     hand: u32,
-    compiler: Compiler,
+    unwinding: Unwinding,
 }
 
 impl Tables {
-    pub fn new(words: SharedWords, kernel: KernelMap<u64, [u32; 2]>, compiler: Compiler) -> Self {
-        Self { words, kernel, chunks: Map::default(), placed: BTreeMap::new(), hand: 0, compiler }
+    pub fn new(words: SharedWords, kernel: KernelMap<u64, [u32; 2]>, unwinding: Unwinding) -> Self {
+        Self { words, kernel, chunks: Map::default(), placed: BTreeMap::new(), hand: 0, unwinding }
     }
 
     /// The rule at an offset of a file. Its chunk is compiled and given to the kernel if need be.
@@ -36,7 +35,7 @@ impl Tables {
         let chunk = match self.chunks.get(&key) {
             Some(&chunk) => chunk,
             None => {
-                let rows = self.compiler.compile(binary, offset & !(table::CHUNK_BYTES - 1));
+                let rows = binary.unwind_table(offset & !(table::CHUNK_BYTES - 1), self.unwinding);
                 self.place(key, &rows)
             }
         };

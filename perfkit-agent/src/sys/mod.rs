@@ -7,6 +7,7 @@ pub mod bpf;
 pub mod pause;
 pub mod perf_event;
 pub mod process;
+pub mod sandbox;
 mod signals;
 pub mod socket_owner;
 pub mod status;

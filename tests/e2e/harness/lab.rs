@@ -130,6 +130,8 @@ impl Lab {
         command.env("PATH", self.search_path()).env("PROGRAMS", Path::new(TESTS).join("programs"));
         // Neither perf nor perfkit may look for symbols on a server that the test did not start.
         command.env_remove("DEBUGINFOD_URLS").env("PERF_BUILDID_DIR", self.path("build-ids"));
+        // Each test starts with an empty cache, in a folder that none of them lists.
+        command.env("XDG_CACHE_HOME", self.path("bin/caches"));
         // Root's perf refuses the files of the user who ran sudo.
         command.env_remove("SUDO_UID");
         command

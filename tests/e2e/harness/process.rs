@@ -45,6 +45,18 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Its children that have this as their `argv[0]`.
+    pub fn children(&self, name: &str) -> Vec<Pid> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+        let is_named = |pid: &&str| {
+            let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            line.split('\0').next() == Some(name)
+        };
+        let all = String::from_iter(lists);
+        all.split_whitespace().filter(is_named).filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
     /// Waits for something that this process is to bring about, and fails if it exits first.
     pub fn wait_until(&self, what: &str, mut is_so: impl FnMut() -> bool) {
         wait_until(what, || {

@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,6 +11,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::protocol::{Control, Reply, Request, Stat, receive, send, sockets};
 use super::server;
 use super::stalls::{self, Subject, is_readable, is_stalled};
+use crate::binaries::child::Child;
 use crate::sys::status::Status;
 use crate::time_budget::TimeBudget;
 
@@ -24,7 +23,6 @@ const WAIT_BURST: u32 = 8;
 const WAIT_SHARE: u32 = 4;
 /// For a server that only lacks a CPU.
 const CPU_WAIT: Duration = Duration::from_secs(10);
-const EXIT_WAIT: Duration = Duration::from_millis(100);
 
 thread_local! {
     static IDLE: RefCell<Option<Connection>> = const { RefCell::new(None) };
@@ -42,7 +40,7 @@ pub fn limit_waits(longest: Duration) {
 
 struct Server {
     control: OwnedFd,
-    process: Option<Child>,
+    _process: Option<Child>,
 }
 
 fn server() -> MutexGuard<'static, Option<Server>> {
@@ -53,14 +51,10 @@ fn server() -> MutexGuard<'static, Option<Server>> {
 impl Server {
     fn in_process() -> io::Result<Self> {
         let (control, theirs) = sockets()?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(server::NAME).stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
-        // Files are still needed after Ctrl-C.
-        command.process_group(0);
         // On a thread of its own, since a command that perfkit launches must not inherit this.
         let spawn = move || {
             rustix::thread::set_no_new_privs(true)?;
-            command.spawn()
+            Child::start(server::NAME, theirs)
         };
         let process = std::thread::Builder::new().spawn(spawn)?.join();
         Self::new(control, Some(process.expect("spawning does not panic")?))
@@ -75,7 +69,7 @@ impl Server {
 
     fn new(control: OwnedFd, process: Option<Child>) -> io::Result<Self> {
         set_socket_timeout(&control, Timeout::Send, Some(CPU_WAIT))?;
-        Ok(Self { control, process })
+        Ok(Self { control, _process: process })
     }
 
     fn tell(&self, message: &Control, socket: Option<BorrowedFd<'_>>) -> io::Result<()> {
@@ -90,17 +84,6 @@ impl Server {
         let mut tid = [0; 4];
         receive(&socket, [&mut tid, &mut []])?;
         Ok(Connection { socket, tid: u32::from_ne_bytes(tid) })
-    }
-}
-
-impl Drop for Server {
-    /// A server with a stuck thread never ends, and is left behind.
-    fn drop(&mut self) {
-        let Some(process) = &mut self.process else { return };
-        let (_, start) = (process.kill(), Instant::now());
-        while matches!(process.try_wait(), Ok(None)) && start.elapsed() < EXIT_WAIT {
-            std::thread::sleep(Duration::from_micros(200));
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{FileType, ResolveFlags};
@@ -127,6 +127,11 @@ impl ForeignFile {
             Kind::Proc(_, tid) => is_stalled(Subject::Process(*tid)),
             Kind::Remote(handle) => is_stalled(handle.subject()),
         }
+    }
+
+    /// Its descriptor, if it is on a local file system.
+    pub fn local(&self) -> Option<BorrowedFd<'_>> {
+        if let Kind::Local(file) = &self.0 { Some(file.as_fd()) } else { None }
     }
 
     pub fn stat(&self) -> io::Result<Stat> {

@@ -13,6 +13,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::protocol::{Control, MAX_BYTES, Reply, Request, Stat, receive, send};
+use crate::binaries::child::is_started_as;
 use crate::profile::Map;
 use crate::sys::process;
 
@@ -38,7 +39,7 @@ const LOCAL: [u32; 10] = [
 
 /// If this process was started as the server, serves until its parent is done, and returns true.
 pub fn serve_if_server() -> bool {
-    if std::env::args_os().next().is_none_or(|name| name != NAME) {
+    if !is_started_as(NAME) {
         return false;
     }
     // Otherwise any user could have files read with the capabilities of perfkit's binary.

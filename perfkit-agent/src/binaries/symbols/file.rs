@@ -1,44 +1,71 @@
 //! All that is known of one binary's names, from itself and from its debug files.
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use super::debug::{Download, Search, has_dwarf, has_symbols, mini_debug_info};
-use super::demangle::Demangler;
-use super::elf::Names;
-use super::source::{Reader, Source, SourceLine};
+use super::debug::{Download, Search};
+use super::spans::Spans;
 use crate::binaries::Binary;
+use crate::binaries::parse::Span;
+use crate::binaries::parse::dwarf::MAX_SECTIONS;
+use crate::binaries::raw_file::RawFile;
+use crate::binaries::service::{Failure, Question};
+use crate::time_budget::TimeBudget;
 
 /// An open debug file is charged as this much memory, which bounds their number.
 const OPEN_FILE: usize = 256 << 10;
+/// For the answers about the DWARF of one file in a short time.
+const DWARF_TIME: Duration = Duration::from_secs(5);
+/// After that, waiting may take one part in this many of the time.
+const TIME_SHARE: u32 = 5;
 
+const NAME: fn(u64, bool) -> Question = |address, deep| Question::Name { address, deep };
+const LINES: fn(u64, bool) -> Question = |address, deep| Question::Lines { address, deep };
+
+/// Every method must be given the binary that this was loaded for.
 pub struct FileNames {
-    pub symbols: Names,
-    source: Option<Source>,
+    files: DebugFiles,
+    symbols: Spans,
+    /// Loaded when it is first needed.
+    source: Option<Spans>,
+    /// `None` if DWARF is not wanted, or has proved too much.
+    dwarf_time: Option<TimeBudget>,
     /// A debug file that has yet to arrive.
     download: Option<Download>,
-    debug_bytes: usize,
+}
+
+struct DebugFiles {
+    debug: Option<Binary>,
+    shared: Option<Binary>,
+}
+
+impl DebugFiles {
+    fn with_symbols<'a>(&'a self, binary: &'a Binary) -> Vec<&'a RawFile> {
+        let debug = self.debug.iter().filter(|debug| debug.elf().has_symbols());
+        [binary].into_iter().chain(debug).map(|file| &**file).collect()
+    }
+
+    fn dwarf<'a>(&'a self, binary: &'a Binary) -> &'a Binary {
+        self.debug.as_ref().filter(|debug| debug.elf().has_dwarf()).unwrap_or(binary)
+    }
+
+    fn with_dwarf<'a>(&'a self, binary: &'a Binary) -> Vec<&'a RawFile> {
+        [self.dwarf(binary)].into_iter().chain(&self.shared).map(|file| &**file).collect()
+    }
 }
 
 impl FileNames {
     pub fn load(binary: &Binary, search: &Search) -> Self {
-        let mut download = None;
-        let wanted = !has_symbols(binary) || search.source && !has_dwarf(binary);
+        let (elf, mut download) = (binary.elf(), None);
+        let wanted = !elf.has_symbols() || search.source && !elf.has_dwarf();
         let debug = wanted.then(|| search.debug_file(binary, &mut download)).flatten();
-        let mut debug_bytes = debug.as_ref().map_or(0, |_| OPEN_FILE);
-        let debug = debug.map(Arc::new);
-
-        let table = debug.clone().filter(|debug| has_symbols(debug)).or_else(|| {
-            let mini = (!has_symbols(binary)).then(|| mini_debug_info(binary))??;
-            debug_bytes += mini.version.size as usize;
-            Some(Arc::new(mini))
-        });
-        let debug = debug.filter(|debug| has_dwarf(debug));
-        let dwarf = debug.as_deref().unwrap_or(binary);
-        let wanted = search.source && has_dwarf(dwarf);
-        let shared = wanted.then(|| search.shared_file(binary, dwarf, &mut download)).flatten();
-        debug_bytes += shared.as_ref().map_or(0, |_| OPEN_FILE);
-        let source = wanted.then(|| Source::new(debug, shared));
-        Self { symbols: Names::load(binary, table), source, download, debug_bytes }
+        let mut files = DebugFiles { debug, shared: None };
+        let dwarf = files.dwarf(binary);
+        let wanted = search.source && dwarf.elf().has_dwarf();
+        files.shared = wanted.then(|| search.shared_file(binary, dwarf, &mut download)).flatten();
+        // A fuzzer has no worker that it could end.
+        let symbols = Spans::new(&files.with_symbols(binary), NAME, !cfg!(feature = "fuzz"));
+        let dwarf_time = wanted.then(|| TimeBudget::new(DWARF_TIME, TIME_SHARE));
+        Self { files, symbols, source: None, dwarf_time, download }
     }
 
     /// Starts anew if a debug file has arrived.
@@ -50,20 +77,56 @@ impl FileNames {
         }
     }
 
-    /// The function at a virtual address and those inlined into it, or nothing without DWARF.
-    pub fn places(
-        &mut self,
-        binary: &Binary,
-        address: u64,
-        reader: &mut Reader,
-        demangler: &mut Demangler,
-    ) -> &[SourceLine] {
-        let Some(source) = &mut self.source else { return &[] };
-        let demangle = |symbol: &str| demangler.demangle(symbol, &mut self.symbols.distrusted);
-        source.places(binary, address, reader, demangle)
+    /// What the symbols say of a virtual address, and what DWARF does.
+    pub fn find(&mut self, binary: &Binary, address: u64) -> [Option<&Span>; 2] {
+        if self.symbols.get(address).is_none() {
+            self.fetch_name(binary, address);
+        }
+        if !self.symbols.get(address).is_some_and(|span| span.has_source)
+            && let Err(cause) = self.fetch_lines(binary, address)
+        {
+            log::warn!("{} gets no inlined frames or source lines: {cause}", binary.path);
+            self.dwarf_time = None;
+        }
+        [self.symbols.get(address), self.source.as_ref().and_then(|source| source.get(address))]
+    }
+
+    fn fetch_name(&mut self, binary: &Binary, address: u64) {
+        let files = self.files.with_symbols(binary);
+        match self.symbols.fetch(&files, address) {
+            // A crafted symbol can stall the demangler. The deep ones beside it then stay mangled.
+            Err(Failure::Worker(_)) if self.symbols.deep => {
+                self.symbols = Spans::new(&files, NAME, false);
+                self.fetch_name(binary, address);
+            }
+            Err(Failure::Worker(cause)) => binary.give_up(&cause),
+            Err(Failure::File) if files.iter().any(|file| file.is_unresponsive()) => binary.time_out(),
+            _ => {}
+        }
+    }
+
+    fn fetch_lines(&mut self, binary: &Binary, address: u64) -> Result<(), String> {
+        let Some(time) = &self.dwarf_time else { return Ok(()) };
+        let (files, deep) = (self.files.with_dwarf(binary), self.symbols.deep);
+        let source = self.source.get_or_insert_with(|| Spans::new(&files, LINES, deep));
+        if source.get(address).is_some() {
+            return Ok(());
+        }
+        if time.left().is_zero() {
+            return Err("its debug information takes too long to read".into());
+        }
+        match time.spend(|| source.fetch(&files, address)) {
+            Ok(false) => Err(format!("it has over {} MB of debug information", MAX_SECTIONS >> 20)),
+            Err(Failure::Worker(cause)) => {
+                log::debug!("{}: {cause}", binary.path);
+                Err("its debug information needs too much memory or time".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn bytes(&self) -> usize {
-        self.symbols.bytes() + self.source.as_ref().map_or(0, Source::bytes) + self.debug_bytes
+        let open = self.files.debug.iter().chain(&self.files.shared).count();
+        self.symbols.bytes() + self.source.as_ref().map_or(0, Spans::bytes) + open * OPEN_FILE
     }
 }

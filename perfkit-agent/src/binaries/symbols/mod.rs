@@ -3,49 +3,29 @@
 //! What was found out is kept from one batch to the next, within a bound. Nothing here fails: code
 //! whose name cannot be had gets a frame without one.
 
-mod cache;
 mod debug;
-mod demangle;
-mod elf;
 mod file;
-mod go;
 mod kernel;
-mod source;
-mod worker;
-
-use std::sync::Arc;
+mod recent;
+mod spans;
+#[cfg(test)]
+mod tests;
 
 use crate::binaries::Binary;
 use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
-use cache::Cache;
 use debug::{Debuginfod, Search};
-use demangle::Demangler;
 use file::FileNames;
 use kernel::Kernel;
+use recent::RecentFiles;
 
-/// For the symbols and names of all files together.
-const BUDGET: usize = 64 << 20;
-
-/// The function that holds an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Function<'a> {
-    name: &'a str,
-    /// From its start to the address.
-    offset: u32,
-}
-
-/// If this process was started as a worker, answers until its parent is done, and returns true.
-pub fn serve_if_worker() -> bool {
-    worker::serve_if_one_of(&[demangle::JOB, source::JOB])
-}
+/// For the names of all files together.
+const BUDGET: usize = 32 << 20;
 
 /// Makes named frames. It reads nothing until a frame needs it.
 pub struct Symbolizer {
-    files: Cache,
+    files: RecentFiles,
     kernel: Kernel,
-    demangler: Demangler,
     search: Search,
-    reader: source::Reader,
 }
 
 impl Symbolizer {
@@ -62,10 +42,8 @@ impl Symbolizer {
     fn with(search: Search) -> Self {
         Self {
             search,
-            reader: source::Reader::default(),
-            files: Cache::new(BUDGET),
+            files: RecentFiles::new(BUDGET),
             kernel: Kernel::new("/".into()),
-            demangler: Demangler::default(),
         }
     }
 
@@ -78,31 +56,28 @@ impl Symbolizer {
     /// Pushes the frames at a file offset, outermost first. There is always at least one.
     pub fn user(
         &mut self,
-        binary: &Arc<Binary>,
+        binary: &Binary,
         offset: u64,
         profile: &mut Profile,
         out: &mut Vec<FrameId>,
     ) {
         let module = self.module(binary, profile);
         let mut frame = Frame { module, address: offset, ..Frame::default() };
-        if go::push_frames(binary, frame, profile, out).is_some() {
-            return;
-        }
         let Some(address) = binary.elf().address_of(offset) else {
             return out.push(profile.frames.intern(frame));
         };
         let load = || FileNames::load(binary, &self.search);
         self.files.with(binary, load, |file| {
             file.take_download(binary, &self.search);
-            if let Some(function) = file.symbols.find(binary, address, &mut self.demangler) {
-                frame.function = profile.text(function.name);
-                frame.function_offset = function.offset;
+            let [symbol, source] = file.find(binary, address).map(|it| it.filter(|it| !it.lines.is_empty()));
+            if let Some(symbol) = symbol {
+                frame.function = profile.text(&symbol.lines[0].function);
+                frame.function_offset = address.wrapping_sub(symbol.function_start) as u32;
             }
-            let places = file.places(binary, address, &mut self.reader, &mut self.demangler);
-            if places.is_empty() {
-                out.push(profile.frames.intern(frame));
-            }
-            for place in places {
+            let Some(span) = source.or(symbol) else {
+                return out.push(profile.frames.intern(frame));
+            };
+            for place in &span.lines {
                 if frame.inlined || frame.function.is_empty() {
                     frame.function = profile.text(&place.function);
                 }

@@ -27,15 +27,22 @@ const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Profiler {
+    /// With an empty cache.
     Perfkit,
+    /// With the cache that an earlier run has left.
+    PerfkitAgain,
+    /// perfkit's other back end, with an empty cache.
+    PerfEvent,
     /// With these flags.
     Perf(&'static str),
     Bpftrace,
 }
 
 const PERF_DWARF: Profiler = Profiler::Perf("--call-graph dwarf");
-const PROFILERS: [(&str, Profiler); 4] = [
+const PROFILERS: [(&str, Profiler); 6] = [
     ("perfkit", Profiler::Perfkit),
+    ("a second time", Profiler::PerfkitAgain),
+    ("perf-event back end", Profiler::PerfEvent),
     ("perf -g", Profiler::Perf("-g")),
     ("perf dwarf", PERF_DWARF),
     ("bpftrace", Profiler::Bpftrace),
@@ -92,6 +99,11 @@ fn run(setting: &Setting) -> Result<()> {
     let ratio = |figure| Some(of(Profiler::Perfkit, figure)? / of(PERF_DWARF, figure)?);
     let mut targets = Table::of_targets();
     targets.at_most("own CPU, over perf dwarf's", ratio(CPU), 0.25);
+    let cpu_ratio = |ours, theirs| Some(of(ours, CPU)? / of(theirs, CPU)?);
+    let again = cpu_ratio(Profiler::PerfkitAgain, Profiler::Perfkit);
+    targets.at_most("own CPU of a second run, over the first's", again, 0.5);
+    let other = cpu_ratio(Profiler::PerfEvent, PERF_DWARF);
+    targets.at_most("own CPU of the perf-event back end, over perf dwarf's", other, 0.5);
     targets.at_most("file size, over perf dwarf's", ratio(SIZE), 0.05);
     targets.at_most("start to first sample, ms", of(Profiler::Perfkit, FIRST_SAMPLE), 150.0);
     targets.print();
@@ -131,9 +143,14 @@ fn profile(setting: &Setting, profiler: Profiler) -> Result<Cost> {
     let record = format!("record -e cpu-clock -F {FREQUENCY} -o perf.data");
     let stacks = || File::create(setting.scratch.join("stacks.txt"));
     match profiler {
-        Profiler::Perfkit => {
-            let arguments = format!("{record} --no-inline -o stacks.txt -- {workload}");
-            Cost::of(&mut setting.command(setting.perfkit, &arguments))
+        Profiler::Perfkit | Profiler::PerfkitAgain | Profiler::PerfEvent => {
+            let backend = if profiler == Profiler::PerfEvent { "--backend perf-event" } else { "" };
+            let arguments = format!("{record} {backend} --no-inline -o stacks.txt -- {workload}");
+            let cache = setting.scratch.with_file_name("perfkit-cache");
+            if profiler != Profiler::PerfkitAgain && cache.exists() {
+                std::fs::remove_dir_all(&cache)?;
+            }
+            Cost::of(setting.command(setting.perfkit, &arguments).env("XDG_CACHE_HOME", cache))
         }
         Profiler::Perf(flags) => {
             // perf needs its cache of binaries to unwind the vDSO. All rounds share one.

@@ -3,39 +3,18 @@
 mod debuginfod;
 
 use std::ffi::OsStr;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::binaries::access::Subject;
+use crate::binaries::elf::Link;
 use crate::binaries::{Binary, Root};
 pub use debuginfod::{Debuginfod, Download};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
-const MAX_LINK: u64 = 8192;
 /// A checksum needs all of a file to be read.
 const MAX_CHECKSUMMED: u64 = 512 << 20;
 const CHECKSUM_READ: u64 = 1 << 20;
-const MAX_MINI: u64 = 32 << 20;
-/// Enough for `xz -9`, whose dictionary has 64 MB.
-const MAX_XZ_KB: u32 = 66 << 10;
-
-pub fn has_symbols(file: &Binary) -> bool {
-    file.elf().section(".symtab").is_some()
-}
-
-pub fn has_dwarf(file: &Binary) -> bool {
-    file.elf().section(".debug_info").is_some()
-}
-
-/// The small ELF file of symbols that Fedora and its kin pack into stripped binaries.
-pub fn mini_debug_info(binary: &Binary) -> Option<Binary> {
-    let packed = binary.contents(binary.elf().section(".gnu_debugdata")?, MAX_MINI)?;
-    let mut bytes = Vec::new();
-    let unpacked = lzma_rust2::XzReader::new_mem_limit(&*packed, false, MAX_XZ_KB);
-    unpacked.take(MAX_MINI).read_to_end(&mut bytes).ok()?;
-    Some(Binary::from_bytes(binary.path.clone(), bytes.into())).filter(has_symbols)
-}
 
 pub struct Search {
     /// Whether DWARF is wanted as well as symbols.
@@ -51,18 +30,18 @@ impl Search {
     /// The separate debug file of a binary. `download` is set if it may yet arrive.
     pub fn debug_file(&self, binary: &Binary, download: &mut Option<Download>) -> Option<Binary> {
         let id = &binary.elf().build_id;
-        let link = link(binary, ".gnu_debuglink").filter(|(name, _)| name.iter().count() == 1);
+        let link = binary.elf().debug_link.as_ref().filter(|link| path_of(link).iter().count() == 1);
         let mut paths = Vec::from_iter(build_id_path(id));
-        if let Some((name, _)) = &link
+        if let Some(name) = link.map(path_of)
             && let Some(folder) = Path::new(&binary.path).parent()
         {
             let mirror = PathBuf::from(format!("{DEBUG_FOLDER}{}", folder.display()));
             paths.extend([folder.into(), folder.join(".debug"), mirror].map(|at| at.join(name)));
         }
-        let crc = link.and_then(|(_, rest)| rest.last_chunk().copied().map(u32::from_le_bytes));
+        let crc = link.and_then(|link| link.identity.last_chunk().copied().map(u32::from_le_bytes));
         let fits = |file: &Binary| {
             // A link may have the name of the binary itself.
-            let adds = has_dwarf(file) || has_symbols(file) && !has_symbols(binary);
+            let adds = file.elf().has_dwarf() || file.elf().has_symbols() && !binary.elf().has_symbols();
             adds && match id.is_empty() {
                 true => crc.is_some() && checksum(file) == crc,
                 false => file.elf().build_id == *id,
@@ -78,9 +57,10 @@ impl Search {
         dwarf: &Binary,
         download: &mut Option<Download>,
     ) -> Option<Binary> {
-        let (name, id) = link(dwarf, ".gnu_debugaltlink")?;
-        let paths = [build_id_path(&id)?, Path::new(&dwarf.path).parent()?.join(name)];
-        self.find(binary, &paths, &id, |file| file.elf().build_id == id, download)
+        let link = dwarf.elf().shared_link.as_ref()?;
+        let (name, id) = (path_of(link), &link.identity);
+        let paths = [build_id_path(id)?, Path::new(&dwarf.path).parent()?.join(name)];
+        self.find(binary, &paths, id, |file| file.elf().build_id == *id, download)
     }
 
     fn find(
@@ -108,11 +88,8 @@ fn build_id_path(id: &[u8]) -> Option<PathBuf> {
     Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", hex::encode(rest)).into())
 }
 
-/// The path that a section starts with, and the bytes after its zero.
-fn link(file: &Binary, section: &str) -> Option<(PathBuf, Vec<u8>)> {
-    let bytes = file.contents(file.elf().section(section)?, MAX_LINK)?;
-    let end = memchr::memchr(0, &bytes)?;
-    Some((OsStr::from_bytes(&bytes[..end]).into(), bytes[end + 1..].to_vec()))
+fn path_of(link: &Link) -> &Path {
+    OsStr::from_bytes(&link.path).as_ref()
 }
 
 fn checksum(file: &Binary) -> Option<u32> {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Function, Home};
+use super::home::{Function, Home};
 
 const MAX_ENTRIES: usize = 16_384;
 

@@ -2,7 +2,9 @@
 
 use std::io::{self, BufRead};
 
-use super::{Function, Home};
+use serde::{Deserialize, Serialize};
+
+use super::home::{Function, Home};
 use crate::profile::Map;
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -51,7 +53,50 @@ pub struct Kallsyms {
     others: Vec<Home>,
 }
 
+/// The symbols of the kernel itself, which are the same wherever a boot has put it.
+#[derive(Serialize, Deserialize)]
+pub struct Core {
+    size: u32,
+    /// How far each is from the one before, and the length of its name.
+    symbols: Vec<(u32, u16)>,
+    names: String,
+}
+
 impl Kallsyms {
+    /// Where the kernel's code starts. That is among the first lines, so it is cheap to learn.
+    pub fn start(input: impl BufRead) -> Option<u64> {
+        let start = |line: Vec<u8>| match code_line(&line)? {
+            (start, "_text" | "_stext", "") => Some(start),
+            _ => None,
+        };
+        input.split(b'\n').map_while(Result::ok).find_map(start).filter(|&start| start != 0)
+    }
+
+    /// It has no address, so it does not give away where the kernel is.
+    pub fn core(&self) -> Core {
+        let text = &self.kernel.text;
+        let (size, mut last) = ((text.end - text.start) as u32, text.start);
+        let mut core = Core { size, symbols: Vec::new(), names: String::new() };
+        for symbol in self.symbols.iter().filter(|symbol| text.contains(&symbol.start)) {
+            let distance = symbol.start - std::mem::replace(&mut last, symbol.start);
+            core.symbols.push((distance as u32, symbol.name_len));
+            core.names.push_str(&self.names[symbol.name as usize..][..symbol.name_len.into()]);
+        }
+        core
+    }
+
+    /// It lacks the modules, and the code that the kernel has generated.
+    pub fn from_core(core: Core, text_start: u64, build_id: String) -> Self {
+        let (mut all, mut start, mut end) = (Self::nameless(build_id), text_start, 0_u32);
+        let symbol = |(distance, name_len): (u32, u16)| {
+            let name = end;
+            (start, end) = (start.saturating_add(distance.into()), end.saturating_add(name_len.into()));
+            Symbol { start, name, name_len, owner: 0 }
+        };
+        all.kernel.text = text_start..text_start.saturating_add(core.size.into());
+        Self { symbols: core.symbols.into_iter().map(symbol).collect(), names: core.names, ..all }
+    }
+
     /// Stands in for symbols that cannot be read.
     pub fn nameless(build_id: String) -> Self {
         Self { kernel: Home { path: KERNEL.into(), build_id, text: 0..0 }, ..Self::default() }
@@ -73,8 +118,7 @@ impl Kallsyms {
                     return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
                 }
                 match (name, owner) {
-                    ("_text", "") => all.kernel.text.start = start,
-                    ("_stext", "") if all.kernel.text.start == 0 => all.kernel.text.start = start,
+                    ("_text" | "_stext", "") if all.kernel.text.start == 0 => all.kernel.text.start = start,
                     ("_etext", "") => all.kernel.text.end = start,
                     _ => {}
                 }

@@ -1,20 +1,21 @@
 //! Names for the kernel, its modules and the code that it generates.
 
 mod generated;
+mod home;
 mod kallsyms;
 #[cfg(test)]
 mod tests;
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Function, demangle};
-use crate::binaries::build_id_in_notes;
-use crate::profile::{Frame, FrameId, FrameKind, Module, ModuleId, Profile};
+use crate::binaries::cache::{self, Key};
+use crate::binaries::parse::{build_id_in_notes, demangle};
+use crate::profile::{Frame, FrameId, FrameKind, ModuleId, Profile};
 use generated::Generated;
+use home::Function;
 use kallsyms::{Kallsyms, LoadedModule};
 
 /// The wait between two looks at the list of modules, which is cheap to read.
@@ -22,34 +23,13 @@ const CHECK_PAUSE: Duration = Duration::from_millis(100);
 /// The wait after the symbols were read again, which is not.
 const REREAD_PAUSE: Duration = Duration::from_secs(5);
 
-/// The kernel itself, a module, or one piece of generated code.
-#[derive(Clone, Debug, Default)]
-struct Home {
-    /// As perf spells it.
-    path: String,
-    build_id: String,
-    text: Range<u64>,
-}
-
-impl Home {
-    fn intern(&self, profile: &mut Profile) -> ModuleId {
-        let (path, build_id) = (profile.text(&self.path), profile.text(&self.build_id));
-        profile.modules.intern(Module {
-            path,
-            build_id,
-            start: self.text.start,
-            end: self.text.end,
-        })
-    }
-}
-
 pub struct Kernel {
     /// The folder that holds `proc` and `sys`.
     root: PathBuf,
     /// Read at the first frame: it takes the kernel tens of milliseconds to list them.
     symbols: Option<Kallsyms>,
-    /// As they were when the symbols were read.
-    modules: Vec<LoadedModule>,
+    /// As they were when the symbols were read, unless those are from the cache.
+    modules: Option<Vec<LoadedModule>>,
     next_check: Instant,
     pub generated: Generated,
 }
@@ -57,12 +37,12 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(root: PathBuf) -> Self {
         let generated = Generated::default();
-        Self { root, symbols: None, modules: Vec::new(), next_check: Instant::now(), generated }
+        Self { root, symbols: None, modules: None, next_check: Instant::now(), generated }
     }
 
     pub fn frame(&mut self, address: u64, profile: &mut Profile) -> FrameId {
         let mut frame = Frame { address, kind: FrameKind::Kernel, ..Frame::default() };
-        self.refresh(address);
+        self.refresh(Some(address));
         let listed = self.symbols.as_ref().and_then(|symbols| symbols.find(address));
         // A module may have taken the place of generated code that has gone.
         let found = match (listed, self.generated.find(address)) {
@@ -83,14 +63,17 @@ impl Kernel {
     }
 
     pub fn module(&mut self, profile: &mut Profile) -> Option<ModuleId> {
-        self.refresh(0);
+        self.refresh(None);
         Some(self.symbols.as_ref()?.kernel.intern(profile))
     }
 
     /// Reads the symbols if there are none yet, or if `address` may be in a module that is new.
-    fn refresh(&mut self, address: u64) {
+    fn refresh(&mut self, address: Option<u64>) {
+        if self.symbols.is_none() {
+            self.symbols = self.cached();
+        }
         if let Some(symbols) = &self.symbols
-            && (symbols.is_settled(address) || Instant::now() < self.next_check)
+            && (address.is_none_or(|it| symbols.is_settled(it)) || Instant::now() < self.next_check)
         {
             return;
         }
@@ -98,15 +81,21 @@ impl Kernel {
         // A kernel that cannot load modules has no such file.
         let modules = fs::read_to_string(self.root.join("proc/modules")).unwrap_or_default();
         let modules = LoadedModule::parse_list(&modules);
-        if self.symbols.is_some() {
-            if modules == self.modules {
+        if let Some(before) = &self.modules {
+            if modules == *before {
                 return;
             }
             self.next_check += REREAD_PAUSE;
         }
-        self.modules = modules;
-        match self.read() {
-            Ok(symbols) => self.symbols = Some(symbols),
+        let read = self.read(&modules);
+        self.modules = Some(modules);
+        match read {
+            Ok(symbols) => {
+                if let (None, Some(key)) = (&self.symbols, self.key()) {
+                    cache::save(key, &symbols.core());
+                }
+                self.symbols = Some(symbols);
+            }
             Err(error) if self.symbols.is_some() => log::debug!("/proc/kallsyms: {error}"),
             Err(error) => {
                 let remedy = match error.kind() {
@@ -122,9 +111,20 @@ impl Kernel {
         }
     }
 
-    fn read(&self) -> io::Result<Kallsyms> {
+    fn read(&self, modules: &[LoadedModule]) -> io::Result<Kallsyms> {
         let file = BufReader::with_capacity(1 << 16, File::open(self.root.join("proc/kallsyms"))?);
-        Kallsyms::parse(file, &self.modules, |module| self.build_id(module))
+        Kallsyms::parse(file, modules, |module| self.build_id(module))
+    }
+
+    fn cached(&self) -> Option<Kallsyms> {
+        let core = cache::load(self.key()?)?;
+        let listing = BufReader::new(File::open(self.root.join("proc/kallsyms")).ok()?);
+        Some(Kallsyms::from_core(core, Kallsyms::start(listing)?, self.build_id(None)))
+    }
+
+    /// Unlike a file's, the build id of the running kernel can be believed.
+    fn key(&self) -> Option<Key> {
+        Key::of(&("kernel", Some(self.build_id(None)).filter(|id| !id.is_empty())?))
     }
 
     /// That of a module, or of the kernel itself.

@@ -76,6 +76,19 @@ fn a_module_that_loads_later_is_named_after_a_pause() {
 }
 
 #[test]
+fn the_core_of_an_earlier_boot_names_a_kernel_that_has_moved() {
+    let (_root, earlier) = machine(CORE);
+    let core = earlier.read(&[]).unwrap().core();
+    let moved = CORE.replace("ffffffff81", "ffffffff95");
+    let (root, mut kernel) = machine("");
+    let start = Kallsyms::start(moved.as_bytes()).unwrap();
+    kernel.symbols = Some(Kallsyms::from_core(core, start, String::new()));
+    assert_eq!(describe(&mut kernel, 0x9500_0105), "__do_sys_getpid+5 [kernel.kallsyms]");
+    write(&root, "proc/kallsyms", moved);
+    assert_eq!(describe(&mut kernel, 0xc010_007f), "bpf_prog_00ff_filter+127 [bpf]");
+}
+
+#[test]
 fn an_announced_program_replaces_a_listed_one() {
     let (_root, mut kernel) = machine(CORE);
     kernel.generated.add(0xffff_ffff_c010_0080, 16, "bpf_prog_22dd_new");

@@ -10,15 +10,13 @@ use perfkit_common::unwind::{Rule, Step, UnwindSource};
 
 use super::attr::{Fields, word};
 use super::tasks::{Space, locate};
-use crate::binaries::Binary;
-use crate::binaries::cfi::{Compiler, Row};
+use crate::binaries::{Binary, Row, Unwinding};
 use crate::profile::Map;
 
 const ABI_64: u64 = 2;
 const MAX_ROWS: usize = 1 << 21;
 
 pub struct Unwinder {
-    compiler: Compiler,
     /// By the index of the image and the offset of the chunk.
     tables: Map<(usize, u64), Vec<Row>>,
     rows: usize,
@@ -34,7 +32,7 @@ struct Recorded<'a> {
 
 impl Unwinder {
     pub fn new() -> Self {
-        Self { compiler: Compiler::new(false), tables: Map::default(), rows: 0 }
+        Self { tables: Map::default(), rows: 0 }
     }
 
     /// Pushes an address for each frame, leaf first, and returns whether they reach the entry of
@@ -87,7 +85,7 @@ impl UnwindSource for Recorded<'_> {
             return Ok((frame, Rule::GUESS));
         }
         let (chunk, within) = (offset - offset % CHUNK_BYTES, (offset % CHUNK_BYTES) as u16);
-        let Unwinder { compiler, tables, rows } = self.unwinder;
+        let Unwinder { tables, rows } = self.unwinder;
         if *rows > MAX_ROWS {
             tables.clear();
             *rows = 0;
@@ -96,7 +94,7 @@ impl UnwindSource for Recorded<'_> {
             // Without the binary, a guess could skip callers and leave no sign of it.
             let unknown = || vec![(0, Rule::UNSUPPORTED)];
             let table =
-                (self.binary)(image).map_or_else(unknown, |it| compiler.compile(&it, chunk));
+                (self.binary)(image).map_or_else(unknown, |it| it.unwind_table(chunk, Unwinding::Tables));
             *rows += table.len();
             table
         });
