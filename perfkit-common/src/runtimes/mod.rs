@@ -7,114 +7,28 @@
 //!
 //! In the kernel each runtime is a program of its own, called a stage.
 
+mod code;
 pub mod hotspot;
 mod interpreted;
+mod layouts;
 pub mod python;
+mod thread;
 
 use bytemuck::{Pod, Zeroable};
+pub use code::{CodeRef, kind};
 pub use interpreted::InterpreterFrames;
+pub use layouts::{Layouts, STAGES};
+pub use thread::{Memory, Thread};
 
-use crate::frame::{CodeId, Frame, mix};
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
-use crate::unwind::{Step, UnwindSource, UnwindState};
-
-/// The stages, in the order in which they run. Those that list frames come before those that unwind.
-pub const STAGES: [&str; 2] = ["python", "hotspot"];
-
-/// Where the runtimes of one process keep things. One that it does not have is all zero.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Layouts {
-    /// Random, so that the ids of its code are no other process's, but for those that it forks.
-    pub salt: u64,
-    pub python: python::Layout,
-    pub hotspot: hotspot::Layout,
-}
-
-impl Layouts {
-    /// Which of the [`STAGES`] a sample of the process needs.
-    #[inline(always)]
-    pub fn stages(&self) -> [bool; STAGES.len()] {
-        [self.python.interpreters != 0, self.hotspot.len != 0]
-    }
-
-    /// Whether its native stack has frames that only a runtime can step through.
-    #[inline(always)]
-    pub fn has_generated_code(&self) -> bool {
-        self.hotspot.len != 0
-    }
-
-    /// Whether [`list_interpreter_frames`] has an interpreter to look in.
-    #[inline(always)]
-    pub fn has_interpreter(&self) -> bool {
-        self.python.interpreters != 0
-    }
-}
+use crate::unwind::{Step, UnwindState};
 
 /// What the runtimes remember between samples, and work in.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Workspace {
     pub python: python::Cursor,
-}
-
-/// Values of [`CodeRef::kind`].
-pub mod kind {
-    pub const PYTHON: u64 = 1;
-    pub const JAVA_METHOD: u64 = 2;
-    pub const JAVA_BLOB: u64 = 3;
-}
-
-/// An object that describes some code, in the memory of a process.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct CodeRef {
-    pub kind: u64,
-    pub address: u64,
-    /// Differs from that of any other object that was or will be at the address.
-    pub hash: u64,
-}
-
-impl CodeRef {
-    #[inline(always)]
-    fn new(layouts: &Layouts, kind: u64, address: u64, stamp: u64) -> Self {
-        Self { kind, address, hash: mix(mix(mix(layouts.salt, address), stamp), kind) }
-    }
-
-    #[inline(always)]
-    pub fn id(&self) -> CodeId {
-        CodeId::of(self.hash)
-    }
-}
-
-/// The memory of a process, which may hold anything.
-pub trait Memory {
-    /// The eight bytes at any address, or 0 if they cannot be read.
-    fn peek(&mut self, address: u64) -> u64;
-
-    /// The eight bytes at a field of an object.
-    #[inline(always)]
-    fn field(&mut self, object: u64, offset: u32) -> u64 {
-        self.peek(object.wrapping_add(offset.into()))
-    }
-}
-
-/// The thread being unwound, and the stack that is made of it.
-pub trait Thread: UnwindSource + Memory {
-    /// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
-    fn repeat(limit: u32, body: impl FnMut(u32) -> bool);
-
-    /// A word of the stack, or 0 if it cannot be read.
-    fn slot(&mut self, address: u64) -> u64 {
-        self.word(address).unwrap_or(0)
-    }
-
-    /// Makes sure that the agent knows of some code.
-    fn announce(&mut self, code: CodeRef);
-
-    /// Adds the next frame towards the root. Returns false if the stack is full.
-    fn push(&mut self, frame: Frame) -> bool;
 }
 
 /// Lists the frames that are not on the native stack. `thread_pointer` is that of the C library.

@@ -1,8 +1,9 @@
 //! An interpreter's frames among native ones, and runtimes in memory that holds nonsense.
 
 use super::*;
+use crate::frame::{CodeId, Frame, mix};
 use crate::unwind::register::SP;
-use crate::unwind::{Kind, Rule};
+use crate::unwind::{Kind, Rule, UnwindSource};
 
 const STACK: u64 = 0x7000_0000;
 

@@ -3,7 +3,10 @@
 //! The thread's state is found in the interpreter's own list, by its `pthread_self`. Unlike the
 //! thread-local variables, that is the same in every version and C library, and holds without the GIL.
 
+mod layout;
+
 use bytemuck::{Pod, Zeroable};
+pub use layout::Layout;
 
 use super::{CodeRef, InterpreterFrames, Layouts, Memory, Thread, kind};
 use crate::frame::{Frame, mix};
@@ -15,45 +18,6 @@ const MAX_NAME: u64 = 1 << 16;
 const REMEMBERED: usize = 512;
 /// Since 3.14, a frame's reference to its code has a tag in these bits.
 const TAG: u64 = 3;
-
-/// Byte offsets in CPython's structures.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Layout {
-    /// The address of `_PyRuntime.interpreters.head`.
-    pub interpreters: u64,
-    pub interpreter_next: u32,
-    pub interpreter_threads: u32,
-    pub thread_previous: u32,
-    pub thread_next: u32,
-    pub thread_id: u32,
-    /// The current frame or, before 3.13, the `_PyCFrame` that points to it.
-    pub thread_frame: u32,
-    pub has_cframes: u32,
-    pub cframe_frame: u32,
-    /// Set only for 3.11, where the `_PyCFrame` is all that a run has on the native stack. Later
-    /// versions end each run with a frame there that stands for no code.
-    pub cframe_previous: u32,
-    pub frame_previous: u32,
-    pub frame_code: u32,
-    pub frame_instruction: u32,
-    /// A byte that is at least `entry_from` in the last frame of a run.
-    pub frame_entry: u32,
-    pub entry_from: u32,
-    pub code_file: u32,
-    pub code_name: u32,
-    pub code_lines: u32,
-    pub code_first_line: u32,
-    pub code_instructions: u32,
-    /// `co_tlbc`, in a free-threaded build whose threads run copies of the instructions, or else 0.
-    pub code_copies: u32,
-    /// `tlbc_index`: which of those a frame runs.
-    pub frame_copy: u32,
-    /// A string's hash follows its length.
-    pub text_length: u32,
-    pub ascii_header: u32,
-    pub unused: u32,
-}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -87,7 +51,7 @@ pub fn identify(layouts: &Layouts, code: u64, memory: &mut impl Memory) -> Optio
     stamp = mix(mix(stamp, file), memory.field(last_characters, at.ascii_header));
     stamp = mix(stamp, memory.field(code, at.code_lines));
     stamp = mix(stamp, memory.field(code, at.code_first_line) & 0xffff_ffff);
-    Some(CodeRef::new(layouts, kind::PYTHON, code, stamp))
+    Some(CodeRef::new(layouts.salt, kind::PYTHON, code, stamp))
 }
 
 /// Where the instructions start that a frame runs.

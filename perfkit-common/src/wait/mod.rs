@@ -1,9 +1,9 @@
 //! Time off the CPU, and how it becomes samples.
 
-use bytemuck::{Pod, Zeroable};
+mod parked;
 
-use crate::frame::Frame;
-use crate::message::{MAX_KERNEL_FRAMES, Unfinished};
+use bytemuck::{Pod, Zeroable};
+pub use parked::{Parked, ParkedHead};
 
 /// Values of [`SampleKey::state`](crate::maps::SampleKey::state).
 pub mod state {
@@ -73,24 +73,6 @@ impl Wait {
         let runnable = samples(state::RUNNABLE.into(), until - woken);
         Waited { since: self.since, until, blocked, runnable }
     }
-}
-
-/// A thread that is still waiting. Only the first `len` frames are sent.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Parked {
-    pub head: ParkedHead,
-    pub frames: [Frame; MAX_KERNEL_FRAMES],
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct ParkedHead {
-    /// Its walk starts at the address 0 if the thread has no 64-bit user part.
-    pub state: Unfinished,
-    pub thread_pointer: u64,
-    pub len: u32,
-    pub is_32_bit: u32,
 }
 
 #[cfg(test)]

@@ -1,0 +1,34 @@
+//! What a runtime needs of the sampled thread and its memory.
+
+use super::CodeRef;
+use crate::frame::Frame;
+use crate::unwind::UnwindSource;
+
+/// The memory of a process, which may hold anything.
+pub trait Memory {
+    /// The eight bytes at any address, or 0 if they cannot be read.
+    fn peek(&mut self, address: u64) -> u64;
+
+    /// The eight bytes at a field of an object.
+    #[inline(always)]
+    fn field(&mut self, object: u64, offset: u32) -> u64 {
+        self.peek(object.wrapping_add(offset.into()))
+    }
+}
+
+/// The thread being unwound, and the stack that is made of it.
+pub trait Thread: UnwindSource + Memory {
+    /// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
+    fn repeat(limit: u32, body: impl FnMut(u32) -> bool);
+
+    /// A word of the stack, or 0 if it cannot be read.
+    fn slot(&mut self, address: u64) -> u64 {
+        self.word(address).unwrap_or(0)
+    }
+
+    /// Makes sure that the agent knows of some code.
+    fn announce(&mut self, code: CodeRef);
+
+    /// Adds the next frame towards the root. Returns false if the stack is full.
+    fn push(&mut self, frame: Frame) -> bool;
+}
