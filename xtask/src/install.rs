@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
+pub use crate::search_path::on_path;
+use crate::search_path::search_path;
 use crate::{privileges, tools};
 
 pub const JDKS: [&str; 3] = ["openjdk=17", "openjdk=21", "openjdk=25"];
@@ -44,10 +46,6 @@ pub const fn cargo(program: &'static str, name: &'static str, flags: &'static st
     Tool { program, source: Source::Crate(name, flags) }
 }
 
-pub fn on_path(program: &str) -> bool {
-    search_path().iter().any(|folder| folder.join(program).is_file())
-}
-
 /// Installs what is missing of `needed`, and returns a PATH that has it all.
 ///
 /// A failure is a warning: whatever needs the program then says that it is missing.
@@ -73,12 +71,6 @@ pub fn provide<'a>(root: &Path, needed: impl IntoIterator<Item = &'a Tool>) -> R
         eprintln!("xtask: warning: cannot install {}: {error:#}", packages.join(", "));
     }
     Ok(env::join_paths(path)?)
-}
-
-/// PATH, and the folders that Debian leaves off an ordinary user's.
-fn search_path() -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]).collect()
 }
 
 fn from_debian(packages: &[&str]) -> Result<()> {

@@ -9,6 +9,7 @@ mod install;
 mod package;
 mod privileges;
 mod run;
+mod search_path;
 mod stress;
 mod test;
 mod tools;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use rustix::process::geteuid;
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::install;
+use crate::search_path::on_path;
 
 pub fn is_root() -> bool {
     geteuid().is_root()
@@ -36,7 +36,7 @@ pub fn sudo(environment: &[(&str, OsString)]) -> Result<Vec<OsString>> {
 
 /// As [`sudo`], but perfkit gives its files to the user who asked.
 pub fn sudo_for_the_user(environment: &[(&str, OsString)]) -> Result<Vec<OsString>> {
-    ensure!(install::on_path("sudo"), "this needs root, and there is no sudo; run it as root");
+    ensure!(on_path("sudo"), "this needs root, and there is no sudo; run it as root");
     let mut words = vec!["sudo".into(), "env".into()];
     for (name, value) in environment {
         words.push([name.as_ref(), value.as_os_str()].join("=".as_ref()));

@@ -5,6 +5,7 @@
 
 mod agent;
 mod bee;
+mod benchmark;
 mod cgroups;
 mod convert;
 mod cost;
@@ -20,19 +21,20 @@ mod stat;
 mod table;
 mod viewer;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use benchmark::Benchmark;
+pub use benchmark::Setting;
 pub use cgroups::Tree;
 pub use cost::Held;
 pub use load::Running;
 pub use table::Table;
 
-use crate::install::{self, Tool};
-use crate::{cargo, privileges, tools};
+use crate::{cargo, install, privileges, tools};
 
 const ALL: &[Benchmark] = &[
     sample::BENCHMARK,
@@ -49,35 +51,6 @@ const ALL: &[Benchmark] = &[
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.
 const PREPARED: &str = "XTASK_BENCH_PERFKIT";
-
-struct Benchmark {
-    name: &'static str,
-    tools: &'static [Tool],
-    run: fn(&Setting) -> Result<()>,
-}
-
-/// What a benchmark works with.
-pub struct Setting<'a> {
-    pub root: &'a Path,
-    pub perfkit: &'a Path,
-    /// An empty folder, removed afterwards.
-    pub scratch: &'a Path,
-}
-
-impl Setting<'_> {
-    /// A command that runs in the scratch folder. `arguments` are split at spaces.
-    pub fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(self.scratch).args(arguments.split_whitespace());
-        command
-    }
-
-    /// Compiles `tests/programs/NAME.c` to `NAME` in the scratch folder.
-    pub fn compile(&self, name: &str, flags: &str) -> Result<()> {
-        let source = self.root.join(format!("tests/programs/{name}.c"));
-        tools::run(self.command("gcc", flags).arg(source).args(["-o", name]))
-    }
-}
 
 /// Runs the benchmarks that are named, or all.
 pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
