@@ -1,8 +1,11 @@
-//! What the readers of text and pprof share: the size of a batch, limits, and the kinds of frames.
+//! The batches that readers hand over: their size, limits, and the kinds of frames.
 
 use anyhow::{Result, ensure};
 
 use crate::profile::{FrameKind, Profile, TRUNCATED, is_kernel_address};
+
+/// Takes each batch that a reader hands over.
+pub type Each<'a> = &'a mut dyn FnMut(Profile) -> Result<()>;
 
 const DEEPEST_STACK: usize = 65_536;
 

@@ -8,12 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 
+use super::batches::Each;
 use super::lines::Lines;
 use super::{folded, parquet, perf_script, pprof};
-use crate::profile::Profile;
-
-/// Takes each batch that a reader hands over.
-pub type Each<'a> = &'a mut dyn FnMut(Profile) -> Result<()>;
 
 const EXPECTED: &str = "expected perf.data, `perf script` text, folded stacks, pprof or Parquet";
 

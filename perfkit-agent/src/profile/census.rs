@@ -7,7 +7,7 @@ use std::ops::AddAssign;
 
 use indexmap::IndexMap;
 
-use super::{Event, Profile, Sample};
+use super::{Event, Sample};
 
 /// Samples that are always counted together: those of one event, on any kind of core.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,30 +129,6 @@ pub struct Census {
 }
 
 impl Census {
-    /// Of all a profile's samples. `times` has the nanoseconds of each, or is empty.
-    pub fn of(profile: &Profile, times: &[u64]) -> Self {
-        let mut facts = EventFacts::new(profile);
-        for (index, sample) in profile.samples.iter().enumerate() {
-            let total = Total::of(sample, times.get(index).copied().unwrap_or(0));
-            let facts = facts.of(sample);
-            facts.read += total;
-            facts.rate.add(sample, total.time);
-            facts.inside += total;
-            facts.periods.add(sample);
-            facts.is_wanted = true;
-        }
-        facts.census(profile)
-    }
-
-    /// Takes a batch in, and tells the class of each of its samples.
-    pub fn add(&mut self, batch: &Profile) -> ClassIds {
-        match &batch.census {
-            Some(census) => self.merge(census),
-            None => self.merge(&Self::of(batch, &[])),
-        };
-        self.ids(batch)
-    }
-
     /// Returns the id here of each of the other's classes.
     pub fn merge(&mut self, other: &Self) -> Vec<ClassId> {
         self.is_asked |= other.is_asked;
@@ -174,13 +150,6 @@ impl Census {
         id
     }
 
-    /// For a profile whose samples have been taken in.
-    pub fn ids(&self, profile: &Profile) -> ClassIds {
-        let id = |event, is_wait| self.classes.get_index_of(&Class::of(profile, event, is_wait));
-        let both = |(_, event)| [false, true].map(|it| id(event, it).unwrap_or(0) as ClassId);
-        ClassIds(profile.events.iter().map(both).collect())
-    }
-
     pub fn classes(&self) -> impl Iterator<Item = &Class> {
         self.classes.keys()
     }
@@ -189,44 +158,5 @@ impl Census {
 impl Class {
     pub fn new(event: &str, is_wait: bool) -> Self {
         Self { event: Event::on_any_core(event).into(), is_wait, is_fractional: false }
-    }
-
-    fn of(profile: &Profile, event: &Event, is_wait: bool) -> Self {
-        let is_fractional = &*profile.texts[event.unit] == Event::MILLIONTHS;
-        Self { is_fractional, ..Self::new(&profile.texts[event.name], is_wait) }
-    }
-}
-
-pub struct ClassIds(Vec<[ClassId; 2]>);
-
-impl ClassIds {
-    pub fn of(&self, sample: &Sample) -> ClassId {
-        self.0[usize::from(sample.event)][usize::from(sample.is_wait())]
-    }
-}
-
-/// One batch's census in the making, by the batch's own ids.
-pub struct EventFacts(Vec<[Option<ClassFacts>; 2]>);
-
-impl EventFacts {
-    pub fn new(batch: &Profile) -> Self {
-        Self(vec![[None, None]; batch.events.len()])
-    }
-
-    pub fn of(&mut self, sample: &Sample) -> &mut ClassFacts {
-        self.0[usize::from(sample.event)][usize::from(sample.is_wait())].get_or_insert_default()
-    }
-
-    pub fn census(self, batch: &Profile) -> Census {
-        let mut census = Census::default();
-        for ((_, event), both) in batch.events.iter().zip(self.0) {
-            for (is_wait, facts) in [false, true].into_iter().zip(both) {
-                let Some(facts) = facts else { continue };
-                let (rank, unit) = (event.rank, batch.texts[event.unit].to_string());
-                census
-                    .insert(Class::of(batch, event, is_wait), &ClassFacts { rank, unit, ..facts });
-            }
-        }
-        census
     }
 }

@@ -5,6 +5,7 @@
 //! it needs into a profile of its own with an [`Importer`]. This module imports no other.
 
 mod census;
+mod classify;
 mod event;
 #[cfg(test)]
 mod example;
@@ -15,7 +16,8 @@ mod sample;
 mod table;
 mod weight;
 
-pub use census::{Census, Class, ClassFacts, ClassId, EventFacts, Periods, RateFit, Total};
+pub use census::{Census, Class, ClassFacts, ClassId, Periods, RateFit, Total};
+pub use classify::EventFacts;
 pub use event::Event;
 #[cfg(test)]
 pub use example::example;

@@ -4,6 +4,8 @@
 //! plain [`PhaseGroup`]s. Texts are ordered by their bytes and no order has ties, so the result
 //! does not depend on how the input was split.
 
+mod groups;
+mod job;
 mod phases;
 mod rank;
 mod sql;
@@ -11,88 +13,9 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
+use groups::{BEFORE_FILE, finish};
+pub use groups::{Hotspot, Owner, PhaseGroup};
+pub use job::{GroupBy, Job};
 pub use phases::Phase;
 pub use rank::rank;
 pub use tally::Tally;
-
-use crate::profile::{Amount, Namesakes, Weight};
-
-/// Parts the name of a runtime's function from its source file, until the rows are ranked.
-const BEFORE_FILE: char = '\0';
-
-/// What the user asked for.
-#[derive(Clone, Debug)]
-pub struct Job {
-    /// No two have the same name.
-    pub phases: Vec<Phase>,
-    pub group_by: GroupBy,
-    /// The most rows that a group keeps.
-    pub limit: usize,
-    /// Rank whole stacks, not functions.
-    pub stacks: bool,
-    /// Keep kernel frames.
-    pub kernel: bool,
-    pub weight: Weight,
-}
-
-/// What keeps groups apart, besides their phase.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct GroupBy {
-    pub host: bool,
-    pub task: bool,
-    pub thread: bool,
-}
-
-/// Whose samples they are. What is unknown or merged is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Owner {
-    pub host: String,
-    pub task: String,
-    pub thread_id: Option<u32>,
-    pub thread_name: String,
-}
-
-/// One owner's samples in one phase.
-#[derive(Debug, PartialEq, Eq)]
-pub struct PhaseGroup {
-    pub owner: Owner,
-    pub phase_name: String,
-    pub phase_stack: String,
-    pub amount: Amount,
-    /// The heaviest `total` first, then the greatest `func`.
-    pub hotspots: Vec<Hotspot>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Hotspot {
-    /// A function, a pattern or a whole stack.
-    pub func: String,
-    /// The samples that hold it.
-    pub total: Amount,
-    /// Those where it is the leaf.
-    pub own: Amount,
-}
-
-impl PhaseGroup {
-    /// What groups are sorted by. A missing thread id comes first.
-    fn order(&self) -> impl Ord + '_ {
-        let Owner { host, task, thread_id, thread_name } = &self.owner;
-        (host, task, &self.phase_name, thread_id, thread_name)
-    }
-}
-
-/// Puts the groups in order, and keeps a function's file only where a row has a namesake of it.
-fn finish(mut groups: Vec<PhaseGroup>) -> Vec<PhaseGroup> {
-    groups.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
-    let rows = groups.iter().flat_map(|group| &group.hotspots);
-    let funcs = Vec::from_iter(rows.map(|it| it.func.split_once(BEFORE_FILE)));
-    let namesakes = Namesakes::of(funcs.iter().flatten().copied());
-    let label = |(name, file)| namesakes.label(name, file).into_owned();
-    let labels = Vec::from_iter(funcs.iter().map(|func| func.map(label)));
-    for (row, label) in groups.iter_mut().flat_map(|group| &mut group.hotspots).zip(labels) {
-        if let Some(label) = label {
-            row.func = label;
-        }
-    }
-    groups
-}

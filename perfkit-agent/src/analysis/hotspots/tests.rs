@@ -6,7 +6,7 @@ use fastrand::Rng;
 use regex::Regex;
 
 use super::*;
-use crate::profile::{Pid, Profile, Thread, Tid, example};
+use crate::profile::{Amount, Pid, Profile, Thread, Tid, Weight, example};
 
 const FRAMES: [&str; 8] = ["a", "b", "ab", "B", "é", "new x", "k_[k]", "a_[k]"];
 const PATTERNS: [&str; 9] = ["", "a", "^a", "b#a", "a # b$", "new x", "k", "b.*b", "B|é"];

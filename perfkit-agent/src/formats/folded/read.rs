@@ -4,8 +4,7 @@ use anyhow::{Context, Result};
 
 use super::dialect::{self, Dialect, Location, Owner};
 use super::line::{Number, is_comment, split};
-use crate::formats::batches::{check_depth, frame_kind, is_full};
-use crate::formats::input::Each;
+use crate::formats::batches::{Each, check_depth, frame_kind, is_full};
 use crate::formats::lines::Lines;
 use crate::profile::{Event, Frame, FrameKind, Module, Pid, Profile, Sample, StackId, Thread, Tid};
 

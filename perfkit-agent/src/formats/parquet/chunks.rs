@@ -17,10 +17,10 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 
-use super::MAGIC;
 use super::pages::Pages;
 use super::schema::{CHECKSUMS_KEY, EVENTS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY};
 
+pub const MAGIC: &[u8] = b"PAR1";
 pub const FOREIGN: &str = "it is not a Parquet file; move it out of the store";
 pub const DAMAGED: &str =
     "it is Parquet that is cut off or damaged; fetch it again, or move it aside";

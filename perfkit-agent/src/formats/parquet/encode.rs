@@ -5,7 +5,7 @@ use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Ty
 use parquet::file::writer::{SerializedColumnWriter, SerializedRowGroupWriter};
 
 use super::schema::{letter, schema};
-use super::write::Span;
+use super::span::Span;
 use crate::profile::{Event, Frame, FrameId, Profile, Sample, StackId, TextId, Thread};
 
 pub struct Row {

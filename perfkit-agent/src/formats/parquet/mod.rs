@@ -8,11 +8,13 @@ mod pages;
 mod read;
 mod schema;
 mod scope;
+mod span;
 #[cfg(test)]
 mod tests;
 mod write;
 
-pub use chunks::{Chunks, FOREIGN, Interruption, Ranges};
-pub use read::{MAGIC, group, read, stored_frame};
+pub use chunks::{Chunks, FOREIGN, Interruption, MAGIC, Ranges};
+pub use read::{group, read, stored_frame};
 pub use scope::{Needs, Scope};
-pub use write::{ParquetWriter, Purpose, Span};
+pub use span::Span;
+pub use write::{ParquetWriter, Purpose};

@@ -6,14 +6,11 @@ use super::chunks::{Chunks, DAMAGED, Ranges};
 use super::columns::{Cells, Columns, Lists};
 use super::schema::kind;
 use super::scope::{Needs, Scope};
-use crate::formats::batches::check_depth;
-use crate::formats::input::Each;
+use crate::formats::batches::{Each, check_depth};
 use crate::profile::{
     Event, Frame, FrameKind, Loss, Map, Module, Pid, Profile, Sample, StackId, State, TextId,
     Thread, ThreadId, Tid,
 };
-
-pub const MAGIC: &[u8] = b"PAR1";
 
 pub fn read(source: impl Ranges, each: Each<'_>) -> Result<()> {
     let chunks = Chunks::open(&source)?;

@@ -15,6 +15,7 @@ use super::encode::{Row, encode};
 use super::schema::{
     CHECKSUMS_KEY, EVENTS_KEY, MOST_FRAMES, MOST_ROWS, VERSION, VERSION_KEY, schema,
 };
+use super::span::Span;
 use crate::formats::{OutputFile, Writer};
 use crate::profile::{Event, Importer, Profile, Sample, TextId, Thread};
 
@@ -26,20 +27,6 @@ pub enum Purpose {
     Store,
     /// As `Store`, but quickly, since it is soon rewritten.
     Spool,
-}
-
-/// The interval in which a batch was counted, in nanoseconds on the Unix clock.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub struct Span {
-    pub start: u64,
-    pub duration: u64,
-}
-
-impl Span {
-    fn of(sample: &Sample, unix_offset: Option<i64>) -> Option<Self> {
-        let start = sample.earliest()?.checked_add_signed(unix_offset?)?;
-        (sample.duration > 0).then_some(Self { start, duration: sample.duration })
-    }
 }
 
 pub struct ParquetWriter<W> {

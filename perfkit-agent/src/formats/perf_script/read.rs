@@ -8,8 +8,7 @@ use super::extras::{ends_chain, is_listing, without_extras};
 use super::frame::{FrameText, hex, source_line};
 use super::header::Header;
 use super::waits::{self, Scale};
-use crate::formats::batches::{check_depth, is_full};
-use crate::formats::input::Each;
+use crate::formats::batches::{Each, check_depth, is_full};
 use crate::formats::lines::Lines;
 use crate::profile::{
     Event, Frame, FrameId, Loss, Map, Pid, Profile, Sample, TRUNCATED, Thread, Tid,

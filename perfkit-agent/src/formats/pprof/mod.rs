@@ -11,6 +11,3 @@ mod write;
 
 pub use read::{read, starts};
 pub use write::{PprofWriter, message, write_pprof};
-
-/// Keeps the keys of the user's labels apart from perfkit's own.
-const USER_LABEL: &str = "label.";

@@ -3,6 +3,9 @@
 
 use prost::Message;
 
+/// Keeps the keys of the user's labels apart from perfkit's own.
+pub const USER_LABEL: &str = "label.";
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]

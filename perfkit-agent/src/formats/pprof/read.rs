@@ -9,11 +9,10 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use prost::encoding::decode_varint;
 
+use super::proto::{self, USER_LABEL};
 use super::sample_types::{Reading, SampleTypes};
 use super::tables::Tables;
-use super::{USER_LABEL, proto};
-use crate::formats::batches::{check_depth, is_full};
-use crate::formats::input::Each;
+use crate::formats::batches::{Each, check_depth, is_full};
 use crate::profile::{
     Event, FrameId, Loss, Map, Pid, Profile, Sample, StackId, State, Thread, ThreadId, Tid,
 };

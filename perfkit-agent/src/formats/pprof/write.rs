@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use super::locations::Locations;
-use super::{USER_LABEL, proto};
+use super::proto::{self, USER_LABEL};
 use crate::formats::{OutputFile, Writer};
 use crate::profile::{Census, Event, EventId, Map, Profile, Sample, Totals, Weight};
 

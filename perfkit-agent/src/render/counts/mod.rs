@@ -4,10 +4,12 @@ mod json;
 mod metric;
 mod separated;
 mod table;
+mod value;
 
 use std::io::{self, Write};
 
-use crate::counters::{Reading, Value};
+use crate::counters::Reading;
+use value::value;
 
 pub enum Layout {
     /// With what was counted, for the title.
@@ -38,19 +40,5 @@ impl Printer {
         self.is_first = false;
         out.write_all(&text)?;
         out.flush()
-    }
-}
-
-/// As perf prints it, without grouping.
-fn value(value: Value, unit: &str) -> String {
-    match value {
-        // An integer is much quicker to print than a float.
-        Value::Counted(number) if number as u64 as f64 == number && unit != "msec" => {
-            (number as u64).to_string()
-        }
-        Value::Counted(number) if number.fract() == 0.0 && unit != "msec" => format!("{number:.0}"),
-        Value::Counted(number) => format!("{number:.2}"),
-        Value::NotCounted => "<not counted>".into(),
-        Value::NotSupported => "<not supported>".into(),
     }
 }

@@ -7,15 +7,14 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::encoding::encode_varint;
 
+use super::Whole;
 use super::events::choices;
 use super::tables::{Span, Tables};
-use super::{Viewer, Whole};
 use crate::analysis::Idle;
-use crate::profile::{FrameId, Profile, TRUNCATED, Table};
+use crate::profile::{FrameId, Profile, TRUNCATED, Table, Weight};
 use crate::render::printable;
 
-pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
-    let profile = &viewer.timeline.profile;
+pub fn pack(profile: &Profile, whole: &Whole, weight: Weight) -> io::Result<(Tables, Vec<u8>)> {
     let samples = &profile.samples;
     let (classes, idle) = (whole.census.ids(profile), &mut Idle::new(profile));
     let span =
@@ -24,9 +23,7 @@ pub fn pack(viewer: &Viewer, whole: &Whole) -> io::Result<(Tables, Vec<u8>)> {
     let states = Vec::from_iter(BTreeSet::from_iter(samples.iter().map(|sample| sample.state)));
 
     let mut tables = describe(profile);
-    tables.title = printable(&viewer.title).into();
-    tables.opening = viewer.opening.clone();
-    tables.choices = choices(&whole.census, viewer.weight);
+    tables.choices = choices(&whole.census, weight);
     tables.fractional = whole.census.classes().map(|class| class.is_fractional).collect();
     tables.span = span.map(|(first, window)| Span {
         start: window.start - i128::from(first),

@@ -1,12 +1,14 @@
 //! Phases, and the files that define them: TOML, or HiTune's XML.
 
+mod entry;
 mod toml;
 mod xml;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use regex::Regex;
 
 use crate::profile::Map;
+use entry::{Entry, Placed, fault, line};
 
 #[derive(Clone, Debug)]
 pub struct Phase {
@@ -21,22 +23,6 @@ pub struct Pattern {
     pub text: String,
     /// Without any white space.
     pub regex: Regex,
-}
-
-/// A text of the file, and the offset at which it stands.
-#[derive(Default)]
-struct Placed {
-    text: String,
-    at: usize,
-}
-
-/// A phase as either format gives it, before any check.
-#[derive(Default)]
-struct Entry {
-    at: usize,
-    name: Option<Placed>,
-    stack: Option<Placed>,
-    functions: Option<Vec<Placed>>,
 }
 
 impl Phase {
@@ -88,12 +74,4 @@ fn pattern(source: &str, placed: &Placed) -> Result<Pattern> {
         fault(source, placed.at, format!("bad pattern `{text}`: {reason}; {allowed}"))
     })?;
     Ok(Pattern { text: text.into(), regex })
-}
-
-fn line(source: &str, at: usize) -> usize {
-    1 + source.bytes().take(at).filter(|&byte| byte == b'\n').count()
-}
-
-fn fault(source: &str, at: usize, cause: String) -> anyhow::Error {
-    anyhow!("line {}: {cause}", line(source, at))
 }

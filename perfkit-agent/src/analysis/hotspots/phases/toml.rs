@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Entry, Placed, fault};
+use super::entry::{Entry, Placed, fault};
 
 const ALLOWED: &str = "in TOML, each [[phase]] has name = '…', stack = '…' and functions = ['…']";
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use roxmltree::{Document, Error, Node, ParsingOptions};
 
-use super::{Entry, Placed, fault, line};
+use super::entry::{Entry, Placed, fault, line};
 
 const ALLOWED: &str = "each <phase> holds one <phasename>, <stack> and <functions>, with only text";
 /// Put around every file. It adds no line, so that lines keep their numbers.

@@ -8,9 +8,8 @@ use prost::Message;
 
 use super::super::schema::{self, Detail, Update};
 use super::super::tables::{LAST, MAGIC, VERSION};
-use super::TooLarge;
 use super::attr::{Fields, take};
-use super::stream::MAX_UNPACKED;
+use super::limit::{MAX_UNPACKED, TooLarge};
 use crate::formats::batches::check_depth;
 use crate::profile::{
     Event, Frame, FrameKind, Module, Pid, Profile, Sample, State, Table, Thread, Tid,

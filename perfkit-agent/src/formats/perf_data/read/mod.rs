@@ -8,6 +8,7 @@ mod deferred;
 mod description;
 mod embedded;
 mod folder;
+mod limit;
 mod names;
 mod order;
 mod replay;
@@ -30,30 +31,14 @@ use binaries::Binaries;
 use description::Description;
 use embedded::Embedded;
 pub use folder::{is_folder, read_folder};
+use limit::TooLarge;
 use order::Queue;
 use replay::Replay;
-use stream::{MAX_UNPACKED, Record, Stream};
+use stream::{Record, Stream};
 
 const PIPE_HEADER: u64 = 16;
 /// Marks a `LOST_SAMPLES` that counts what the user's own `--filter` dropped.
 const MISC_FILTERED: u16 = 1 << 15;
-
-/// A limit that the file is past. Unlike damage, it leaves no result.
-#[derive(Debug)]
-struct TooLarge(String);
-
-impl TooLarge {
-    fn unpacked() -> Self {
-        let limit = MAX_UNPACKED >> 20;
-        Self(format!("a compressed record unpacks to more than the limit of {limit} MiB"))
-    }
-}
-
-impl std::fmt::Display for TooLarge {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(&self.0)
-    }
-}
 
 pub fn is_perf_data(head: &[u8]) -> bool {
     [b"PERFILE2", b"2ELIFREP", b"PERFFILE"].iter().any(|magic| head.starts_with(*magic))

@@ -7,6 +7,7 @@ use bytes::Buf;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::attr::{take, word};
+use super::limit::{MAX_UNPACKED, TooLarge};
 
 /// These two are followed by data that their size does not count.
 const HEADER_TRACING_DATA: u32 = 66;
@@ -16,8 +17,6 @@ const COMPRESSED2: u32 = 83;
 /// No kernel or perf comes near it, while text and most damage are far above.
 const LAST_KIND: u32 = 255;
 
-/// What one compressed record, or one update of perfkit's tables, may unpack to.
-pub const MAX_UNPACKED: usize = 256 << 20;
 const BLOCK: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
@@ -117,7 +116,7 @@ impl Unpacker {
             let status = self.decoder.run_on_buffers(packed, &mut self.block).context("zstd")?;
             packed.advance(status.bytes_read);
             total += status.bytes_written;
-            ensure!(total <= MAX_UNPACKED, super::TooLarge::unpacked());
+            ensure!(total <= MAX_UNPACKED, TooLarge::unpacked());
             self.pending.extend_from_slice(&self.block[..status.bytes_written]);
             let mut rest = &self.pending[..];
             while let Some(record) = Record::split_off(&mut rest)? {
