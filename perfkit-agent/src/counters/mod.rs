@@ -12,12 +12,9 @@ mod watch;
 use anyhow::{Context, Result};
 
 use crate::events::Ending;
-pub use reading::{Count, Reading, Value};
+pub use reading::{Count, Reading, Sink, Value};
 pub use request::{Event, Request};
 pub use watch::{Members, Watch};
-
-/// Takes the readings of one interval, or of the whole run. An error ends the run.
-pub type Sink<'a> = &'a mut dyn FnMut(&[Reading]) -> Result<()>;
 
 /// Who does the counting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -1,5 +1,10 @@
 //! The result of counting, whoever counted.
 
+use anyhow::Result;
+
+/// Takes the readings of one interval, or of the whole run. An error ends the run.
+pub type Sink<'a> = &'a mut dyn FnMut(&[Reading]) -> Result<()>;
+
 /// The counts of one interval in one cgroup, and on one CPU if CPUs are kept apart. What the source
 /// does not tell is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -10,6 +10,7 @@ mod kernel_runtimes;
 mod open;
 mod owner;
 mod record;
+mod runtime_process;
 mod runtimes;
 mod table;
 mod task;
@@ -21,7 +22,8 @@ pub use owner::Owner;
 use perfkit_common::maps::SampleKey;
 pub use record::{KernelSymbol, Record, text, until_nul};
 use regex::bytes::Regex;
-pub use runtimes::{RuntimeProcess, RuntimeProcesses};
+pub use runtime_process::RuntimeProcess;
+pub use runtimes::RuntimeProcesses;
 pub use table::{Process, ProcessTable};
 
 use crate::events::live_thread;

@@ -1,6 +1,5 @@
 //! The processes that have a runtime: finds them, tells the kernel of them, and limits the time spent reading them.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -9,18 +8,18 @@ use std::time::{Duration, Instant};
 
 use bytemuck::Zeroable;
 use perfkit_common::maps::MAX_RUNTIME_PROCESSES;
-use perfkit_common::runtimes::{Layouts, epoch};
+use perfkit_common::runtimes::Layouts;
 
 use super::files::Files;
 use super::kernel_runtimes::KernelRuntimes;
 use super::open;
+use super::runtime_process::{RuntimeProcess, Shared};
 use super::table::{Process, ProcessTable};
 use crate::binaries::Binary;
 use crate::binaries::access::{Subject, is_stalled};
 use crate::binaries::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
 use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
-use crate::sys::monotonic_now;
 use crate::time_budget::TimeBudget;
 
 const MAX_RUNTIMES: usize = 4;
@@ -28,47 +27,6 @@ const MAX_NOTICES: usize = 16;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A process that is still there this long after its main thread's exit has other threads.
 const EXIT_TIME: Duration = Duration::from_secs(20);
-
-struct Shared {
-    kernel: RefCell<KernelRuntimes>,
-    budget: TimeBudget,
-}
-
-/// The kernel unwinds through the runtimes of a process for as long as this is kept.
-pub struct RuntimeProcess {
-    pub runtimes: AttachedRuntimes,
-    pid: u32,
-    shared: Rc<Shared>,
-    biases: Vec<u64>,
-    /// The last [`epoch`] that was read, and when it was first seen.
-    epoch: Option<(u64, u64)>,
-    budget: TimeBudget,
-}
-
-impl RuntimeProcess {
-    /// The [`epoch`] at a sample that did not note it. One that may have changed since is not the
-    /// present one.
-    pub fn epoch_at(&mut self, time: u64) -> u64 {
-        let now = epoch(&self.runtimes.layouts, &mut self.runtimes.memory);
-        self.epoch.take_if(|(seen, _)| *seen != now);
-        let (_, since) = *self.epoch.get_or_insert_with(|| (now, monotonic_now()));
-        if time >= since { now } else { !now }
-    }
-
-    /// `None` if reading has had its share of the time, or the memory does not answer.
-    pub fn within_budget<T>(&mut self, read: impl FnOnce(&mut AttachedRuntimes) -> T) -> Option<T> {
-        let (own, all) = (&self.budget, &self.shared.budget);
-        let has_time =
-            !own.left().is_zero() && !all.left().is_zero() && !self.runtimes.memory.is_stalled();
-        has_time.then(|| own.spend(|| all.spend(|| read(&mut self.runtimes))))
-    }
-}
-
-impl Drop for RuntimeProcess {
-    fn drop(&mut self) {
-        self.shared.kernel.borrow_mut().by_pid.remove(&self.pid);
-    }
-}
 
 /// A process to look at again, after pauses that grow.
 struct Watched {

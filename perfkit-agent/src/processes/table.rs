@@ -11,7 +11,7 @@ use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::runtimes::RuntimeProcess;
+use super::runtime_process::RuntimeProcess;
 use super::task::Task;
 use crate::binaries::mappings::{Mappings, Region};
 use crate::profile::Map;

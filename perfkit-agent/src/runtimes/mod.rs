@@ -10,58 +10,17 @@ mod hotspot;
 pub mod jit;
 mod memory;
 mod python;
+mod runtime;
 
 pub use attached_runtimes::AttachedRuntimes;
 pub use code::Code;
 pub use memory::LiveMemory;
-use perfkit_common::runtimes::{CodeRef, Layouts};
+pub use runtime::{Execution, Refusal, Runtime};
 
 use crate::binaries::Binary;
 use crate::profile::Map;
 
 const MAX_RECOGNISED: usize = 1 << 13;
-
-/// How a runtime's functions show on the native stack.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Execution {
-    /// Not at all: only the interpreter's do.
-    Interpreted,
-    /// As frames of machine code that is in no file.
-    Generated,
-}
-
-/// One runtime in one process.
-pub trait Runtime: Send {
-    fn execution(&self) -> Execution;
-
-    /// The same, for a process that has only just been met.
-    fn afresh(&self) -> Box<dyn Runtime>;
-
-    /// Fills in its part of `layouts`. Its file is loaded `bias` bytes above its own addresses.
-    fn attach(
-        &mut self,
-        memory: &mut LiveMemory,
-        bias: u64,
-        layouts: &mut Layouts,
-    ) -> Result<(), Refusal>;
-
-    /// What is at the address of `code` now, if it is of this runtime's kinds.
-    fn identify(
-        &self,
-        memory: &mut LiveMemory,
-        layouts: &Layouts,
-        code: CodeRef,
-    ) -> Option<CodeRef>;
-
-    fn read(&mut self, memory: &mut LiveMemory, layouts: &Layouts, code: CodeRef) -> Option<Code>;
-}
-
-pub enum Refusal {
-    /// It has not set itself up yet.
-    Starting,
-    /// With what to tell the user.
-    Unsupported(String),
-}
 
 type Recognise = fn(&Binary) -> Option<Box<dyn Runtime>>;
 
@@ -103,6 +62,8 @@ impl Recogniser {
 /// Reads every kind of code from a file that stands for a process's memory. `seed` picks the layouts.
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(file: std::fs::File, seed: u64) {
+    use perfkit_common::runtimes::CodeRef;
+
     let (mut memory, mut layouts) = (LiveMemory::new(file.into()), bytemuck::Zeroable::zeroed());
     let python = python::imagined(&mut layouts);
     for mut runtime in

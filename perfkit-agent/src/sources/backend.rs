@@ -2,26 +2,9 @@
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Opened, Options, ebpf, perf_event};
+use super::{Backend, Opened, Options, ebpf, perf_event};
 use crate::events::{SampledEvent, Target};
 use crate::usage::ensure_usage;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Backend {
-    /// ebpf where that is allowed and safe, and otherwise perf-event
-    #[default]
-    Auto,
-    /// Unwind and count in the kernel
-    Ebpf,
-    /// Have the kernel copy each stack, as perf does
-    PerfEvent,
-}
-
-impl Backend {
-    pub fn name(self) -> &'static str {
-        ["auto", "ebpf", "perf-event"][self as usize]
-    }
-}
 
 /// Also tells which back end it is.
 pub fn open(

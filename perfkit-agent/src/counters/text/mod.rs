@@ -4,6 +4,7 @@
 
 mod fields;
 mod json;
+mod line;
 mod messages;
 mod separated;
 mod table;
@@ -18,34 +19,12 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, ensure};
 
 use super::{Count, Reading};
+use line::{Line, RowKey};
 use messages::Messages;
 
 /// What `--interval-clear` prints.
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const LONGEST_LINE: u64 = 64 << 10;
-
-/// What a row was counted in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct RowKey {
-    /// The time of `-I`, in nanoseconds.
-    interval: Option<u64>,
-    cgroup: Option<String>,
-    cpu: Option<u32>,
-    scope: Option<String>,
-}
-
-enum Line {
-    /// With the number of CPUs in the place's scope.
-    Row(RowKey, Option<u32>, Count),
-    /// The table's `seconds time elapsed`.
-    Elapsed(f64),
-    /// The table's title, which starts another run.
-    Title,
-    /// The comment that `-o` starts each run with.
-    Start,
-    /// A comment, a hint, or a metric that perf derived from the counts.
-    NoCount,
-}
 
 /// Gathers rows into readings.
 #[derive(Default)]

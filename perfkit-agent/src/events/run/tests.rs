@@ -1,3 +1,4 @@
+use std::process::ExitCode;
 use std::sync::Mutex;
 
 use super::*;

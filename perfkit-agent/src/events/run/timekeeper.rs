@@ -1,8 +1,8 @@
 //! The thread that launches the command and turns the events on and off.
 
 use std::ffi::OsString;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,10 +13,36 @@ use rustix::time::{
     timerfd_settime,
 };
 
-use super::{Cause, Ending, Schedule, Shared, Switch};
+use super::ending::{Cause, Ending};
+use crate::events::Switch;
 use crate::events::command::Launched;
 use crate::sys::monotonic_now;
 use crate::sys::process::Scheduling;
+
+/// When to measure.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Schedule {
+    /// From the command's exec, or from the start if there is no command, to enabling.
+    pub delay: Duration,
+    /// From enabling to disabling. Without one, the run lasts until something else ends it.
+    pub duration: Option<Duration>,
+}
+
+/// What the run's threads and its owner share.
+pub(super) struct Shared {
+    /// Readable from the first request to stop on, since nothing ever reads it.
+    pub stop: OwnedFd,
+    pub stop_cause: OnceLock<Cause>,
+    pub enabled_at: OnceLock<u64>,
+}
+
+impl Shared {
+    pub fn request_stop(&self, cause: Cause) {
+        self.stop_cause.get_or_init(|| cause);
+        // An eventfd refuses a write only when its count would overflow.
+        let _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
+    }
+}
 
 pub(super) struct Timekeeper {
     pub schedule: Schedule,

@@ -4,9 +4,9 @@
 
 use perfkit_common::runtimes::{Layouts, Memory};
 
-use super::method::Methods;
+use super::Structs;
+use super::method::{MODULE, Methods};
 use super::stream::Encoding;
-use super::{MODULE, Structs};
 use crate::profile::Map;
 use crate::runtimes::code::{MAX_INLINING, Scope};
 use crate::runtimes::{Code, LiveMemory};

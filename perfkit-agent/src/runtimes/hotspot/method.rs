@@ -5,12 +5,13 @@ use std::sync::Arc;
 use perfkit_common::runtimes::hotspot::identify_method;
 use perfkit_common::runtimes::{Layouts, Memory};
 
+use super::Structs;
 use super::stream::Encoding;
-use super::{MODULE, Structs};
 use crate::profile::Map;
 use crate::runtimes::code::Function;
 use crate::runtimes::{Code, LiveMemory};
 
+pub const MODULE: &str = "[java]";
 const MAX_NAME: usize = 1024;
 const MAX_LINE_TABLE: u64 = 1 << 16;
 /// For the methods that one process's compiled code has in common.

@@ -8,7 +8,7 @@ mod structs;
 use std::sync::Arc;
 
 use compiled::Compiled;
-use method::Methods;
+use method::{MODULE, Methods};
 use perfkit_common::runtimes::hotspot::{self, Heap, Layout, MAX_HEAPS, name};
 use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind};
 use stream::Encoding;
@@ -18,7 +18,6 @@ use super::code::{Function, Scope};
 use super::{Code, Execution, LiveMemory, Refusal, Runtime};
 use crate::binaries::Binary;
 
-const MODULE: &str = "[java]";
 const VERSIONS: [u32; 3] = [17, 21, 25];
 /// Set when the first stubs are generated, which is after the code cache is.
 const CALL_STUB: &str = "StubRoutines::_call_stub_return_address";

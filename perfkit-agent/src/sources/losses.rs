@@ -1,0 +1,12 @@
+//! Turns the kernel's running totals into numbers of lost samples.
+
+/// Raises `reported` to `total`, and returns by how much.
+pub fn rise(reported: &mut u64, total: u64) -> u64 {
+    let more = total.saturating_sub(*reported);
+    *reported += more;
+    more
+}
+
+pub fn samples_in(nanoseconds: u64, frequency: u64) -> u64 {
+    (u128::from(nanoseconds) * u128::from(frequency) / 1_000_000_000) as u64
+}
