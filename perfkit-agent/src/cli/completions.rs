@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::Command;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,10 +12,10 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args, mut perfkit: Command) -> Result<ExitCode> {
     // The generator panics when a write fails, as it does on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), "perfkit", &mut script);
+    clap_complete::generate(args.shell, &mut perfkit, "perfkit", &mut script);
     std::io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }

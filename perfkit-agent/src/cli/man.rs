@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,8 +12,8 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    clap_mangen::generate_to(super::Cli::command(), &args.folder)
+pub fn run(args: Args, perfkit: Command) -> Result<ExitCode> {
+    clap_mangen::generate_to(perfkit, &args.folder)
         .with_context(|| format!("cannot write manual pages in {}", args.folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }

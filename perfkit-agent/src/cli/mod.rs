@@ -8,6 +8,7 @@ mod convert;
 mod destination;
 mod diff;
 mod doctor;
+mod event_loop;
 mod filter;
 mod hotspots;
 mod input;
@@ -28,12 +29,12 @@ mod trino;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
 use crate::formats::is_closed_pipe;
 use crate::usage::WrongUsage;
+use event_loop::block_on;
 
 /// A Linux profiler that unwinds and counts stacks in the kernel
 #[derive(Parser)]
@@ -101,11 +102,11 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(*args),
         Command::Top(args) => top::run(*args),
         Command::Stat(args) => stat::run(*args),
-        Command::Agent(args) => agent::run(*args),
+        Command::Agent(args) => agent::run(*args, Cli::command),
         Command::Doctor(args) => doctor::run(args),
         Command::List(args) => list::run(args),
-        Command::Completions(args) => completions::run(args),
-        Command::Man(args) => man::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Man(args) => man::run(args, Cli::command()),
     };
     match outcome {
         Ok(status) => status,
@@ -115,12 +116,6 @@ pub fn main() -> ExitCode {
             ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
         }
     }
-}
-
-/// Runs `work` to its end on this thread, with tokio's timers and I/O.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start the event loop")?.block_on(work)
 }
 
 #[cfg(test)]

@@ -7,11 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, Parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use toml::{Spanned, Value};
 
 use super::Args;
-use crate::cli::{self, Cli};
 
 const MAX_BYTES: usize = 1 << 20;
 const NOT_KEYS: [&str; 5] = ["config", "check", "help", "quiet", "verbose"];
@@ -19,10 +18,10 @@ const NOT_KEYS: [&str; 5] = ["config", "check", "help", "quiet", "verbose"];
 const TARGETS: [&str; 4] = ["all_cpus", "pid", "tid", "cgroup"];
 
 /// This process's flags, over the settings that the file has now.
-pub fn load(path: Option<&Path>) -> Result<Args> {
+pub fn load(perfkit: Command, path: Option<&Path>) -> Result<Args> {
     let mut words = Vec::from_iter(std::env::args_os());
     if let Some(path) = path {
-        let given = Cli::command().try_get_matches_from(&words)?;
+        let given = perfkit.clone().try_get_matches_from(&words)?;
         let given = given.subcommand_matches("agent").context("no agent is being run")?;
         let text = read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let settings = flags(&text, given).with_context(|| path.display().to_string())?;
@@ -30,10 +29,9 @@ pub fn load(path: Option<&Path>) -> Result<Args> {
         let at = 2 + words[1..].iter().take_while(|word| *word != "agent").count();
         words.splice(at..at, settings.into_iter().map(OsString::from));
     }
-    match Cli::try_parse_from(words).map_err(reason)?.command {
-        cli::Command::Agent(args) => Ok(*args),
-        _ => bail!("no agent is being run"),
-    }
+    let all = perfkit.try_get_matches_from(words).map_err(reason)?;
+    let agent = all.subcommand_matches("agent").context("no agent is being run")?;
+    Args::from_arg_matches(agent).map_err(reason)
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -1,101 +1,33 @@
 //! `perfkit agent`
 
+mod args;
 mod config;
 mod listen;
 mod remote;
 mod sinks;
 mod store;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use clap::builder::NonEmptyStringValueParser;
+use anyhow::{Context, Result};
 
-use super::sampling::SamplingArgs;
-use super::schedule::ScheduleArgs;
-use super::target::TargetArgs;
-use super::time;
 use crate::agent::counters;
 use crate::agent::{Drains, Health, Labels, Setup};
 use crate::counters::Event;
 use crate::events::{Run, Schedule};
 use crate::serve::Server;
 use crate::sys::process::{reserve_hangup, was_interrupted};
-use listen::ListenArgs;
+pub use args::Args;
 use sinks::SinkArgs;
 
 pub const DEFAULT_FREQUENCY: u64 = 99;
 
-/// Every long flag here is also a key of the config file.
-#[derive(clap::Args)]
-#[command(mut_arg("freq", |arg| arg.help("Samples a second on each CPU, or max [default: 99]")))]
-pub struct Args {
-    /// Read settings from this TOML file, whose keys are the long flags; flags win
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-
-    /// Check the settings, and exit
-    #[arg(long)]
-    check: bool,
-
-    #[command(flatten)]
-    target: TargetArgs,
-
-    #[command(flatten)]
-    schedule: ScheduleArgs,
-
-    /// How often to send the counts, with a unit
-    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "10s")]
-    interval: Duration,
-
-    #[command(flatten)]
-    sampling: SamplingArgs,
-
-    /// Add inlined functions and source lines, which takes memory and time to read debug information
-    #[arg(long)]
-    inline: bool,
-
-    /// Also count these events for each container and systemd unit, for /metrics
-    #[arg(long, value_name = "EVENT,…")]
-    counters: Vec<String>,
-
-    /// The host's name in every sample [default: the machine's own]
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
-    #[arg(help_heading = "Labels")]
-    host: Option<String>,
-
-    /// A label for every sample; may be repeated
-    #[arg(long, alias = "labels", value_name = "K=V", value_parser = label)]
-    #[arg(help_heading = "Labels")]
-    label: Vec<(String, String)>,
-
-    #[command(flatten)]
-    sinks: SinkArgs,
-
-    #[command(flatten)]
-    listen: ListenArgs,
-}
-
-fn interval(text: &str) -> Result<Duration> {
-    let interval = time::with_unit(text)?;
-    let allowed = Duration::from_millis(50)..=Duration::from_secs(3600);
-    ensure!(allowed.contains(&interval), "an interval is from 50ms to 1h");
-    Ok(interval)
-}
-
-fn label(text: &str) -> Result<(String, String)> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    let (key, value) = pair.context("write KEY=VALUE, such as region=eu")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
-pub fn run(flags: Args) -> Result<ExitCode> {
+/// `perfkit` describes the whole command line, which is parsed again with the config file.
+pub fn run(flags: Args, perfkit: fn() -> clap::Command) -> Result<ExitCode> {
     reserve_hangup().context("cannot catch SIGHUP")?;
     let path = flags.config.clone();
-    let load = || config::load(path.as_deref());
+    let load = || config::load(perfkit(), path.as_deref());
     let args = load()?;
     let target = args.target.resolve()?;
     let events = args.sampling.check(1)?;
