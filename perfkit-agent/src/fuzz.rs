@@ -8,8 +8,8 @@ use perfkit_common::unwind::table::CHUNK_BYTES;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::analysis::hotspots::Phase;
-use crate::binaries::{Binary, Unwinding};
 use crate::binaries::symbols::Symbolizer;
+use crate::binaries::{Binary, Unwinding};
 use crate::profile::Profile;
 use crate::{agent, counters, formats, runtimes};
 

@@ -116,7 +116,8 @@ fn the_cache_spares_a_second_run_its_workers_and_is_rebuilt_if_damaged() {
         let spoilt = lab.run(&format!("stat -c '%n %y' {CACHE}/*")).stdout;
         let (again, rebuilt) = convert();
         assert_eq!(again, stacks, "{spoil}");
-        let kept = rebuilt.lines().filter(|line| spoilt.contains(line) && !line.contains("written"));
+        let kept =
+            rebuilt.lines().filter(|line| spoilt.contains(line) && !line.contains("written"));
         assert_eq!(kept.count(), 0, "{spoil}");
     }
     lab.run(&format!("rm -r {CACHE}; PERFKIT_CACHE_MB=0 perfkit convert in.data -o out.folded"));

@@ -16,7 +16,12 @@ pub struct Child(std::process::Child);
 impl Child {
     pub fn start(name: &str, socket: OwnedFd) -> io::Result<Self> {
         let mut command = Command::new("/proc/self/exe");
-        command.arg0(name).args(ARGUMENTS).stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .arg0(name)
+            .args(ARGUMENTS)
+            .stdin(socket)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         // The environment may hold a store's keys. The child is still needed after Ctrl-C.
         command.env_clear().process_group(0).spawn().map(Self)
     }

@@ -70,7 +70,8 @@ impl RawFile {
     pub(super) fn give_up(&self, cause: &io::Error) {
         static WARNED: Once = Once::new();
         let _ = self.given_up.set(Instant::now());
-        let text = format!("stacks through {} lack names or callers: {cause}", self.path.escape_debug());
+        let text =
+            format!("stacks through {} lack names or callers: {cause}", self.path.escape_debug());
         log::debug!("{text}");
         WARNED.call_once(|| log::warn!("{text}"));
     }

@@ -13,7 +13,9 @@ use rustix::process::{Resource, getrlimit};
 
 use super::open;
 use crate::binaries::access::{Subject, is_stalled, is_timeout};
-use crate::binaries::mappings::{MappedFile, Region, is_anonymous, is_jit_memory, is_shared_memory, vdso};
+use crate::binaries::mappings::{
+    MappedFile, Region, is_anonymous, is_jit_memory, is_shared_memory, vdso,
+};
 use crate::binaries::{Binary, Version};
 use crate::profile::Map;
 use crate::sys::bpf::KernelMap;

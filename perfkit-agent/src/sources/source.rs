@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use perfkit_common::frame::Frame;
-use perfkit_common::maps::{Count, SampleKey};
+use perfkit_common::maps::{Count, REPORTED_SLOTS, SampleKey, TABLE_WORDS};
 use perfkit_common::reason::Loss;
 use perfkit_common::wait::ParkedHead;
 
@@ -31,6 +31,19 @@ pub struct UnwinderMaps {
     pub tables: SharedWords,
     pub runtimes: KernelRuntimes,
     pub reported: SharedWords,
+}
+
+impl UnwinderMaps {
+    /// For a source without kernel programs, whose only unwinder is the agent's.
+    pub fn private() -> std::io::Result<Self> {
+        Ok(Self {
+            files: KernelMap(None),
+            chunks: KernelMap(None),
+            tables: SharedWords::private(3 * TABLE_WORDS)?,
+            runtimes: KernelRuntimes::absent(),
+            reported: SharedWords::private(REPORTED_SLOTS)?,
+        })
+    }
 }
 
 /// Gives the counts since the last time. It blocks for some milliseconds.

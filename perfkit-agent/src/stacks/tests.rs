@@ -76,7 +76,8 @@ impl Machine {
         (state.sample.key.pid, state.sample.key.tid, state.sample.period) = (pid, pid, period);
         (state.sample.header.time, state.walk.sp) = (self.time + 1, 0x7000_0000);
         state.walk.start(start + 1);
-        let memory = StackMemory::Bytes(state.walk.sp, bytemuck::cast_slice(&stack[..words]).into());
+        let memory =
+            StackMemory::Bytes(state.walk.sp, bytemuck::cast_slice(&stack[..words]).into());
         self.send(Message::Copied(Box::new((state, StackCopy { memory, ..StackCopy::default() }))));
     }
 
@@ -102,7 +103,8 @@ fn a_sample_has_the_code_that_its_process_had_at_its_time() {
     machine.exec(CHILD, "replaced", 0x40_0000);
     machine.sample(CHILD, 0x40_0000, 5, 20);
     machine.sample(PARENT, 0x40_0000, 5, 30);
-    let expected = ["_start;outer;inherited 10", "_start;outer;replaced 20", "_start;outer;inherited 30"];
+    let expected =
+        ["_start;outer;inherited 10", "_start;outer;replaced 20", "_start;outer;inherited 30"];
     assert_eq!(machine.named(Vec::new()), expected);
 }
 

@@ -43,13 +43,17 @@ const ALLOWED: &[libc::c_long] = &[
 pub fn drop_privileges(memory: u64) -> io::Result<()> {
     let none = CapabilitySet::empty();
     thread::set_no_new_privs(true)?;
-    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     thread::set_name(c"perfkit")?;
     std::env::set_current_dir("/")?;
     for (resource, limit) in [(Resource::Data, memory), (Resource::Core, 0)] {
-        let limit = Some(process::getrlimit(resource).maximum.map_or(limit, |most| most.min(limit)));
+        let limit =
+            Some(process::getrlimit(resource).maximum.map_or(limit, |most| most.min(limit)));
         process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
     }
     Ok(())
@@ -58,7 +62,8 @@ pub fn drop_privileges(memory: u64) -> io::Result<()> {
 /// From now on, any other system call of the calling thread fails with `EPERM`.
 pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
     let with_argument = |index, value| {
-        let condition = SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
+        let condition =
+            SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
         SeccompRule::new(vec![condition])
     };
     let mut rules = BTreeMap::from_iter(ALLOWED.iter().map(|&call| (call, Vec::new())));

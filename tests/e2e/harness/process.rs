@@ -54,7 +54,10 @@ impl Process {
             line.split('\0').next() == Some(name)
         };
         let all = String::from_iter(lists);
-        all.split_whitespace().filter(is_named).filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+        all.split_whitespace()
+            .filter(is_named)
+            .filter_map(|pid| Pid::from_raw(pid.parse().ok()?))
+            .collect()
     }
 
     /// Waits for something that this process is to bring about, and fails if it exits first.

@@ -64,7 +64,8 @@ impl Folder {
         // Two writers may mix their bytes here, which the hash shows.
         let (name, new) = (key.to_hex(), format!("{key}{NEW}"));
         let mut file = self.file(&new, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
-        let written = file.write_all(&[keyed_hash(key.as_bytes(), bytes).as_bytes(), bytes].concat());
+        let written =
+            file.write_all(&[keyed_hash(key.as_bytes(), bytes).as_bytes(), bytes].concat());
         written
             .and_then(|()| Ok(fs::renameat(&self.handle, &new, &self.handle, &*name)?))
             .inspect_err(|_| _ = fs::unlinkat(&self.handle, &new, AtFlags::empty()))
@@ -72,7 +73,8 @@ impl Folder {
 
     fn make_room(&self, size: u64) -> io::Result<()> {
         let (counter, mut bytes) = (self.file(WRITTEN, OFlags::RDWR | OFlags::CREATE)?, [0; 8]);
-        let known = counter.read_exact_at(&mut bytes, 0).map_or(u64::MAX, |()| u64::from_le_bytes(bytes));
+        let known =
+            counter.read_exact_at(&mut bytes, 0).map_or(u64::MAX, |()| u64::from_le_bytes(bytes));
         let mut written = known.saturating_add(size);
         if written > self.limit / SLACK {
             self.trim(self.limit - self.limit / SLACK)?;

@@ -55,7 +55,8 @@ impl Cache {
         let build = Stat::from(&fs::metadata("/proc/self/exe").ok()?).version;
         let path = place()?.join("perfkit");
         let folder = Folder::open(&path, megabytes.saturating_mul(1 << 20));
-        let folder = folder.inspect_err(|error| log::debug!("not using {}: {error}", path.display()));
+        let folder =
+            folder.inspect_err(|error| log::debug!("not using {}: {error}", path.display()));
         Some(Self { folder: folder.ok()?, build })
     }
 }

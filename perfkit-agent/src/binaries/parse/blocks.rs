@@ -98,7 +98,10 @@ mod tests {
         for _ in 0..500 {
             let offset = random.u64(..size);
             let end = (offset + random.u64(1..2 * BLOCK)).min(size);
-            assert_eq!(blocks.read(offset, end - offset).unwrap(), bytes[offset as usize..end as usize]);
+            assert_eq!(
+                blocks.read(offset, end - offset).unwrap(),
+                bytes[offset as usize..end as usize]
+            );
             let all = (0..).zip(bytes.chunks(BLOCK as usize));
             let touched = all.filter(|(n, _)| offset < (n + 1) * BLOCK && n * BLOCK < end);
             let expected = touched.map(|(number, block)| ((2, number), hash(block)));

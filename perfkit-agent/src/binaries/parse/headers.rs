@@ -13,43 +13,42 @@ const MAX_NOTES: u64 = 1 << 16;
 
 /// `None` unless it is a sound 64-bit little-endian ELF file.
 pub fn parse(binary: &Blocks) -> Option<Elf> {
-        let bytes = binary.read(0, size_of::<FileHeader64<LE>>() as u64)?;
-        let header = FileHeader64::<LE>::parse(&*bytes).ok()?;
-        header.endian().ok()?;
-        let is_native = header.e_machine.get(LE) == elf::EM_X86_64;
-        let mut elf = Elf { is_native, entry: header.e_entry.get(LE), ..Elf::default() };
-        let programs: Vec<ProgramHeader64<LE>> =
-            table(binary, header.e_phoff.get(LE), header.e_phnum.get(LE))?;
-        for program in programs {
-            let (address, offset) = (program.p_vaddr.get(LE), program.p_offset.get(LE));
-            // A file that was cut short keeps what it still has.
-            let size = program.p_filesz.get(LE).min(binary.size.saturating_sub(offset));
-            match program.p_type.get(LE) {
-                elf::PT_LOAD if address.checked_add(size).is_some() => {
-                    let executable = program.p_flags.get(LE).contains(elf::PF_X);
-                    elf.segments.push(Segment { address, offset, size, executable });
-                }
-                elf::PT_GNU_EH_FRAME => elf.eh_frame_hdr = Some(address),
-                elf::PT_DYNAMIC => elf.dynamic = Some(address),
-                elf::PT_NOTE if elf.build_id.is_empty() => {
-                    let id = build_id(binary, offset, size, program.p_align.get(LE));
-                    elf.build_id = id.unwrap_or_default();
-                }
-                _ => {}
+    let bytes = binary.read(0, size_of::<FileHeader64<LE>>() as u64)?;
+    let header = FileHeader64::<LE>::parse(&*bytes).ok()?;
+    header.endian().ok()?;
+    let is_native = header.e_machine.get(LE) == elf::EM_X86_64;
+    let mut elf = Elf { is_native, entry: header.e_entry.get(LE), ..Elf::default() };
+    let programs: Vec<ProgramHeader64<LE>> =
+        table(binary, header.e_phoff.get(LE), header.e_phnum.get(LE))?;
+    for program in programs {
+        let (address, offset) = (program.p_vaddr.get(LE), program.p_offset.get(LE));
+        // A file that was cut short keeps what it still has.
+        let size = program.p_filesz.get(LE).min(binary.size.saturating_sub(offset));
+        match program.p_type.get(LE) {
+            elf::PT_LOAD if address.checked_add(size).is_some() => {
+                let executable = program.p_flags.get(LE).contains(elf::PF_X);
+                elf.segments.push(Segment { address, offset, size, executable });
             }
+            elf::PT_GNU_EH_FRAME => elf.eh_frame_hdr = Some(address),
+            elf::PT_DYNAMIC => elf.dynamic = Some(address),
+            elf::PT_NOTE if elf.build_id.is_empty() => {
+                let id = build_id(binary, offset, size, program.p_align.get(LE));
+                elf.build_id = id.unwrap_or_default();
+            }
+            _ => {}
         }
-        elf.sections = sections(binary, header).unwrap_or_default();
-        // Go's linker leaves this note outside any segment, and a debug file's segments are stale.
-        if let Some(note) = elf.section(".note.gnu.build-id")
-            && let Some(id) = build_id(binary, note.offset, note.size, 4)
-        {
-            elf.build_id = id;
-        }
-        let link = |name| link(binary, elf.section(name)?);
-        (elf.debug_link, elf.shared_link) = (link(".gnu_debuglink"), link(".gnu_debugaltlink"));
-        Some(elf)
     }
-
+    elf.sections = sections(binary, header).unwrap_or_default();
+    // Go's linker leaves this note outside any segment, and a debug file's segments are stale.
+    if let Some(note) = elf.section(".note.gnu.build-id")
+        && let Some(id) = build_id(binary, note.offset, note.size, 4)
+    {
+        elf.build_id = id;
+    }
+    let link = |name| link(binary, elf.section(name)?);
+    (elf.debug_link, elf.shared_link) = (link(".gnu_debuglink"), link(".gnu_debugaltlink"));
+    Some(elf)
+}
 
 fn table<T: Pod>(binary: &Blocks, offset: u64, count: u16) -> Option<Vec<T>> {
     let bytes = binary.read(offset, u64::from(count.min(MAX_HEADERS)) * size_of::<T>() as u64)?;

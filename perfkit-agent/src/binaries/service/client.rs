@@ -56,8 +56,10 @@ pub fn ask<T: DeserializeOwned>(
         Question::Name { .. } => (Job::Binaries, NAME_LIMIT),
         _ => (Job::Binaries, TABLE_LIMIT),
     };
-    let info = |it: &&RawFile| FileInfo { size: it.version.size, is_lent: it.descriptor().is_some() };
-    let request = Request { id, files: files.iter().map(info).collect(), question: question.clone() };
+    let info =
+        |it: &&RawFile| FileInfo { size: it.version.size, is_lent: it.descriptor().is_some() };
+    let request =
+        Request { id, files: files.iter().map(info).collect(), question: question.clone() };
     let ask = |worker: Worker| {
         let limit = PATIENCE.with(TimeBudget::left).clamp(LEAST_LIMIT, limit);
         let mut socket = worker.socket(limit);
@@ -146,9 +148,13 @@ impl Worker {
             let _ = setpriority_process(Some(process.pid()), nice);
         }
         let worker = Self { socket, process };
-        if let (Reply::Ready { unconfined: Some(cause) }, _) = decode(&receive(worker.socket(START_LIMIT))?)? {
+        if let (Reply::Ready { unconfined: Some(cause) }, _) =
+            decode(&receive(worker.socket(START_LIMIT))?)?
+        {
             WARNED.call_once(|| {
-                log::warn!("binaries are parsed without seccomp: {cause}; allow perfkit that system call");
+                log::warn!(
+                    "binaries are parsed without seccomp: {cause}; allow perfkit that system call"
+                );
             });
         }
         Ok(worker)

@@ -67,7 +67,9 @@ impl Write for TimedSocket<'_> {
         if !lent.is_empty() {
             files.push(SendAncillaryMessage::ScmRights(&lent));
         }
-        self.in_time(|| Ok(sendmsg(socket, &[IoSlice::new(bytes)], &mut files, SendFlags::NOSIGNAL)?))
+        self.in_time(|| {
+            Ok(sendmsg(socket, &[IoSlice::new(bytes)], &mut files, SendFlags::NOSIGNAL)?)
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

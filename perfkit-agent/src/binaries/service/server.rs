@@ -82,7 +82,12 @@ impl Parent {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
         let (mut start, mut extra) = ([0; 256], RecvAncillaryBuffer::new(&mut space));
         let len = rustix::io::retry_on_intr(|| {
-            recvmsg(&self.socket, &mut [IoSliceMut::new(&mut start)], &mut extra, RecvFlags::empty())
+            recvmsg(
+                &self.socket,
+                &mut [IoSliceMut::new(&mut start)],
+                &mut extra,
+                RecvFlags::empty(),
+            )
         })?
         .bytes;
         let (request, _): (Request, _) = decode(&receive(start[..len].chain(&self.socket))?)?;
@@ -90,7 +95,8 @@ impl Parent {
             RecvAncillaryMessage::ScmRights(files) => Vec::from_iter(files.map(File::from)),
             _ => Vec::new(),
         });
-        self.lent.replace(request.files.iter().map(|it| it.is_lent.then(|| files.next())?).collect());
+        self.lent
+            .replace(request.files.iter().map(|it| it.is_lent.then(|| files.next())?).collect());
         Ok(request)
     }
 
@@ -130,14 +136,22 @@ impl Parsed {
             let fetch = move |offset, buffer: &mut [u8]| parent.read(place, offset, buffer);
             ElfFile::new(Blocks::new(place, file.size, Box::new(fetch)))
         });
-        Self { files: files.collect(), base: ReadSet::default(), compiler: None, names: None, lines: None }
+        Self {
+            files: files.collect(),
+            base: ReadSet::default(),
+            compiler: None,
+            names: None,
+            lines: None,
+        }
     }
 
     fn answer(&mut self, question: &Question) -> postcard::Result<Vec<u8>> {
         let (files, binary) = (&self.files, &self.files[0]);
         match *question {
             Question::Headers => postcard::to_stdvec(binary.elf()),
-            Question::Variables(ref names) => postcard::to_stdvec(&variables::addresses(binary, names)),
+            Question::Variables(ref names) => {
+                postcard::to_stdvec(&variables::addresses(binary, names))
+            }
             Question::Table { chunk, unwinding } => {
                 let compiler = self.compiler.get_or_insert_with(|| Compiler::load(binary));
                 self.base.merge(&binary.blocks.take_reads());
@@ -163,7 +177,8 @@ impl Parsed {
     /// The memory that it holds, if it is worth keeping.
     fn bytes(&self) -> Option<usize> {
         let held = self.compiler.as_ref().map(Compiler::bytes);
-        let held = held.or(self.names.as_ref().map(Names::bytes)).or(self.lines.as_ref().map(|_| 0));
+        let held =
+            held.or(self.names.as_ref().map(Names::bytes)).or(self.lines.as_ref().map(|_| 0));
         Some(held? + self.base.bytes() + OVERHEAD)
     }
 }

@@ -16,7 +16,8 @@ impl Stored {
     /// `None` without a cache. The key only makes a match likely: [`Self::load`] proves it.
     pub fn find(files: &[&RawFile], question: &Question) -> Option<Self> {
         let outline = |file: &&RawFile| Some((file.version.size, file.block_hash(0, 0)?));
-        let outlines = cache::is_enabled().then(|| files.iter().map(outline).collect::<Option<Vec<_>>>());
+        let outlines =
+            cache::is_enabled().then(|| files.iter().map(outline).collect::<Option<Vec<_>>>());
         Key::of(&(question, outlines??)).map(Self)
     }
 

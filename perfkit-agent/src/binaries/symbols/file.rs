@@ -100,7 +100,9 @@ impl FileNames {
                 self.fetch_name(binary, address);
             }
             Err(Failure::Worker(cause)) => binary.give_up(&cause),
-            Err(Failure::File) if files.iter().any(|file| file.is_unresponsive()) => binary.time_out(),
+            Err(Failure::File) if files.iter().any(|file| file.is_unresponsive()) => {
+                binary.time_out()
+            }
             _ => {}
         }
     }

@@ -40,11 +40,7 @@ impl Symbolizer {
     }
 
     fn with(search: Search) -> Self {
-        Self {
-            search,
-            files: RecentFiles::new(BUDGET),
-            kernel: Kernel::new("/".into()),
-        }
+        Self { search, files: RecentFiles::new(BUDGET), kernel: Kernel::new("/".into()) }
     }
 
     pub fn module(&mut self, binary: &Binary, profile: &mut Profile) -> ModuleId {
@@ -69,7 +65,8 @@ impl Symbolizer {
         let load = || FileNames::load(binary, &self.search);
         self.files.with(binary, load, |file| {
             file.take_download(binary, &self.search);
-            let [symbol, source] = file.find(binary, address).map(|it| it.filter(|it| !it.lines.is_empty()));
+            let [symbol, source] =
+                file.find(binary, address).map(|it| it.filter(|it| !it.lines.is_empty()));
             if let Some(symbol) = symbol {
                 frame.function = profile.text(&symbol.lines[0].function);
                 frame.function_offset = address.wrapping_sub(symbol.function_start) as u32;

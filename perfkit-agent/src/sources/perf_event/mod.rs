@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use bytemuck::Zeroable;
 use perfkit_common::config::rule;
 use perfkit_common::frame::Frame;
-use perfkit_common::maps::{REPORTED_SLOTS, SampleKey, TABLE_WORDS};
+use perfkit_common::maps::SampleKey;
 use perfkit_common::message::{Header, Sample, Unfinished, kind};
 use perfkit_common::reason::{End, Loss, Truncation};
 
@@ -36,8 +36,7 @@ use super::{
 };
 use crate::events::cgroup::unified_root;
 use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
-use crate::processes::{CgroupPaths, KernelRuntimes, Record};
-use crate::sys::bpf::{KernelMap, SharedWords};
+use crate::processes::{CgroupPaths, Record};
 
 struct PerfEventSource {
     events: Arc<Events>,
@@ -92,13 +91,7 @@ pub fn open(
         reader,
         events,
     };
-    let maps = UnwinderMaps {
-        files: KernelMap(None),
-        chunks: KernelMap(None),
-        tables: SharedWords::private(3 * TABLE_WORDS)?,
-        runtimes: KernelRuntimes::absent(),
-        reported: SharedWords::private(REPORTED_SLOTS)?,
-    };
+    let maps = UnwinderMaps::private()?;
     let missing = format!(
         "the profile lacks {}{}Python's frames and all but the last {} KB of a stack",
         if abilities.kernel { "" } else { "time in the kernel, " },

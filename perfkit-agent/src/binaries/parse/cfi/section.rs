@@ -2,8 +2,8 @@
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
 
-use super::eh_frame_hdr::Index;
 use super::TableBuilder;
+use super::eh_frame_hdr::Index;
 use super::rules_x86_64::Bytes;
 use crate::binaries::parse::ElfFile;
 

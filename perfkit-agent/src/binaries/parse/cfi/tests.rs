@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bytemuck::Zeroable;
-use gimli::{BaseAddresses, LittleEndian, UnwindSection, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, RegisterRule, Value, X86_64};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, LittleEndian, RegisterRule,
+    UnwindSection, Value, X86_64,
+};
 use perfkit_common::frame::Frame;
 use perfkit_common::reason::End;
 use perfkit_common::unwind::{Kind, Rule, Saved, UnwindSource, UnwindState};

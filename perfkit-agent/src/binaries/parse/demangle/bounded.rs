@@ -31,4 +31,3 @@ impl Write for Bounded {
         Ok(())
     }
 }
-

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use object::elf::R_X86_64_RELATIVE;
 
+use crate::binaries::Section;
 use crate::binaries::parse::ElfFile;
-use crate::binaries::{Section};
 
 const GO_1_18: u32 = 0xffff_fff0;
 const GO_1_20: u32 = 0xffff_fff1;

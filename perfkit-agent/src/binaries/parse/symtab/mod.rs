@@ -44,7 +44,8 @@ impl Symbols {
         };
         let named = |symbols: Vec<String>, ending: &str| {
             let name = best_name(symbols.iter().map(|symbol| demangle(symbol, deep)));
-            let line = |name: String| SourceLine { function: name + ending, ..SourceLine::default() };
+            let line =
+                |name: String| SourceLine { function: name + ending, ..SourceLine::default() };
             Vec::from_iter(name.map(line))
         };
         let mut addresses = self.index.alike(address);
@@ -54,7 +55,9 @@ impl Symbols {
             if let Some(stub) = stubs.find(address) {
                 let symbols = match stub.target {
                     Target::Resolver(resolver) => aliases(resolver),
-                    Target::Symbol(number) => Vec::from_iter(self.tables.dynamic_name(binary, number)),
+                    Target::Symbol(number) => {
+                        Vec::from_iter(self.tables.dynamic_name(binary, number))
+                    }
                 };
                 let lines = named(symbols, "@plt");
                 return Span { addresses, function_start: stub.start, lines, has_source: false };

@@ -5,8 +5,8 @@ use object::elf::{self, Dyn64, Sym64};
 use object::pod::{Pod, slice_from_all_bytes};
 
 use super::index::{Binding, Symbol};
+use crate::binaries::Elf;
 use crate::binaries::parse::ElfFile;
-use crate::binaries::{Elf};
 
 /// The largest browsers have about half as many functions.
 const MAX_SYMBOLS: usize = 1_500_000;

@@ -30,7 +30,8 @@ impl Search {
     /// The separate debug file of a binary. `download` is set if it may yet arrive.
     pub fn debug_file(&self, binary: &Binary, download: &mut Option<Download>) -> Option<Binary> {
         let id = &binary.elf().build_id;
-        let link = binary.elf().debug_link.as_ref().filter(|link| path_of(link).iter().count() == 1);
+        let link =
+            binary.elf().debug_link.as_ref().filter(|link| path_of(link).iter().count() == 1);
         let mut paths = Vec::from_iter(build_id_path(id));
         if let Some(name) = link.map(path_of)
             && let Some(folder) = Path::new(&binary.path).parent()
@@ -41,7 +42,8 @@ impl Search {
         let crc = link.and_then(|link| link.identity.last_chunk().copied().map(u32::from_le_bytes));
         let fits = |file: &Binary| {
             // A link may have the name of the binary itself.
-            let adds = file.elf().has_dwarf() || file.elf().has_symbols() && !binary.elf().has_symbols();
+            let adds =
+                file.elf().has_dwarf() || file.elf().has_symbols() && !binary.elf().has_symbols();
             adds && match id.is_empty() {
                 true => crc.is_some() && checksum(file) == crc,
                 false => file.elf().build_id == *id,

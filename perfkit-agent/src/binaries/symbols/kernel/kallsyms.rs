@@ -90,7 +90,8 @@ impl Kallsyms {
         let (mut all, mut start, mut end) = (Self::nameless(build_id), text_start, 0_u32);
         let symbol = |(distance, name_len): (u32, u16)| {
             let name = end;
-            (start, end) = (start.saturating_add(distance.into()), end.saturating_add(name_len.into()));
+            (start, end) =
+                (start.saturating_add(distance.into()), end.saturating_add(name_len.into()));
             Symbol { start, name, name_len, owner: 0 }
         };
         all.kernel.text = text_start..text_start.saturating_add(core.size.into());
@@ -118,7 +119,9 @@ impl Kallsyms {
                     return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
                 }
                 match (name, owner) {
-                    ("_text" | "_stext", "") if all.kernel.text.start == 0 => all.kernel.text.start = start,
+                    ("_text" | "_stext", "") if all.kernel.text.start == 0 => {
+                        all.kernel.text.start = start
+                    }
                     ("_etext", "") => all.kernel.text.end = start,
                     _ => {}
                 }

@@ -93,8 +93,8 @@ impl UnwindSource for Recorded<'_> {
         let table = tables.entry((image, chunk)).or_insert_with(|| {
             // Without the binary, a guess could skip callers and leave no sign of it.
             let unknown = || vec![(0, Rule::UNSUPPORTED)];
-            let table =
-                (self.binary)(image).map_or_else(unknown, |it| it.unwind_table(chunk, Unwinding::Tables));
+            let table = (self.binary)(image)
+                .map_or_else(unknown, |it| it.unwind_table(chunk, Unwinding::Tables));
             *rows += table.len();
             table
         });
