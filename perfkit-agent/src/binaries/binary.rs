@@ -51,6 +51,11 @@ impl Binary {
         Self::new(path, Version::default(), Source::Missing)
     }
 
+    /// A missing file whose build id a recording gives.
+    pub fn recorded(path: String, build_id: Vec<u8>) -> Self {
+        Self { elf: Elf { build_id, ..Elf::default() }.into(), ..Self::missing(path) }
+    }
+
     /// A file that could not be opened in time.
     pub fn unresponsive(path: String) -> Self {
         let binary = Self::missing(path);

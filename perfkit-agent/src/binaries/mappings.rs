@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Binary;
 use super::access::ForeignFile;
@@ -13,24 +14,29 @@ const MAX_MAPS_BYTES: u64 = 32 << 20;
 /// A process with more mappings of code than this keeps those with the highest addresses.
 const MAX_REGIONS: usize = 1 << 13;
 pub const VDSO: &str = "[vdso]";
+/// As perf spells it.
+pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// A file as a mapping names it.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct MappedFile {
     /// Major and minor.
     pub device: (u32, u32),
     pub inode: u64,
     /// 0 where it is not known.
-    generation: u64,
+    pub generation: u64,
     pub path: Box<[u8]>,
+    /// Empty unless a recording gives it in place of the inode.
+    pub build_id: Box<[u8]>,
 }
 
 impl MappedFile {
     /// `None` for anonymous memory.
     pub fn new(device: (u32, u32), inode: u64, generation: u64, path: &[u8]) -> Option<Rc<Self>> {
         let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
-        (inode != 0 || path == VDSO.as_bytes())
-            .then(|| Rc::new(Self { device, inode, generation, path: path.into() }))
+        (inode != 0 || path == VDSO.as_bytes()).then(|| {
+            Rc::new(Self { device, inode, generation, path: path.into(), build_id: [].into() })
+        })
     }
 }
 
@@ -77,6 +83,8 @@ pub struct Mappings {
     /// By the start of some memory that may hold a copy of a file's code, a mapping of that file:
     /// the one that it replaced, or the next.
     originals: BTreeMap<u64, Region>,
+    /// Those with the same version have the same regions.
+    pub version: u64,
 }
 
 impl Mappings {
@@ -132,6 +140,8 @@ impl Mappings {
 
     /// The kernel does not report unmapping, so a region lasts until another covers it.
     pub fn insert(&mut self, new: Region) {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         while let Some((&end, old)) = self.regions.range(new.start.saturating_add(1)..).next()
             && old.start < new.end
             && let Some(old) = self.regions.remove(&end)

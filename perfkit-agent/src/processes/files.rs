@@ -12,6 +12,7 @@ use perfkit_common::maps::{FileKey, MAX_FILES};
 use rustix::process::{Resource, getrlimit};
 
 use super::open;
+use super::recorded::RecordedFiles;
 use crate::binaries::access::{Subject, is_stalled, is_timeout};
 use crate::binaries::mappings::{
     MappedFile, Region, is_anonymous, is_jit_memory, is_shared_memory, vdso,
@@ -56,6 +57,8 @@ pub struct Files {
     most_open: usize,
     /// The time of the record that is being handled.
     pub now: u64,
+    /// Present if they are the files of a recording.
+    pub recorded: Option<RecordedFiles>,
 }
 
 impl Files {
@@ -74,6 +77,7 @@ impl Files {
             last_id: VDSO.0,
             most_open: (descriptors / 4).min(MAX_FILES / 2),
             now: 0,
+            recorded: None,
         }
     }
 
@@ -91,7 +95,7 @@ impl Files {
     /// The file of a region, if it has been met.
     pub fn known(&self, region: &Region) -> Option<FileId> {
         let file = region.file.as_ref()?;
-        if file.inode == 0 {
+        if file.inode == 0 && self.recorded.is_none() {
             return Some(VDSO);
         }
         self.by_mapping.get(file).copied().filter(|id| self.entries.contains_key(id))
@@ -198,6 +202,9 @@ impl Files {
 
     fn open(&mut self, tid: u32, region: &Region) -> Option<FileId> {
         let mapped = region.file.as_ref()?;
+        if let Some(binary) = self.recorded.as_mut().map(|recorded| recorded.open(mapped)) {
+            return self.add(binary).inspect(|&id| _ = self.by_mapping.insert(mapped.clone(), id));
+        }
         if let Some(&id) = self.by_stalled_thread.get(&(tid, mapped.clone())) {
             return Some(id);
         }

@@ -1,4 +1,4 @@
-//! The processes of this machine, as of the record that is being handled: their mappings, files,
+//! The processes of this machine or of a recording, as of the record that is being handled: their mappings, files,
 //! runtimes, cgroups and tasks.
 //!
 //! The caller hands over side-band [`Record`]s in the order of their times. A process that began
@@ -10,10 +10,12 @@ mod kernel_runtimes;
 mod open;
 mod owner;
 mod record;
+mod recorded;
 mod runtime_process;
 mod runtimes;
 mod table;
 mod task;
+pub mod threads;
 
 pub use cgroups::CgroupPaths;
 pub use files::{Files, KernelFiles};
@@ -21,13 +23,16 @@ pub use kernel_runtimes::KernelRuntimes;
 pub use owner::Owner;
 use perfkit_common::maps::SampleKey;
 pub use record::{KernelSymbol, Record, text, until_nul};
+pub use recorded::{RecordedFiles, same_id};
 use regex::bytes::Regex;
 pub use runtime_process::RuntimeProcess;
 pub use runtimes::RuntimeProcesses;
-pub use table::{Process, ProcessTable};
+pub use table::{Process, ProcessTable, Published};
 
+use crate::binaries::mappings::{Region, is_shared_memory};
 use crate::events::live_thread;
 use crate::profile::{Pid, Profile, Thread, Tid};
+use crate::runtimes::jit;
 
 pub struct Processes {
     pub table: ProcessTable,
@@ -49,6 +54,12 @@ impl Processes {
         }
     }
 
+    /// Makes them those of a recording, for which nothing is asked of this machine but its files.
+    pub fn of_recording(mut self, files: RecordedFiles) -> Self {
+        (self.table, self.files.recorded) = (ProcessTable::recorded(), Some(files));
+        self
+    }
+
     pub fn apply(&mut self, time: u64, record: Record) {
         if let Record::Fork { pid, tid, parent, parent_thread } = record
             && pid == tid
@@ -68,15 +79,19 @@ impl Processes {
                 table.exec(pid);
                 table.get(pid).task.read(pattern, pid);
             }
-            Record::Exit { pid, tid, .. } if pid == tid => {
+            Record::Exit { pid, tid, .. } if pid == tid && files.recorded.is_none() => {
                 table.main_thread_exited(pid);
                 runtimes.main_thread_exited(pid);
             }
             Record::Map { pid, tid, region } => {
-                files.hold(tid, &region);
                 let process = table.get(pid);
-                process.task.read(pattern, tid);
-                runtimes.inspect_region(pid, tid, &region, process, files);
+                if let Some(published) = &mut process.recorded {
+                    note_publisher(pid, &region, published);
+                } else {
+                    files.hold(tid, &region);
+                    process.task.read(pattern, tid);
+                    runtimes.inspect_region(pid, tid, &region, process, files);
+                }
                 process.map(region);
             }
             Record::Cgroup { id, path } => cgroups.created(id, &path),
@@ -97,7 +112,7 @@ impl Processes {
     /// Looks for runtimes in a process, unless all its mappings were looked at as they came.
     pub fn inspect(&mut self, pid: u32, tid: u32, time: u64) {
         let process = self.table.get(pid);
-        if !process.is_inspected {
+        if !process.is_inspected && process.recorded.is_none() {
             let tid = live_thread(pid, tid).unwrap_or(pid);
             process.complete(tid, time);
             process.is_inspected = process.is_complete();
@@ -140,5 +155,15 @@ impl Processes {
                 self.inspect(pid, pid, now);
             }
         }
+    }
+}
+
+fn note_publisher(pid: u32, region: &Region, published: &mut Published) {
+    match region.file.as_ref().map(|file| &*file.path).filter(|path| !is_shared_memory(path)) {
+        None => published.pid = Some(pid),
+        Some(path) if jit::is_dump(path) => {
+            published.jitdump = Some(String::from_utf8_lossy(path).into())
+        }
+        Some(_) => {}
     }
 }

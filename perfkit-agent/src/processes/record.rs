@@ -17,6 +17,7 @@ pub enum Record {
     },
     /// A thread has changed its name.
     Rename {
+        pid: u32,
         tid: u32,
         name: [u8; 16],
     },

@@ -36,12 +36,22 @@ pub struct Process {
     pub has_unknown_runtime: bool,
     /// Present once it has code that is in no file.
     pub jit: Option<Arc<Jit>>,
+    /// Present if it is a process of a recording.
+    pub recorded: Option<Published>,
     /// Whether `mappings` has all that the process has.
     complete: bool,
     next_read: u64,
     life: Life,
     /// The kernel's hash of its start and its execs, once it has been sampled.
     identity: Option<u64>,
+}
+
+/// Where the names of a recorded process's compiled code are.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Published {
+    /// The process that last mapped memory for such code here: this one, or an ancestor.
+    pub pid: Option<u32>,
+    pub jitdump: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -68,7 +78,7 @@ impl Process {
 
     /// Replaces the mappings with those that `/proc` shows now, if it does.
     pub fn read_again(&mut self, tid: u32, time: u64) {
-        if time < self.next_read {
+        if time < self.next_read || self.recorded.is_some() {
             return;
         }
         self.next_read = time + READ_GAP;
@@ -85,15 +95,29 @@ impl Process {
 }
 
 #[derive(Default)]
-pub struct ProcessTable(Map<u32, Process>);
+pub struct ProcessTable {
+    processes: Map<u32, Process>,
+    is_recorded: bool,
+}
 
 impl ProcessTable {
+    /// For the processes of a recording, of which `/proc` knows nothing.
+    pub fn recorded() -> Self {
+        Self { is_recorded: true, ..Self::default() }
+    }
+
+    pub fn remove(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+
     pub fn get(&mut self, pid: u32) -> &mut Process {
-        self.0.entry(pid).or_default()
+        let recorded = self.is_recorded.then(Published::default);
+        let new = || Process { complete: recorded.is_some(), recorded, ..Process::default() };
+        self.processes.entry(pid).or_insert_with(new)
     }
 
     pub fn find(&mut self, pid: u32) -> Option<&mut Process> {
-        self.0.get_mut(&pid)
+        self.processes.get_mut(&pid)
     }
 
     /// The child may be gone before its first sample is read, so the parent is read in its place.
@@ -103,19 +127,29 @@ impl ProcessTable {
         let (mappings, complete) = (parent.mappings.clone(), parent.complete);
         let (task, life) = (parent.task.inherited(), Life::Running);
         let is_inspected = parent.is_inspected && parent.jit.is_none();
-        self.0.insert(
+        let recorded = parent.recorded.clone();
+        self.processes.insert(
             pid,
-            Process { mappings, complete, task, life, is_inspected, ..Process::default() },
+            Process {
+                mappings,
+                complete,
+                task,
+                life,
+                is_inspected,
+                recorded,
+                ..Process::default()
+            },
         );
     }
 
     pub fn exec(&mut self, pid: u32) {
-        self.0.insert(
+        self.processes.insert(
             pid,
             Process {
                 complete: true,
                 is_inspected: true,
                 life: Life::Running,
+                recorded: self.is_recorded.then(Published::default),
                 ..Process::default()
             },
         );
@@ -123,7 +157,7 @@ impl ProcessTable {
 
     /// Other threads may outlive the main one.
     pub fn main_thread_exited(&mut self, pid: u32) {
-        self.0.entry(pid).and_modify(|process| process.life = Life::Unsure);
+        self.processes.entry(pid).and_modify(|process| process.life = Life::Unsure);
     }
 
     /// Notes which process a sample has met. If that is another than before, the record of its
@@ -139,7 +173,7 @@ impl ProcessTable {
     /// After records were lost, all mappings have to be read again. A runtime holds for as long as
     /// its memory does, and the rest until [`Self::sampled`] finds otherwise.
     pub fn forget_mappings(&mut self) {
-        self.0.retain(|_, process| {
+        self.processes.retain(|_, process| {
             process.runtime.take_if(|host| host.runtimes.memory.is_gone());
             (process.mappings, process.complete, process.next_read) = Default::default();
             (process.is_inspected, process.life) = (false, Life::Unsure);
@@ -149,7 +183,7 @@ impl ProcessTable {
 
     /// Drops the processes that were already gone at the last call.
     pub fn sweep(&mut self) {
-        self.0.retain(|&pid, process| {
+        self.processes.retain(|&pid, process| {
             let was_gone = process.life == Life::Gone;
             let exists = |pid| test_kill_process(pid) != Err(Errno::SRCH);
             if process.life == Life::Unsure

@@ -12,6 +12,7 @@ mod losses;
 mod message;
 mod multiplexing;
 mod options;
+pub mod perf_data;
 pub mod perf_event;
 mod side_band;
 mod source;

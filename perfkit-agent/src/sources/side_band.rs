@@ -30,7 +30,7 @@ pub fn parse(kind: u32, misc: u32, mut body: &[u8]) -> Option<Record> {
             let [pid, tid] = take(body)?;
             let name = std::array::from_fn(|i| body.get(i).copied().unwrap_or(0));
             let is_exec = misc & abi::PERF_RECORD_MISC_COMM_EXEC != 0;
-            if is_exec { Record::Exec { pid, name } } else { Record::Rename { tid, name } }
+            if is_exec { Record::Exec { pid, name } } else { Record::Rename { pid, tid, name } }
         }
         abi::PERF_RECORD_MMAP2 => {
             let [pid, tid] = take(body)?;

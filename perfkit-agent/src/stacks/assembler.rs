@@ -12,10 +12,8 @@ use regex::bytes::Regex;
 
 use super::batch::Batch;
 use super::builder::BatchBuilder;
-use super::codes::Codes;
 use super::completeness::{inner_gap, is_unresponsive};
 use super::finish::{Unwinder, finish};
-use super::tables::Tables;
 use super::waits::SeenWaits;
 use crate::binaries::Unwinding;
 use crate::events::SampledEvent;
@@ -42,14 +40,11 @@ impl Assembler {
             CallGraph::FramePointers => Unwinding::FramePointers,
             _ => Unwinding::Tables,
         };
+        let (unwinder, processes) = Unwinder::new(maps, unwinding, task_pattern);
         Self {
-            processes: Processes::new(maps.files, maps.runtimes, task_pattern),
+            processes,
             builder: BatchBuilder::new(!options.counting),
-            unwinder: Unwinder {
-                tables: Tables::new(maps.tables, maps.chunks, unwinding),
-                codes: Codes::new(maps.reported),
-                workspace: Box::new(bytemuck::Zeroable::zeroed()),
-            },
+            unwinder,
             waits: SeenWaits::default(),
             stacks: Map::default(),
             max_kernel_frames: kernel_limits::kernel_frames(),

@@ -47,7 +47,8 @@ pub fn identify(
 
 /// If the memory at an address is a copy, makes it a mapping of the file.
 pub fn restore(address: u64, tid: u32, process: &mut Process, files: &mut Files) {
-    let Some(memory) = process.mappings.find(address) else { return };
+    let is_live = process.recorded.is_none();
+    let Some(memory) = process.mappings.find(address).filter(|_| is_live) else { return };
     let Some(original) = process.mappings.original(memory.start) else { return };
     let found = compare(memory, original, address, tid, files, false);
     settle(process, found.map_or_else(|| memory.clone(), |(_, region)| region));

@@ -1,5 +1,7 @@
 //! Finishes, from a copy of the stack, an unwind that the kernel had to leave.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::{FileKey, Mapping};
@@ -7,20 +9,38 @@ use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
 use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace};
 use perfkit_common::unwind::{Rule, UnwindSource};
+use regex::bytes::Regex;
 
 use super::codes::Codes;
 use super::copied_code;
 use super::tables::Tables;
-use crate::binaries::mappings::{Region, is_jit_memory};
+use crate::binaries::mappings::{Region, is_jit_memory, is_shared_memory};
+use crate::binaries::{Binary, Unwinding};
 use crate::processes::{Files, Process, Processes};
 use crate::runtimes::AttachedRuntimes;
-use crate::sources::{Chain, StackCopy};
+use crate::sources::{Chain, StackCopy, UnwinderMaps};
 
 /// What all processes share, and a stack may add to.
 pub struct Unwinder {
     pub tables: Tables,
     pub codes: Codes,
     pub workspace: Box<Workspace>,
+}
+
+impl Unwinder {
+    /// Also gives the model of processes that shares the rest of the maps.
+    pub fn new(
+        maps: UnwinderMaps,
+        unwinding: Unwinding,
+        task_pattern: Option<Regex>,
+    ) -> (Self, Processes) {
+        let unwinder = Self {
+            tables: Tables::new(maps.tables, maps.chunks, unwinding),
+            codes: Codes::new(maps.reported),
+            workspace: Box::new(Workspace::zeroed()),
+        };
+        (unwinder, Processes::new(maps.files, maps.runtimes, task_pattern))
+    }
 }
 
 /// The process as it was at the sample.
@@ -147,9 +167,18 @@ impl Saved<'_> {
 
 impl UnwindSource for Saved<'_> {
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
+        let is_recorded = self.process.recorded.is_some();
+        // The memory of a recorded process is gone, so only its name can tell.
+        let is_program = |binary: &&Arc<Binary>| {
+            !(is_jit_memory(binary) || is_recorded && is_shared_memory(binary.path.as_bytes()))
+        };
         if let Some((file, offset)) = self.locate(address)?
-            && let Some(binary) = self.files.binary(file).filter(|binary| !is_jit_memory(binary))
+            && let Some(binary) = self.files.binary(file).filter(is_program)
         {
+            // A guess could skip callers and leave no sign of it.
+            if is_recorded && binary.is_missing() {
+                return Ok((Frame::file(file, offset), Rule::UNSUPPORTED));
+            }
             return Ok((Frame::file(file, offset), self.tables.rule(file, binary, offset)));
         }
         Ok((Frame::address(address), Rule::GUESS))

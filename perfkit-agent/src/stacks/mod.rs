@@ -13,6 +13,7 @@ mod copied_code;
 mod finish;
 mod parked;
 mod precise;
+mod recorded;
 mod runtime;
 mod symbolize;
 mod tables;
@@ -22,5 +23,5 @@ mod waits;
 
 pub use batch::{Batch, Tally};
 pub use capture::Capture;
-pub use runtime::published_frame;
+pub use recorded::RecordedStacks;
 pub use symbolize::{BatchSymbolizer, UnnamedJit};

@@ -3,6 +3,7 @@
 use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
 
+pub use crate::binaries::mappings::KERNEL;
 use crate::profile::{ModuleId, Pid, Profile, Tid};
 
 pub const HEADER_ATTR: u32 = 64;
@@ -28,7 +29,6 @@ pub const SAMPLE_TYPE: u64 = (abi::PERF_SAMPLE_IDENTIFIER
 
 /// perf's -1, for a process, thread or CPU that is not known.
 pub const UNKNOWN: u32 = u32::MAX;
-pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// A record's size has 16 bits, which these two limits keep it within.
 const MAX_CHAIN: usize = 8000;

@@ -1,30 +1,16 @@
 //! The name of each thread, and whether its samples are wanted. A sample itself has only its ids.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
 use perfkit_common::maps::SampleKey;
 
 use crate::events::{Scope, Target};
-use crate::processes::{Record, until_nul};
-use crate::profile::Map;
+use crate::processes::Record;
+use crate::processes::threads::{self, Name, padded, unnamed};
 use crate::sys::status::Status;
 
-/// Samples go on for a moment after an exit, so this many threads are kept past theirs.
-const KEPT_AFTER_EXIT: usize = 4096;
-
-type Name = [u8; 16];
-
-#[derive(Clone, Copy)]
-struct Thread {
-    name: Name,
-    /// The thread whose events gave its first sample. Any others would count it twice.
-    sampled_through: Option<u32>,
-    has_exited: bool,
-}
-
 pub struct Threads {
-    threads: Map<u32, Thread>,
-    exits: VecDeque<u32>,
+    threads: threads::Threads,
     /// perfkit's own pid, if its thread has the events that a command inherits.
     launcher: Option<u32>,
     /// The command, while it is still a copy of perfkit.
@@ -41,41 +27,23 @@ impl Threads {
             _ => None,
         };
         let launcher = (target.scope == Scope::Command).then(std::process::id);
-        Self { threads: Map::default(), exits: VecDeque::new(), launcher, before_exec: None, only }
+        Self { threads: threads::Threads::default(), launcher, before_exec: None, only }
     }
 
     pub fn follow(&mut self, record: &Record) {
         match *record {
-            Record::Fork { pid, tid, parent, parent_thread } => {
+            Record::Fork { pid, parent, parent_thread, .. } => {
                 if Some(parent) == self.launcher && pid != parent {
                     self.before_exec = Some(pid);
                     self.only.iter_mut().for_each(|only| _ = only.insert(pid));
                 }
-                let name = self.thread(parent_thread).name;
-                self.threads.insert(tid, Thread { name, sampled_through: None, has_exited: false });
+                self.name(parent, parent_thread);
             }
-            Record::Exec { pid, name } => {
-                self.before_exec.take_if(|command| *command == pid);
-                // Another thread may have taken the id of a main thread that has exited.
-                self.threads.insert(
-                    pid,
-                    Thread { name: padded(&name), sampled_through: None, has_exited: false },
-                );
-            }
-            Record::Rename { tid, name } => self.thread(tid).name = padded(&name),
-            Record::Exit { tid, .. } => {
-                self.thread(tid).has_exited = true;
-                self.exits.push_back(tid);
-                if self.exits.len() > KEPT_AFTER_EXIT
-                    && let Some(oldest) = self.exits.pop_front()
-                    && self.threads.get(&oldest).is_some_and(|thread| thread.has_exited)
-                {
-                    self.threads.remove(&oldest);
-                }
-            }
+            Record::Exec { pid, .. } => _ = self.before_exec.take_if(|command| *command == pid),
             Record::Gap(_) => self.before_exec = None,
             _ => {}
         }
+        self.threads.follow(record);
     }
 
     /// Fills in the names, and returns whether the sample is wanted. `origin` is the thread that
@@ -84,9 +52,8 @@ impl Threads {
         if [self.launcher, self.before_exec].contains(&Some(key.pid)) || !self.is_named(key.pid) {
             return false;
         }
-        key.process = self.thread(key.pid).name;
-        let thread = self.thread(key.tid);
-        key.comm = thread.name;
+        (key.process, key.comm) = (self.name(key.pid, key.pid), self.name(key.pid, key.tid));
+        let thread = self.threads.get(key.pid, key.tid);
         origin.is_none_or(|origin| *thread.sampled_through.get_or_insert(origin) == origin)
     }
 
@@ -101,25 +68,13 @@ impl Threads {
         only.contains(&pid)
     }
 
-    /// One that began before perfkit is looked up. perf calls one that is gone `:TID`.
-    fn thread(&mut self, tid: u32) -> &mut Thread {
-        self.threads.entry(tid).or_insert_with(|| {
-            let name = std::fs::read(format!("/proc/{tid}/comm"))
-                .unwrap_or(format!(":{}", tid as i32).into());
-            Thread {
-                name: padded(name.strip_suffix(b"\n").unwrap_or(&name)),
-                sampled_through: None,
-                has_exited: false,
-            }
+    /// A thread that began before perfkit is looked up.
+    fn name(&mut self, pid: u32, tid: u32) -> Name {
+        *self.threads.get(pid, tid).name.get_or_insert_with(|| {
+            let name = std::fs::read(format!("/proc/{tid}/comm"));
+            name.map_or(unnamed(tid), |name| padded(name.strip_suffix(b"\n").unwrap_or(&name)))
         })
     }
-}
-
-/// The first 15 bytes, and then zeros.
-fn padded(name: &[u8]) -> Name {
-    let mut padded = [0; 16];
-    padded[..15].iter_mut().zip(until_nul(name)).for_each(|(to, from)| *to = *from);
-    padded
 }
 
 #[cfg(test)]
@@ -163,7 +118,7 @@ mod tests {
             parent_thread: COMMAND,
         });
         assert_eq!(sampled(&mut threads, COMMAND, tid, 1).unwrap(), "app/app");
-        threads.follow(&Record::Rename { tid, name: *b"worker\0leftovers" });
+        threads.follow(&Record::Rename { pid: COMMAND, tid, name: *b"worker\0leftovers" });
         assert_eq!(sampled(&mut threads, COMMAND, tid, 1).unwrap(), "app/worker");
         assert_eq!(sampled(&mut threads, COMMAND, tid, 2), None);
     }

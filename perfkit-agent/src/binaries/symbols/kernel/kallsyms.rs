@@ -5,9 +5,9 @@ use std::io::{self, BufRead};
 use serde::{Deserialize, Serialize};
 
 use super::home::{Function, Home};
+use crate::binaries::mappings::KERNEL;
 use crate::profile::Map;
 
-const KERNEL: &str = "[kernel.kallsyms]";
 const PAGE: u64 = 4096;
 /// The most that a BPF program is taken to cover when no other symbol follows it sooner.
 const MAX_PROGRAM: u64 = 16 * PAGE;

@@ -4,10 +4,9 @@ use perf_event_open_sys::bindings as abi;
 
 use super::attr::word;
 use crate::profile::Map;
+use crate::sources::perf_data::CONTEXT_USER_DEFERRED;
 
 pub const RECORD_CALLCHAIN_DEFERRED: u32 = 22;
-/// Ends a chain, before the cookie that the later record will have.
-pub const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 /// Past this, the samples that wait go on without their callers.
 const MAX_BYTES: usize = 64 << 20;
 const OVERHEAD: usize = 128;

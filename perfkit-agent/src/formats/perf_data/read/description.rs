@@ -29,8 +29,8 @@ pub struct Description {
     pub unix_offset: Option<i64>,
     /// Whether its records are in other files of its folder.
     pub has_parts: bool,
-    /// By path.
-    pub build_ids: Map<String, Vec<u8>>,
+    /// Each with its path, until the replay takes them.
+    pub build_ids: Vec<(String, Vec<u8>)>,
 }
 
 fn section(file: &File, offset: u64, len: u64) -> Result<Vec<u8>> {
@@ -105,7 +105,7 @@ impl Description {
                 let id = &take(&mut body, 28)?[4..];
                 let has_size = u32::from(record.misc) & MISC_BUILD_ID_SIZE != 0;
                 let size = if has_size { id[20].min(20) } else { 20 };
-                self.build_ids.insert(name(body), id[..size.into()].to_vec());
+                self.build_ids.push((name(body), id[..size.into()].to_vec()));
             }
             _ => {}
         }

@@ -2,19 +2,15 @@
 
 mod attr;
 mod batches;
-mod binaries;
 mod counts;
 mod deferred;
 mod description;
 mod embedded;
 mod folder;
 mod limit;
-mod names;
 mod order;
 mod replay;
 mod stream;
-mod tasks;
-mod unwind;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -27,7 +23,6 @@ use super::record::{FINISHED_ROUND, HEADER_ATTR, HEADER_EVENT_TYPE};
 use crate::profile::Profile;
 use attr::word;
 use batches::Batches;
-use binaries::Binaries;
 use description::Description;
 use embedded::Embedded;
 pub use folder::{is_folder, read_folder};
@@ -77,7 +72,7 @@ fn read_parts(
         description: Description::default(),
         embedded: None,
         queue: Queue::default(),
-        replay: Replay::new(Binaries::new(recorded)),
+        replay: Replay::new(recorded).context("there is not enough memory")?,
         batches: Batches::new(each),
         lost: [0; 2],
         last_time: 0,
@@ -100,6 +95,7 @@ fn read_parts(
              that holds it and its files data.0, data.1, …"
         );
         reader.description = description;
+        reader.replay.describe(&mut reader.description);
         file.seek(SeekFrom::Start(data.start)).context("its header is damaged")?;
         let outcome =
             Stream::new(file.take(data.end - data.start)).read_all(&mut |it| reader.record(it));
@@ -150,7 +146,10 @@ impl Reader<'_> {
                 let until = self.queue.end_round();
                 self.release(until)?;
             }
-            (HEADER_ATTR.., _) => self.description.record(record)?,
+            (HEADER_ATTR.., _) => {
+                self.description.record(record)?;
+                self.replay.describe(&mut self.description);
+            }
             (abi::PERF_RECORD_SAMPLE, Some(embedded)) => {
                 let fields = attr.context("a sample is of no known event")?.sample(record.body)?;
                 self.batches.push(embedded.sample(&fields, &self.batches.known)?)?;
@@ -214,7 +213,7 @@ impl Reader<'_> {
         }
         let buffer_full = perfkit_common::reason::Loss::BufferFull.name();
         self.batches.lose(buffer_full, self.lost[0].max(self.lost[1]));
-        self.replay.names.warn();
+        self.replay.stacks.warn();
         self.batches.flush()
     }
 }

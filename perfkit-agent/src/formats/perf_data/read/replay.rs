@@ -1,66 +1,53 @@
 //! Replays perf's own records, in the order of their times, into samples with named stacks.
 
-use std::rc::Rc;
-
 use anyhow::{Context, Result};
 use bytes::Buf;
 use perf_event_open_sys::bindings as abi;
 
 use super::attr::{Attr, Fields, take, word};
 use super::batches::Batches;
-use super::binaries::Binaries;
 use super::counts::Counts;
 use super::deferred::{self, Deferred, RECORD_CALLCHAIN_DEFERRED, Waiting};
 use super::description::Description;
-use super::names::{Names, Recording};
 use super::stream::Record;
-use super::tasks::{Space, Tasks};
-use super::unwind::Unwinder;
-use crate::arch::ARCHITECTURE;
-use crate::profile::{
-    Event, EventId, Map, Pid, Profile, Sample, StackId, State, TRUNCATED, Thread, ThreadId, Tid,
-};
+use crate::arch::{ARCHITECTURE, user_registers};
+use crate::processes::threads::unnamed;
+use crate::processes::{self, RecordedFiles, text};
+use crate::profile::{Event, EventId, Map, Pid, Profile, Sample, State, Thread, ThreadId, Tid};
 use crate::runtimes::jit::TimeRange;
+use crate::sources::perf_data::{self, Recorded, RecordedStack, UserCopy};
+use crate::stacks::RecordedStacks;
 
 /// The words of chains and threads that are remembered before the tables start afresh.
 const BUDGET: usize = 1 << 21;
-/// What an entry takes beside its own words.
-const OVERHEAD: usize = 24;
-/// In a chain, stands for callers that are missing, as deferred ones are if their record never came.
-const CUT: u64 = deferred::CONTEXT_USER_DEFERRED;
+const THREAD_WORDS: usize = 24;
 
 /// perf gives its totals of time off the CPU made-up times from here on, to sort them last.
 const OFF_CPU_TIMES: u64 = u64::MAX << 32;
 
 pub struct Replay {
-    pub names: Names,
-    tasks: Tasks,
+    pub stacks: RecordedStacks,
     counts: Counts,
     deferred: Deferred,
-    unwinder: Option<Unwinder>,
-    /// The versions of the kernel's and the process's mappings, and then the addresses, leaf first.
-    chain: Vec<u64>,
-    stacks: Map<Box<[u64]>, StackId>,
+    cgroups: Map<u64, String>,
     /// By task and cgroup, until any thread is renamed.
     threads: Map<(Option<(u32, u32)>, u64), ThreadId>,
     events: Map<usize, EventId>,
-    words: usize,
 }
 
 impl Replay {
-    pub fn new(binaries: Binaries) -> Self {
-        Self {
-            names: Names::new(binaries),
-            tasks: Tasks::default(),
-            counts: Counts::default(),
-            deferred: Deferred::default(),
-            unwinder: None,
-            chain: Vec::new(),
-            stacks: Map::default(),
-            threads: Map::default(),
-            events: Map::default(),
-            words: 0,
-        }
+    /// `time` is when the recording was last written to, if it is a file.
+    pub fn new(time: Option<(i64, i64)>) -> Result<Self> {
+        let stacks = RecordedStacks::new(RecordedFiles { time, ..RecordedFiles::default() })?;
+        let (counts, deferred, cgroups, threads, events) = Default::default();
+        Ok(Self { stacks, counts, deferred, cgroups, threads, events })
+    }
+
+    /// Takes what the header has said of the machine so far.
+    pub fn describe(&mut self, about: &mut Description) {
+        let files = self.stacks.files();
+        files.build_ids.extend(about.build_ids.drain(..));
+        files.is_running_release = about.is_of_running_release();
     }
 
     pub fn record(&mut self, record: Record, about: &Description, out: &mut Batches) -> Result<()> {
@@ -92,7 +79,12 @@ impl Replay {
                 if matches!(kind, abi::PERF_RECORD_COMM | abi::PERF_RECORD_FORK) {
                     self.threads = Map::default();
                 }
-                self.tasks.follow(record)?;
+                match perf_data::parse(kind, misc.into(), body)? {
+                    Some(Recorded::Process(processes::Record::Cgroup { id, path })) => {
+                        self.cgroups.insert(id, path);
+                    }
+                    recorded => recorded.into_iter().for_each(|it| self.stacks.follow(it)),
+                }
                 let exited = word(body, 1).filter(|_| kind == abi::PERF_RECORD_EXIT);
                 exited.map_or(Vec::new(), |tids| self.deferred.exited(tids as u32))
             }
@@ -122,10 +114,10 @@ impl Replay {
         about: &Description,
         out: &mut Batches,
     ) -> Result<()> {
-        if self.words > BUDGET {
+        if self.stacks.words > BUDGET {
             out.restart()?;
-            self.names.restart();
-            (self.stacks, self.threads, self.events, self.words) = Default::default();
+            self.stacks.restart();
+            (self.threads, self.events) = Default::default();
         }
         let joined = fields.task.and_then(|(_, tid)| self.deferred.joined(tid, fields.chain));
         let mut fields = *fields;
@@ -134,14 +126,8 @@ impl Replay {
         let known = &mut out.known;
         known.unix_offset = about.unix_offset;
         let thread = self.thread(&fields, about, known);
-        let space = fields.task.and_then(|(pid, _)| self.tasks.space(pid)).cloned();
-        let space = space.unwrap_or_default();
-        self.gather(misc, (&fields, attr), &space, about);
         let sampled = time.filter(|_| attr.is_monotonic).map_or(TimeRange::UNKNOWN, TimeRange::at);
-        let stack = match self.stacks.get(&*self.chain) {
-            Some(&stack) => stack,
-            None => self.resolve(&space, (about, sampled), known),
-        };
+        let stack = self.stacks.name(recorded_stack(misc, &fields, attr, about), sampled, known);
         for &(index, period) in periods {
             let event =
                 *self.events.entry(index).or_insert_with(|| event(index, about, &mut out.known));
@@ -154,12 +140,14 @@ impl Replay {
 
     fn thread(&mut self, fields: &Fields, about: &Description, known: &mut Profile) -> ThreadId {
         *self.threads.entry((fields.task, fields.cgroup)).or_insert_with(|| {
-            self.words += OVERHEAD;
+            self.stacks.words += THREAD_WORDS;
             let (pid, tid) = fields.task.unzip();
-            let mut name =
-                |id: Option<u32>| known.text(&id.map_or(Rc::from(""), |id| self.tasks.name(id)));
+            let mut name = |id: Option<u32>| {
+                let name = id.map(|id| self.stacks.threads.name(id).unwrap_or_else(|| unnamed(id)));
+                known.text(&text(&name.unwrap_or_default()))
+            };
             let (process, name) = (name(pid), name(tid));
-            let cgroup = known.text(self.tasks.cgroups.get(&fields.cgroup).map_or("", |path| path));
+            let cgroup = known.text(self.cgroups.get(&fields.cgroup).map_or("", |path| path));
             let (host, pid, tid) = (known.text(&about.host), pid.map(Pid), tid.map(Tid));
             known.threads.intern(Thread {
                 host,
@@ -172,93 +160,30 @@ impl Replay {
             })
         })
     }
+}
 
-    /// Fills `chain`. A caller in user space gets an address inside its call instruction.
-    fn gather(
-        &mut self,
-        misc: u16,
-        (fields, attr): (&Fields, &Attr),
-        space: &Space,
-        about: &Description,
-    ) {
-        let mut context = match u32::from(misc) & abi::PERF_RECORD_MISC_CPUMODE_MASK {
-            abi::PERF_RECORD_MISC_KERNEL => abi::PERF_CONTEXT_KERNEL,
-            abi::PERF_RECORD_MISC_USER => abi::PERF_CONTEXT_USER,
-            _ => abi::PERF_CONTEXT_GUEST,
+fn recorded_stack<'a>(
+    misc: u16,
+    fields: &Fields<'a>,
+    attr: &Attr,
+    about: &Description,
+) -> RecordedStack<'a> {
+    let context = match u32::from(misc) & abi::PERF_RECORD_MISC_CPUMODE_MASK {
+        abi::PERF_RECORD_MISC_KERNEL => abi::PERF_CONTEXT_KERNEL,
+        abi::PERF_RECORD_MISC_USER => abi::PERF_CONTEXT_USER,
+        _ => abi::PERF_CONTEXT_GUEST,
+    };
+    let is_native = about.architecture.as_ref().is_none_or(|it| it == ARCHITECTURE);
+    let copy =
+        match is_native.then(|| user_registers(fields.registers, attr.user_registers)).flatten() {
+            _ if !attr.copies_stacks() || fields.registers_abi == 0 => UserCopy::Absent,
+            Some(walk) if fields.registers_abi == u64::from(abi::PERF_SAMPLE_REGS_ABI_64) => {
+                UserCopy::Native(Box::new(walk), fields.stack)
+            }
+            walk => UserCopy::Foreign(walk.map(|walk| walk.ip)),
         };
-        let chain = &mut self.chain;
-        chain.clear();
-        chain.extend([self.tasks.kernel.version, space.version, context]);
-        let (start, mut is_caller, mut has_user) = (chain.len(), false, false);
-        for address in fields.chain.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)) {
-            if address >= abi::PERF_CONTEXT_MAX {
-                (context, is_caller) = (address, false);
-                chain.push(address);
-                if address == CUT {
-                    break;
-                }
-            } else {
-                let is_user = context == abi::PERF_CONTEXT_USER;
-                chain.push(address.saturating_sub((is_user && is_caller).into()));
-                (is_caller, has_user) = (true, has_user || is_user);
-            }
-        }
-        let has_copy = attr.copies_stacks() && fields.registers_abi != 0 && !has_user;
-        let can_unwind =
-            has_copy && about.architecture.as_ref().is_none_or(|it| it == ARCHITECTURE);
-        if chain[start..].iter().all(|&address| address >= abi::PERF_CONTEXT_MAX)
-            && !(can_unwind && chain[start - 1] == abi::PERF_CONTEXT_USER)
-        {
-            chain.splice(start..start, fields.ip);
-        }
-        let is_whole = !has_copy
-            || can_unwind && {
-                chain.push(abi::PERF_CONTEXT_USER);
-                let binary =
-                    &mut |index| self.names.binaries.get(index, &self.tasks.images[index], about);
-                let (unwinder, sample) = (
-                    self.unwinder.get_or_insert_with(Unwinder::new),
-                    (fields, attr.user_registers),
-                );
-                unwinder.unwind(sample, space, binary, |address| chain.push(address))
-            };
-        if !is_whole {
-            chain.push(CUT);
-        }
-    }
-
-    fn resolve(
-        &mut self,
-        space: &Space,
-        (description, time): (&Description, TimeRange),
-        known: &mut Profile,
-    ) -> StackId {
-        let recording = Recording { tasks: &self.tasks, description, time };
-        let (mut frames, mut context, nowhere) = (Vec::new(), 0, Space::default());
-        for &address in &self.chain[2..] {
-            let before = frames.len();
-            match (address, context) {
-                (CUT, _) => frames.push(known.marker(TRUNCATED)),
-                (abi::PERF_CONTEXT_MAX.., _) => context = address,
-                (_, abi::PERF_CONTEXT_KERNEL) => {
-                    frames.push(self.names.kernel(recording, address, known))
-                }
-                _ => {
-                    let space = if context == abi::PERF_CONTEXT_USER { space } else { &nowhere };
-                    self.names.user(recording, (space, address), known, &mut frames);
-                }
-            }
-            frames[before..].reverse();
-        }
-        frames.reverse();
-        let stack = known.stack(&frames);
-        self.words += self.chain.len() + OVERHEAD;
-        // With a jitdump's times, the same addresses may have other names at the next sample.
-        if space.jitdump.is_none() || time == TimeRange::UNKNOWN {
-            self.stacks.insert(self.chain.as_slice().into(), stack);
-        }
-        stack
-    }
+    let pid = fields.task.map(|(pid, _)| pid);
+    RecordedStack { pid, context, ip: fields.ip, chain: fields.chain, copy }
 }
 
 fn is_wait(event: usize, about: &Description) -> bool {

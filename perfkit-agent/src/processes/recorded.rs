@@ -1,36 +1,29 @@
-//! Finds the recorded binaries on this machine. One that is not provably the same is not used.
+//! Finds the binaries of a recording on this machine. One that is not provably the same is not used.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rustix::fs::{Mode, open};
 
-use super::description::Description;
-use super::tasks::Image;
-use crate::binaries::mappings::{VDSO, vdso};
+use crate::binaries::mappings::{MappedFile, VDSO, vdso};
 use crate::binaries::{Binary, NAME_ONLY, regular};
 use crate::profile::Map;
 use crate::sys::inode_generation;
 
-/// Well within the usual limit of 1,024 descriptors, which debug files share.
-const MAX_OPEN: usize = 512;
 const MAX_LISTED: usize = 3;
 
-pub struct Binaries {
-    /// By the index of the image.
-    open: Map<usize, Option<Arc<Binary>>>,
+/// What a recording says of its machine's files.
+#[derive(Default)]
+pub struct RecordedFiles {
     /// When the recording was last written to, in seconds and nanoseconds, if it is a file.
-    recorded: Option<(i64, i64)>,
-    unusable: BTreeSet<String>,
-}
-
-pub fn build_id<'a>(image: &'a Image, description: &'a Description) -> &'a [u8] {
-    match &*image.build_id {
-        [] => description.build_ids.get(&image.path).map_or(&[], |id| id),
-        id => id,
-    }
+    pub time: Option<(i64, i64)>,
+    /// By path.
+    pub build_ids: Map<String, Vec<u8>>,
+    /// Whether its kernel has the release and the architecture of the running one, if it says.
+    pub is_running_release: Option<bool>,
+    /// What has no names here.
+    pub unusable: BTreeSet<String>,
 }
 
 /// perf keeps 20 bytes of an id, and older releases pad a shorter one with zeros.
@@ -39,50 +32,42 @@ pub fn same_id(recorded: &[u8], found: &[u8]) -> bool {
     !found.is_empty() && rest.is_some_and(|rest| rest.iter().all(|&byte| byte == 0))
 }
 
-impl Binaries {
-    pub fn new(recorded: Option<(i64, i64)>) -> Self {
-        Self { open: Map::default(), recorded, unusable: BTreeSet::new() }
+impl RecordedFiles {
+    pub fn build_id<'a>(&'a self, file: &'a MappedFile) -> &'a [u8] {
+        match &*file.build_id {
+            [] => self.build_ids.get(&*String::from_utf8_lossy(&file.path)).map_or(&[], |id| id),
+            id => id,
+        }
     }
 
-    pub fn get(&mut self, index: usize, image: &Image, about: &Description) -> Option<Arc<Binary>> {
-        if let Some(binary) = self.open.get(&index) {
-            return binary.clone();
-        }
-        if self.open.len() >= MAX_OPEN {
-            self.open.clear();
-        }
-        let binary = self.find(image, about).map(Arc::new);
-        if binary.is_none() && image.path.starts_with('/') {
-            self.note_unusable(&image.path);
-        }
-        self.open.insert(index, binary.clone());
-        binary
+    pub fn open(&mut self, mapped: &MappedFile) -> Binary {
+        let path = String::from_utf8_lossy(&mapped.path).into_owned();
+        self.find(mapped, &path).unwrap_or_else(|| {
+            self.unusable.extend(path.starts_with('/').then(|| path.clone()));
+            Binary::recorded(path, self.build_id(mapped).into())
+        })
     }
 
-    pub fn note_unusable(&mut self, path: &str) {
-        self.unusable.insert(path.into());
-    }
-
-    fn find(&self, image: &Image, about: &Description) -> Option<Binary> {
-        let id = build_id(image, about);
-        if id.is_empty() && image.path == VDSO {
-            return (about.is_of_running_release() == Some(true)).then(vdso);
+    fn find(&self, mapped: &MappedFile, path: &str) -> Option<Binary> {
+        let id = self.build_id(mapped);
+        if id.is_empty() && path == VDSO {
+            return (self.is_running_release == Some(true)).then(vdso);
         }
         let file = |path: &Path| regular(open(path, NAME_ONLY, Mode::empty()).ok()?, |_| true);
-        let binary = |(file, metadata)| Binary::open(image.path.clone(), file, &metadata);
+        let binary = |(file, metadata)| Binary::open(path.into(), file, &metadata);
         let Some((first, rest)) = id.split_at_checked(1) else {
             // perf lists build ids last, so a stream or a killed recording has none.
-            let ((inode, generation), (file, found)) = (image.inode?, file(image.path.as_ref())?);
+            let (&MappedFile { inode, generation, .. }, (file, found)) =
+                (mapped, file(path.as_ref())?);
             // Not ctime, which also changes with a file's owner, mode and links.
             let changed = (found.mtime(), found.mtime_nsec());
             let same = found.ino() == inode
-                && self.recorded.is_none_or(|recorded| changed <= recorded)
+                && self.time.is_none_or(|recorded| changed <= recorded)
                 && (generation == 0 || inode_generation(&file).is_none_or(|it| it == generation));
             return same.then(|| binary((file, found)));
         };
         let matches = |binary: &Binary| same_id(id, &binary.elf().build_id);
-        let here =
-            if image.path == VDSO { Some(vdso()) } else { file(image.path.as_ref()).map(binary) };
+        let here = if path == VDSO { Some(vdso()) } else { file(path.as_ref()).map(binary) };
         here.filter(matches).or_else(|| {
             let home = || Some(std::env::home_dir()?.join(".debug"));
             let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from).or_else(home)?;
