@@ -169,18 +169,16 @@ fn measure(setting: &Setting, load: &Load, cpus: usize, profiler: Command) -> Re
     }
     let mut running = start(setting, load, cpus)?;
     let (start, mut usage) = (Instant::now(), Usage::default());
-    Cost::watching(&mut agent, |held| {
+    let cost = Cost::watching(&mut agent, |held| {
         let time = start.elapsed();
         if load.marks().nth(usage.marks.len()).is_some_and(|due| time.as_secs() >= due) {
             usage.marks.push(Mark { time, cpu: cpu_time(&cgroup)?, ebpf: held.ebpf() });
         }
         usage.map_bytes = held.peak_bytes;
-        usage.peak_bytes =
-            usage.peak_bytes.max(tree.resident_bytes(0, "VmHWM:")? + held.peak_bytes);
         Ok(())
     })?;
     ensure!(running.goes_on()?, "the {} load ended early", load.name);
-    Ok(usage)
+    Ok(Usage { peak_bytes: cost.peak_bytes, ..usage })
 }
 
 fn cpu_time(cgroup: &Path) -> Result<Duration> {

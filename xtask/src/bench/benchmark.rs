@@ -24,10 +24,12 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// A command that runs in the scratch folder. `arguments` are split at spaces.
+    /// A command that runs in the scratch folder, and keeps any cache there. `arguments` are split at
+    /// spaces.
     pub fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.scratch).args(arguments.split_whitespace());
+        command.env("XDG_CACHE_HOME", self.scratch.join("caches"));
         command
     }
 

@@ -26,11 +26,11 @@ impl Tree {
         self.folder.join(index.to_string())
     }
 
-    /// The sum of a field of `/proc/PID/status`, such as `VmRSS:`, over the processes in a child.
-    pub fn resident_bytes(&self, index: usize, field: &str) -> Result<u64> {
+    /// The sum of the resident sizes of the processes in a child.
+    pub fn resident_bytes(&self, index: usize) -> Result<u64> {
         let kibibytes = |pid: &str| -> Option<u64> {
             let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            status.split_once(field)?.1.split_whitespace().next()?.parse().ok()
+            status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()
         };
         let pids = fs::read_to_string(self.child(index).join("cgroup.procs"))?;
         Ok(1024 * pids.lines().filter_map(kibibytes).sum::<u64>())

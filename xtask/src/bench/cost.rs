@@ -1,6 +1,8 @@
 //! What a child process costs: its CPU time, its peak memory, and the time in its eBPF programs.
 
 use std::collections::HashMap;
+use std::fmt::Display;
+use std::fs;
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -15,7 +17,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(50);
 pub struct Cost {
     /// User and system time, with that of the children that it waited for.
     pub cpu: Duration,
-    /// Its greatest resident size, plus the most that its eBPF maps and programs held.
+    /// Its greatest resident size, plus the most that its workers, eBPF maps and programs held.
     pub peak_bytes: u64,
     /// The time in its eBPF programs, which the kernel charges to whatever they interrupt.
     pub ebpf: Option<Duration>,
@@ -40,9 +42,10 @@ impl Cost {
         let pid = Pid::from_child(&child);
         let mut held = Held::default();
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let mut watched = Ok(());
+        let (mut watched, mut workers) = (Ok(()), 0);
         while waitid(WaitId::Pid(pid), peek)?.is_none() {
             held.observe(child.id());
+            workers = workers.max(workers_bytes(child.id()));
             watched = watched.and_then(|()| watch(&held));
             std::thread::sleep(WATCH_EVERY);
         }
@@ -56,7 +59,7 @@ impl Cost {
         watched?;
         Ok(Self {
             cpu: ended.rusage.utime + ended.rusage.stime,
-            peak_bytes: ended.rusage.maxrss + held.peak_bytes,
+            peak_bytes: ended.rusage.maxrss + workers + held.peak_bytes,
             ebpf: Some(held.ebpf()).filter(|time| !time.is_zero()),
         })
     }
@@ -69,6 +72,22 @@ impl Cost {
             ebpf: self.ebpf.into_iter().chain(next.ebpf).reduce(|a, b| a + b),
         }
     }
+}
+
+/// The peak memory of the children that run the process's own executable, less its shared pages.
+fn workers_bytes(pid: u32) -> u64 {
+    let executable = |pid: &dyn Display| fs::read_link(format!("/proc/{pid}/exe")).ok();
+    let kibibytes = |child: &str| -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{child}/status")).ok()?;
+        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
+        u64::checked_sub(field("VmHWM:")?, field("RssFile:")?)
+    };
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let (children, own) = (String::from_iter(lists), executable(&pid));
+    let workers = children.split_whitespace().filter(|child| executable(child) == own);
+    1024 * workers.filter_map(kibibytes).sum::<u64>()
 }
 
 /// What a process has held in the kernel, going by the `fdinfo` of its descriptors.
@@ -86,9 +105,9 @@ impl Held {
     pub fn observe(&mut self, pid: u32) {
         // Keyed by id, as several descriptors may stand for one object.
         let mut bytes = HashMap::new();
-        let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo"));
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"));
         for entry in descriptors.into_iter().flatten().flatten() {
-            let text = std::fs::read_to_string(entry.path()).unwrap_or_default();
+            let text = fs::read_to_string(entry.path()).unwrap_or_default();
             let field = |name: &str| -> Option<u64> {
                 text.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()
             };

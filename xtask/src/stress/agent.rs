@@ -76,7 +76,7 @@ impl Agent {
         held.observe(self.child.id());
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.child.id()));
         Ok(Usage {
-            bytes: self.cgroup.resident_bytes(0, "VmRSS:")? + held.peak_bytes,
+            bytes: self.cgroup.resident_bytes(0)? + held.peak_bytes,
             descriptors: descriptors.context("the agent has ended")?.count() as u64,
         })
     }
