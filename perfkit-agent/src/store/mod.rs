@@ -2,11 +2,12 @@
 
 mod backend;
 mod bucket;
-mod location;
+mod folder;
 mod s3;
 mod scan;
 
-pub use backend::{Folder, StoreBackend};
+pub use backend::StoreBackend;
 pub use bucket::Bucket;
+pub use folder::Folder;
 pub use s3::S3;
 pub use scan::{Scan, Step};

@@ -1,13 +1,17 @@
 //! A store in an S3 bucket.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
 
-use super::StoreBackend;
-use crate::store::Bucket;
+use super::backend::{Entry, StoreBackend, StoreReader, is_hidden};
+use super::bucket::Bucket;
+use crate::formats::parquet::{Interruption, Ranges};
+use crate::profile::Map;
 
 /// A listing costs a request for each day, and only this agent changes its host's files.
 const LIST_EVERY: Duration = Duration::from_secs(86_400);
@@ -51,5 +55,53 @@ impl StoreBackend for S3 {
         self.bucket.remove(name)?;
         self.sizes.remove(name);
         Ok(())
+    }
+}
+
+impl StoreReader for S3 {
+    fn entries(&self, enters: &mut dyn FnMut(&str) -> bool) -> Result<Vec<Entry>> {
+        let (bucket, mut entries) = (&self.bucket, Vec::new());
+        let all = bucket.folders()?;
+        let wanted = Vec::from_iter(all.iter().map(String::as_str).filter(|it| enters(it)));
+        for folder in if wanted.len() == all.len() { vec![""] } else { wanted } {
+            let files = bucket.list(folder)?.into_iter();
+            // Some clients mark a folder with an empty object.
+            let files = files.filter(|(name, size)| *size > 0 || name.ends_with(".parquet"));
+            let files = files.filter(|it| !it.0.split('/').any(is_hidden));
+            entries.extend(files.map(|(name, size)| Entry { name: name.into(), size }));
+        }
+        Ok(entries)
+    }
+
+    fn file<'a>(&'a self, entry: &'a Entry) -> Result<Box<dyn Ranges + 'a>> {
+        Ok(Box::new(Object { bucket: &self.bucket, entry, fetched: RefCell::default() }))
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+struct Object<'a> {
+    bucket: &'a Bucket,
+    entry: &'a Entry,
+    /// What was fetched once can be read again after the object is deleted, as in an open file.
+    fetched: RefCell<Map<Range<u64>, Bytes>>,
+}
+
+impl Ranges for Object<'_> {
+    fn size(&self) -> Result<u64> {
+        Ok(self.entry.size)
+    }
+
+    fn get(&self, range: Range<u64>) -> Result<Bytes> {
+        if let Some(bytes) = self.fetched.borrow().get(&range) {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.bucket.get(&self.entry.name.to_string_lossy(), range.clone());
+        let bytes = bytes.map_err(|error| Interruption::Unreachable(format!("{error:#}")))?;
+        let bytes = bytes.ok_or(Interruption::Expired)?;
+        self.fetched.borrow_mut().insert(range, bytes.clone());
+        Ok(bytes)
     }
 }

@@ -8,8 +8,12 @@ use std::thread;
 
 use anyhow::{Context, Error, Result, ensure};
 
-use super::location::{Entry, StoreLocation};
+use super::backend::{Entry, StoreReader};
+use super::bucket::Bucket;
+use super::folder::Folder;
+use super::s3::S3;
 use crate::formats::parquet::{self, Chunks, Interruption, Scope, name};
+use crate::formats::perf_data;
 use crate::profile::Profile;
 
 /// How many row groups a reader may be ahead of the consumer.
@@ -19,7 +23,7 @@ const LEAST_REMOTE_READERS: usize = 8;
 
 pub struct Scan {
     title: String,
-    location: StoreLocation,
+    store: Box<dyn StoreReader>,
     scope: Scope,
     files: Vec<Entry>,
     /// The hosts that file names tell of, in scope or not.
@@ -43,15 +47,16 @@ impl Scan {
     /// Lists the files in scope, if `path` is a store.
     pub fn plan(path: &Path, scope: Scope) -> Result<Option<Self>> {
         let title = format!("cannot read {}", path.display());
-        let Some(location) = StoreLocation::of(path).context(title.clone())? else {
+        let Some(store) = reader(path).context(title.clone())? else {
             return Ok(None);
         };
         let mut is_whole = true;
-        let files = location.list(&mut |folder| {
+        let files = store.entries(&mut |folder| {
             is_whole &= scope.has_folder(folder);
             scope.has_folder(folder)
         });
         let mut files = files.context(title.clone())?;
+        files.sort_by(|a, b| a.name.cmp(&b.name));
         ensure!(
             !files.iter().any(Entry::is_of_spool),
             "{title}: it holds an agent's spool, whose batches wait to be delivered; \
@@ -66,7 +71,7 @@ impl Scan {
         let hosts = BTreeSet::from_iter(hosts).into_iter();
         let hosts = hosts.map(|it| scope.host_named(it).map_or(it.into(), String::clone)).collect();
         files.retain(|file| scope.has_file(&file.name.to_string_lossy()));
-        Ok(Some(Self { title, location, scope, files, hosts }))
+        Ok(Some(Self { title, store, scope, files, hosts }))
     }
 
     /// Leaves only the files that may hold the first sample.
@@ -82,11 +87,7 @@ impl Scan {
         digest: Digest<'_, T>,
         each: &mut dyn FnMut(Step<T>) -> Result<()>,
     ) -> Result<()> {
-        let least = if matches!(self.location, StoreLocation::Bucket(_)) {
-            LEAST_REMOTE_READERS
-        } else {
-            1
-        };
+        let least = if self.store.is_remote() { LEAST_REMOTE_READERS } else { 1 };
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let readers = cores.max(least).min(self.files.len());
         thread::scope(|threads| {
@@ -128,13 +129,13 @@ impl Scan {
     }
 
     fn batches(&self, file: &Entry, each: &mut dyn FnMut(Profile) -> Result<()>) -> Result<()> {
-        let source = self.location.open(file)?;
+        let source = self.store.file(file)?;
         let chunks = Chunks::open(&*source)?;
         let has_group = |&group: &usize| self.scope.has_group(|it| chunks.statistics(group, it));
         let groups = Vec::from_iter((0..chunks.groups()).filter(has_group));
         let (name, all) = (file.name.display(), chunks.groups());
         log::debug!("reading {} of {all} row groups in {name}", groups.len());
-        if self.scope.skip_damaged || matches!(self.location, StoreLocation::Bucket(_)) {
+        if self.scope.skip_damaged || self.store.is_remote() {
             // Damage must show before any of the file has counted, and so must its deletion.
             for &group in groups.iter().skip(1) {
                 parquet::group(&chunks, group, &self.scope)?;
@@ -142,4 +143,13 @@ impl Scan {
         }
         groups.into_iter().try_for_each(|group| each(parquet::group(&chunks, group, &self.scope)?))
     }
+}
+
+/// `None` for what is not a store.
+fn reader(path: &Path) -> Result<Option<Box<dyn StoreReader>>> {
+    Ok(match path.to_str().filter(|url| url.starts_with("s3://")) {
+        Some(url) => Some(Box::new(S3::new(Bucket::open(url)?))),
+        None if path == "-" || !path.is_dir() || perf_data::is_folder(path) => None,
+        None => Some(Box::new(Folder(path.into()))),
+    })
 }
