@@ -69,9 +69,10 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             "cp split early; strip -o python {python}/bin/python3.12; mkdir -p extra/lib/python3.12
              cp -r {python}/lib/python3.12/encodings extra/lib/python3.12"
         ));
+        // QEMU runs its CPUs in turns of 100 ms, which a request to a helper on the other would wait for.
         let script = r#"
             printf 'def inner():\n for _ in range(10 ** 6): pass\ndef outer(): inner()\nouter()' > p
-            perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
+            taskset -c 0 perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
                 early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
             perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
             verifier_stats verified perfkit record -F 199 -e cpu-clock,syscalls:sys_enter_getppid --off-cpu -o both.txt -- waits ask 50
