@@ -139,7 +139,7 @@ impl Processes {
         }
     }
 
-    /// Tries again the runtimes that were starting, and lets go of those that have ended.
+    /// Follows each round of samples: see [`RuntimeProcesses::poll`].
     pub fn poll(&mut self) {
         self.runtimes.poll(&mut self.table);
     }

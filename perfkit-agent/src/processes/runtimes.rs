@@ -23,6 +23,8 @@ use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser}
 use crate::time_budget::TimeBudget;
 
 const MAX_RUNTIMES: usize = 4;
+/// Of the processes whose reads are kept. Each keeps up to 2 MB.
+const MAX_READ_PROCESSES: usize = 8;
 const MAX_NOTICES: usize = 16;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A process that is still there this long after its main thread's exit has other threads.
@@ -57,6 +59,8 @@ pub struct RuntimeProcesses {
     exiting: Vec<Watched>,
     /// Those whose files or memory did not answer when they were inspected.
     postponed: BTreeSet<u32>,
+    /// Those with blocks of memory that were read since the last poll.
+    read: BTreeSet<u32>,
     notices: BTreeSet<String>,
 }
 
@@ -71,6 +75,7 @@ impl RuntimeProcesses {
             starting: Vec::new(),
             exiting: Vec::new(),
             postponed: BTreeSet::new(),
+            read: BTreeSet::new(),
             notices: BTreeSet::new(),
         }
     }
@@ -211,8 +216,23 @@ impl RuntimeProcesses {
         self.exiting.push(Watched::new(pid));
     }
 
-    /// Tries again those that were starting, and lets go of those that have ended.
+    /// What was read for one sample serves all others that were taken before it was read, so a
+    /// backlog costs few reads. [`Self::poll`] must come before any later sample.
+    pub fn keep_reads(&mut self, process: &mut Process) {
+        let Some(runtime) = &mut process.runtime else { return };
+        if self.read.len() < MAX_READ_PROCESSES {
+            self.read.insert(runtime.pid);
+        } else if !self.read.contains(&runtime.pid) {
+            runtime.runtimes.memory.refresh();
+        }
+    }
+
+    /// Forgets what was read, tries again those that were starting, and lets go of those that have ended.
     pub fn poll(&mut self, processes: &mut ProcessTable) {
+        for pid in std::mem::take(&mut self.read) {
+            let runtime = processes.find(pid).and_then(|process| process.runtime.as_mut());
+            runtime.into_iter().for_each(|runtime| runtime.runtimes.memory.refresh());
+        }
         self.exiting.retain_mut(|it| {
             let Some(process) = processes.find(it.pid) else { return false };
             process.runtime.take_if(|runtime| it.is_due() && runtime.runtimes.memory.is_gone());

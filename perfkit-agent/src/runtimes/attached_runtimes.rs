@@ -55,14 +55,13 @@ impl AttachedRuntimes {
         let Self { memory, layouts, attached, .. } = self;
         let timeouts = memory.timeouts;
         let is_there = |runtime: &dyn Runtime, memory: &mut LiveMemory| {
-            memory.refresh();
             runtime.identify(memory, layouts, code) == Some(code)
         };
-        let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory));
-        let found = runtime.and_then(|runtime| {
-            runtime.read(memory, layouts, code).filter(|_| is_there(&**runtime, memory))
+        let found = memory.afresh(|memory| {
+            let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory))?;
+            let found = runtime.read(memory, layouts, code)?;
+            memory.afresh(|memory| is_there(&**runtime, memory)).then_some(found)
         });
-        memory.refresh();
         found.filter(|_| memory.timeouts == timeouts)
     }
 }

@@ -35,6 +35,14 @@ impl LiveMemory {
         self.blocks = Map::default();
     }
 
+    /// Lets `read` see what is there now, and keeps what was read before for those that follow.
+    pub fn afresh<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let kept = std::mem::take(&mut self.blocks);
+        let outcome = read(self);
+        self.blocks = kept;
+        outcome
+    }
+
     /// Whether the process has ended, or has another program. Nothing is ever at the last address.
     pub fn is_gone(&self) -> bool {
         self.file.as_ref().is_none_or(|file| file.read_at(&mut [0], i64::MAX as u64 - 1).is_ok())

@@ -106,7 +106,7 @@ impl Assembler {
     }
 
     /// A forked worker may be gone by now, and its parent most often has the same code.
-    fn read_code(&mut self, notification: &Notification) {
+    pub fn read_code(&mut self, notification: &Notification) {
         let mut next = Some(notification.pid);
         for _ in 0..MAX_ANCESTORS {
             let Some(process) = next.and_then(|pid| self.processes.table.find(pid)) else { return };

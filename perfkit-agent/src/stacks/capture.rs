@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -22,6 +22,10 @@ const REST: Duration = Duration::from_millis(1);
 const SLOW_REST: Duration = Duration::from_millis(8);
 /// For a file or a process that does not answer. New processes have to wait meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
+/// A backlog of copies is worked on for this long before the source is read again,
+const TURN: Duration = Duration::from_millis(10);
+/// unless it has this many messages. Then the kernel's buffers fill, and count what is lost.
+const MAX_PENDING: usize = 2048;
 
 pub struct Capture {
     pub backend: Backend,
@@ -145,19 +149,44 @@ impl Capture {
 
     /// Handles everything up to the time `horizon`, which has passed.
     fn drain(&mut self, horizon: u64) {
+        while !self.drain_some(horizon) {}
+        self.assembler.processes.poll();
+    }
+
+    /// Returns whether that was all.
+    fn drain_some(&mut self, horizon: u64) -> bool {
         let Self { source, pending, assembler, .. } = self;
+        let old = pending.len();
         source.read(horizon, pending);
+        // Finishing a stack may wait for a disk or a worker. The kernel's buffer must not, nor may
+        // a runtime's code, which could be gone by then.
+        let may_stall = pending.iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
+        if may_stall {
+            for (_, message) in &pending[old..] {
+                if let Message::NewCode(notification) = message {
+                    assembler.read_code(notification);
+                }
+            }
+        }
         pending.sort_by_key(|&(time, _)| time);
         let due = pending.partition_point(|&(time, _)| time <= horizon);
-        // Finishing a stack may wait for a disk, and the kernel's buffer must not.
-        let may_stall = pending[..due].iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
-        let mut handle =
-            || pending.drain(..due).for_each(|(time, message)| assembler.handle(time, message));
-        if may_stall {
-            source.keep_reading_during(&mut handle)
-        } else {
-            handle()
+        if !may_stall || due == 0 {
+            pending.drain(..due).for_each(|(time, message)| assembler.handle(time, message));
+            return true;
         }
-        assembler.processes.poll();
+        let (start, has_room) = (Instant::now(), pending.len() < MAX_PENDING);
+        let mut left = due;
+        source.keep_reading_during(&mut || {
+            let mut messages = std::mem::take(pending).into_iter();
+            for (time, message) in messages.by_ref().take(due) {
+                assembler.handle(time, message);
+                left -= 1;
+                if has_room && start.elapsed() > TURN {
+                    break;
+                }
+            }
+            pending.extend(messages);
+        });
+        left == 0
     }
 }

@@ -135,7 +135,7 @@ pub fn finish(
     if over_limit != 0 && end != End::COMPLETE {
         end = End::truncated(Truncation::CopyLimit);
     }
-    process.runtime.iter_mut().for_each(|runtime| runtime.runtimes.memory.refresh());
+    processes.runtimes.keep_reads(process);
     let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
     (leaf, Chain { frames: frames.collect(), end, flags: copy.flags })
@@ -209,9 +209,10 @@ impl Thread for Saved<'_> {
     fn announce(&mut self, code: CodeRef) {
         let Some(runtime) = &mut self.process.runtime else { return };
         let AttachedRuntimes { layouts, memory, .. } = &mut runtime.runtimes;
+        let mut epoch_now = || memory.afresh(|memory| runtimes::epoch(layouts, memory));
         // Code that an earlier sample met, and that is still there, was there in between.
         self.is_outdated |= self.codes.get(code.id()).is_none()
-            && self.epoch.is_some_and(|epoch| epoch != runtimes::epoch(layouts, memory));
+            && self.epoch.is_some_and(|epoch| epoch != epoch_now());
         if !self.is_outdated {
             self.codes.meet(code, runtime);
         }

@@ -42,6 +42,7 @@ impl Assembler {
                 self.add_sample(&state.sample, stack);
             }
         }
+        self.processes.poll();
         Ok(())
     }
 
