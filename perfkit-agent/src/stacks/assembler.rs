@@ -110,10 +110,9 @@ impl Assembler {
         let mut next = Some(notification.pid);
         for _ in 0..MAX_ANCESTORS {
             let Some(process) = next.and_then(|pid| self.processes.table.find(pid)) else { return };
-            process
-                .runtime
-                .iter_mut()
-                .for_each(|it| self.unwinder.codes.meet(notification.code, it));
+            process.runtime.iter_mut().for_each(|it| {
+                self.unwinder.codes.meet(notification.code, notification.header.time, it)
+            });
             next = process.forked_from;
         }
     }

@@ -24,6 +24,8 @@ struct Entry {
     hash: u64,
     code: Option<Arc<Code>>,
     tries: u8,
+    /// The time of the first sample that is known to have met it.
+    since: u64,
 }
 
 pub struct Codes {
@@ -39,14 +41,15 @@ impl Codes {
         Self { reported, young: Map::default(), old: Map::default(), young_bytes: 0 }
     }
 
-    /// Reads some code, unless it is known.
-    pub fn meet(&mut self, code: CodeRef, runtime: &mut RuntimeProcess) {
+    /// Reads some code that a sample met at `time`, unless it is known.
+    pub fn meet(&mut self, code: CodeRef, time: u64, runtime: &mut RuntimeProcess) {
         let entry = self.young.entry(code.id()).or_insert_with(|| {
             let old = self.old.remove(&code.id());
-            let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0 });
+            let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0, since: time });
             self.young_bytes += OVERHEAD + entry.code.as_ref().map_or(0, |code| code.bytes());
             Entry { tries: 0, ..entry }
         });
+        entry.since = entry.since.min(time);
         if entry.hash != code.hash {
             // Code that shares an id has no name, rather than another's.
             (entry.code, entry.tries) = (None, MAX_TRIES);
@@ -75,7 +78,15 @@ impl Codes {
 
     /// `None` if it has been forgotten, and `Some(None)` if it could not be read.
     pub fn get(&self, id: CodeId) -> Option<Option<&Arc<Code>>> {
-        self.young.get(&id).or_else(|| self.old.get(&id)).map(|entry| entry.code.as_ref())
+        self.entry(id).map(|entry| entry.code.as_ref())
+    }
+
+    pub fn was_met_by(&self, id: CodeId, time: u64) -> bool {
+        self.entry(id).is_some_and(|entry| entry.since <= time)
+    }
+
+    fn entry(&self, id: CodeId) -> Option<&Entry> {
+        self.young.get(&id).or_else(|| self.old.get(&id))
     }
 
     /// Has the kernel tell again of all processes and code that it meets.

@@ -46,6 +46,7 @@ impl Unwinder {
 /// The process as it was at the sample.
 struct Saved<'a> {
     tid: u32,
+    time: u64,
     /// The mapping that the kernel stopped in, and its file.
     first: Option<(Mapping, FileId)>,
     /// False if the process's mappings contradict the kernel's.
@@ -101,6 +102,7 @@ pub fn finish(
         copy.frames.iter().filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)));
     let mut saved = Saved {
         tid,
+        time,
         first,
         is_consistent,
         process,
@@ -211,10 +213,10 @@ impl Thread for Saved<'_> {
         let AttachedRuntimes { layouts, memory, .. } = &mut runtime.runtimes;
         let mut epoch_now = || memory.afresh(|memory| runtimes::epoch(layouts, memory));
         // Code that an earlier sample met, and that is still there, was there in between.
-        self.is_outdated |= self.codes.get(code.id()).is_none()
+        self.is_outdated |= !self.codes.was_met_by(code.id(), self.time)
             && self.epoch.is_some_and(|epoch| epoch != epoch_now());
         if !self.is_outdated {
-            self.codes.meet(code, runtime);
+            self.codes.meet(code, self.time, runtime);
         }
     }
 
