@@ -16,12 +16,17 @@
 
 #define MAX_FILES 16
 #define MAX_HELD 4096
+// A page that waits for an answer is locked, which holds up the whole machine's memory compaction.
+#define MAX_SILENT_SECONDS 45
 
 static int device, files[MAX_FILES], file_count = FUSE_ROOT_ID + 1;
 static char *names[MAX_FILES];
 static volatile sig_atomic_t wants_silence;
 
-static void on_signal(int number) { wants_silence = number == SIGUSR1; }
+static void on_signal(int number) {
+    wants_silence = number == SIGUSR1;
+    alarm(wants_silence ? MAX_SILENT_SECONDS : 0);
+}
 
 static void reply(const struct fuse_in_header *request, int error, void *body, size_t size) {
     struct fuse_out_header header = {sizeof header + size, -error, request->unique};

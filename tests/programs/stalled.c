@@ -13,9 +13,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static volatile sig_atomic_t is_signalled;
-static volatile int step, statuses[2];
+static volatile int step, calls[2];
 static char *mapping;
 
 static void on_signal(int number) { is_signalled = number; }
@@ -28,7 +29,7 @@ static void *get_stuck(void *argument) {
     long turn = (long)argument;
     char byte;
     int memory = open("/proc/self/mem", O_RDONLY);
-    statuses[turn] = open("/proc/thread-self/status", O_RDONLY);
+    calls[turn] = open("/proc/thread-self/syscall", O_RDONLY);
     while (step <= turn) usleep(1000);
     if (turn == 0 && pread(memory, &byte, 1, (off_t)mapping) < 0) return NULL;
     return mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -39,12 +40,13 @@ void map_file(const char *path) {
     mapping = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(path, O_RDONLY), 0);
     if (mapping == MAP_FAILED) abort();
     for (long turn = 0; turn < 2; turn++) pthread_create(&thread, NULL, get_stuck, (void *)turn);
-    while (!statuses[0] || !statuses[1]) usleep(1000);
+    while (!calls[0] || !calls[1]) usleep(1000);
 }
 
+// The file starts with a call's number only while the thread is blocked in it.
 static int is_stuck(int turn) {
-    char text[512] = "";
-    return pread(statuses[turn], text, sizeof text - 1, 0) > 0 && strstr(text, "State:\tD");
+    char text[32] = "";
+    return pread(calls[turn], text, sizeof text - 1, 0) > 0 && atoi(text) == (turn ? SYS_mmap : SYS_pread64);
 }
 
 void hold_mmap_lock(void) {
