@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -25,20 +26,20 @@ FRAME long first(long time) { return burn(time); }
 FRAME long second(long time) { return burn(time); }
 
 // One thread faults with the lock held for reading. The other waits to write, ahead of any reader.
+// Most faults let go of the lock while they wait, but not the one that a futex operation makes.
 static void *get_stuck(void *argument) {
     long turn = (long)argument;
-    char byte;
-    int memory = open("/proc/self/mem", O_RDONLY);
     calls[turn] = open("/proc/thread-self/syscall", O_RDONLY);
     while (step <= turn) usleep(1000);
-    if (turn == 0 && pread(memory, &byte, 1, (off_t)mapping) < 0) return NULL;
+    if (turn == 0) return (void *)syscall(SYS_futex, &step, FUTEX_WAKE_OP_PRIVATE, 0, 0, mapping, 0);
     return mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 void map_file(const char *path) {
     pthread_t thread;
-    mapping = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(path, O_RDONLY), 0);
-    if (mapping == MAP_FAILED) abort();
+    int file = open(path, O_RDONLY);
+    mapping = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0) == MAP_FAILED) abort();
     for (long turn = 0; turn < 2; turn++) pthread_create(&thread, NULL, get_stuck, (void *)turn);
     while (!calls[0] || !calls[1]) usleep(1000);
 }
@@ -46,7 +47,7 @@ void map_file(const char *path) {
 // The file starts with a call's number only while the thread is blocked in it.
 static int is_stuck(int turn) {
     char text[32] = "";
-    return pread(calls[turn], text, sizeof text - 1, 0) > 0 && atoi(text) == (turn ? SYS_mmap : SYS_pread64);
+    return pread(calls[turn], text, sizeof text - 1, 0) > 0 && atoi(text) == (turn ? SYS_mmap : SYS_futex);
 }
 
 void hold_mmap_lock(void) {
