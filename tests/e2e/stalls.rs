@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 
 use crate::harness::{Finished, HZ, Lab, Process, Recording, objects, skip};
 
+const IN_PYTHON: &[&str] = &["_start", "<module>", "Sorter.rounds"];
+/// All that a copy of the stack can show.
+const IN_INTERPRETER: &[&str] = &["_start", "Py_RunMain", "_PyEval_EvalFrameDefault"];
+
 /// A FUSE mount, and the processes that depend on it.
 struct Mount {
     /// It is dropped first: that aborts the connection, without which the others cannot end.
@@ -65,16 +69,17 @@ fn record_beside(lab: &Lab, mount: &Mount, python: &str, flags: &str) -> Recordi
         perfkit.signal(Signal::TERM);
         run
     });
-    expect_healthy(&recording, &run);
+    let frames = if flags.contains("perf-event") { IN_INTERPRETER } else { IN_PYTHON };
+    expect_healthy(&recording, &run, frames);
     recording
 }
 
 #[track_caller]
-fn expect_healthy(recording: &Recording, run: &Finished) {
+fn expect_healthy(recording: &Recording, run: &Finished, python_frames: &[&str]) {
     let (c, python) = (recording.stacks.of("split"), recording.stacks.of("python3"));
     let named = c.filter(|it| it.root() == "_start" && (it.has("heavy") || it.has("light")));
     recording.expect_count(named.total(), run.seconds_in("main"), HZ, 15.0);
-    let named = python.filter(|it| it.passes_through(&["_start", "<module>", "Sorter.rounds"]));
+    let named = python.filter(|it| it.passes_through(python_frames));
     recording.expect_count(named.total(), 0.5, HZ, 15.0);
 }
 
@@ -158,7 +163,7 @@ fn the_process_that_opens_files_is_replaced_if_it_dies() {
         kill_process(perfkit.children("perfkit-files")[0], Signal::KILL).unwrap();
         healthy.finish()
     });
-    expect_healthy(&recording, &run);
+    expect_healthy(&recording, &run, IN_PYTHON);
 }
 
 #[test]
