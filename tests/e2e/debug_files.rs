@@ -131,6 +131,16 @@ fn debuginfod_names_a_short_recording_and_fills_the_cache() {
 }
 
 #[test]
+fn debuginfod_is_not_asked_about_a_go_program_that_names_itself() {
+    let Some(lab) = stripped("-Wl,--build-id=0xfeed0123", &["go", "ip"]) else { return };
+    lab.run("go build -ldflags='-s -w -B 0xfeed0456' \"$PROGRAMS/goroutines.go\"");
+    let script = "perfkit -v record -o out.folded -- sh -c './split 100; ./goroutines compute'";
+    let (_, stderr) = record_offline(&lab, script);
+    assert!(stderr.contains("feed0123") && !stderr.contains("feed0456"), "{stderr}");
+    assert!(lab.read("out.folded").contains("main.compute"));
+}
+
+#[test]
 fn a_debuginfod_that_hangs_costs_only_its_names() {
     let Some(lab) = stripped("", &["debuginfod", "debuginfod-find", "ip"]) else { return };
     let script = "env -u DEBUGINFOD_URLS debuginfod -p 8002 -d :memory: 2>server.log &

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use rustix::process::{Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Finished, HZ, Lab, Process, Recording, objects, skip};
 
@@ -83,6 +83,19 @@ fn expect_healthy(recording: &Recording, run: &Finished, python_frames: &[&str])
     recording.expect_count(named.total(), 0.5, HZ, 15.0);
 }
 
+/// How many of the intervals in the file `out` have a frame.
+fn intervals_with(lab: &Lab, frame: &str) -> usize {
+    let text = lab.read("out");
+    let mut rows = objects(&text[..text.rfind('\n').unwrap_or(0)]);
+    rows.retain(|row| row["stack"].as_array().unwrap().contains(&json!(frame)));
+    BTreeSet::from_iter(rows.iter().map(|row| row["start"].to_string())).len()
+}
+
+fn wait_for_intervals(lab: &Lab, agent: &Process, frame: &str, more: usize) {
+    let enough = intervals_with(lab, frame) + more;
+    agent.wait_until(&format!("it shows {frame}"), || intervals_with(lab, frame) >= enough);
+}
+
 #[test]
 fn beside_a_mount_that_never_answers_others_are_whole_and_perfkit_ends() {
     let Some(lab) = Lab::with("split", &[]) else { return };
@@ -126,32 +139,35 @@ fn intervals_go_on_while_a_mount_is_silent_and_its_names_come_back() {
     lab.write("out", "");
     let targets = format!("-p {},{}", mount.pids(), healthy.pid());
     let agent = lab.start(&format!("perfkit agent -F 499 --interval 100ms {targets} >out"));
-    let rows_with = |frame: &str| -> Vec<Value> {
-        let text = lab.read("out");
-        let mut rows = objects(&text[..text.rfind('\n').unwrap_or(0)]);
-        rows.retain(|row| row["stack"].as_array().unwrap().contains(&json!(frame)));
-        rows
-    };
-    let intervals_with = |frame| {
-        BTreeSet::from_iter(rows_with(frame).iter().map(|row| row["start"].to_string())).len()
-    };
-    let wait_for_more = |frame, more| {
-        let before = intervals_with(frame);
-        agent.wait_until(&format!("it shows {frame}"), || intervals_with(frame) >= before + more);
-    };
+    let wait_for_more = |frame, more| wait_for_intervals(&lab, &agent, frame, more);
     wait_for_more("first", 1);
 
     mount.silence();
     mount.users[0].signal(Signal::USR1);
     wait_for_more("[truncated]", 3);
     wait_for_more("heavy", 5);
-    assert_eq!(intervals_with("second"), 0, "its name cannot have been read");
+    assert_eq!(intervals_with(&lab, "second"), 0, "its name cannot have been read");
 
     mount.server.signal(Signal::USR2);
     wait_for_more("second", 3);
 
     agent.signal(Signal::TERM);
     agent.finish().expect_status(0);
+}
+
+#[test]
+fn a_debug_file_on_a_silent_mount_is_found_once_that_answers() {
+    let Some(lab) = Lab::new(&["gcc", "objcopy", "nsenter"]) else { return };
+    let Some(mut mount) = Mount::new(&lab) else { return };
+    lab.run("objcopy --strip-all --add-gnu-debuglink=served/on_mount served/on_mount bare");
+    lab.run("ln -s mount .debug; : > out");
+    mount.start(&lab, &[&format!("nsenter -m -t {} $PWD/bare plain -", mount.server.pid())]);
+    mount.silence();
+    let agent = lab.start(&format!("perfkit agent --interval 100ms -p {} >out", mount.pids()));
+    wait_for_intervals(&lab, &agent, "[bare]", 1);
+    assert_eq!(intervals_with(&lab, "first"), 0, "its name cannot have been read");
+    mount.server.signal(Signal::USR2);
+    wait_for_intervals(&lab, &agent, "first", 1);
 }
 
 #[test]

@@ -59,7 +59,11 @@ impl RawFile {
     pub fn has_recovered(&self) -> bool {
         self.is_unresponsive()
             && self.given_up.get().is_none_or(|time| time.elapsed() > RETRY_PAUSE)
-            && matches!(&self.source, Source::File(file) if !file.is_stalled())
+            && match &self.source {
+                Source::File(file) => !file.is_stalled(),
+                Source::Memory(_) => true,
+                Source::Missing => false,
+            }
     }
 
     pub(super) fn time_out(&self) {

@@ -29,7 +29,6 @@ const KEEP_MISSING: u64 = SECOND;
 const MAX_COPIES: usize = MAX_FILES / 8;
 /// What the kernel is told of memory that holds no file's code.
 const IN_NO_FILE: Frame = Frame::address(0);
-const VDSO: FileId = FileId(1);
 
 pub type KernelFiles = KernelMap<[u8; size_of::<FileKey>()], u64>;
 
@@ -53,6 +52,7 @@ pub struct Files {
     by_key: Map<FileKey, FileId>,
     /// The frame at the start of memory that may hold a copy of code, oldest first.
     copies: VecDeque<(FileKey, Frame)>,
+    vdso: FileId,
     last_id: u32,
     most_open: usize,
     /// The time of the record that is being handled.
@@ -64,21 +64,27 @@ pub struct Files {
 impl Files {
     pub fn new(kernel: KernelFiles) -> Self {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize;
-        let vdso = Entry { binary: Arc::new(vdso()), used: u64::MAX, keys: Vec::new() };
-        Self {
+        let mut files = Self {
             kernel,
-            entries: Map::from_iter([(VDSO, vdso)]),
+            entries: Map::default(),
             retired: Default::default(),
             by_mapping: Map::default(),
             by_stalled_thread: Map::default(),
             by_inode: Map::default(),
             by_key: Map::default(),
             copies: VecDeque::new(),
-            last_id: VDSO.0,
-            most_open: (descriptors / 4).min(MAX_FILES / 2),
+            vdso: FileId(0),
+            last_id: 0,
+            most_open: (descriptors / 4).clamp(1, MAX_FILES / 2),
             now: 0,
             recorded: None,
-        }
+        };
+        files.add_vdso();
+        files
+    }
+
+    fn add_vdso(&mut self) {
+        self.vdso = self.add(vdso()).unwrap_or(self.vdso);
     }
 
     /// A file that a sample names.
@@ -96,7 +102,7 @@ impl Files {
     pub fn known(&self, region: &Region) -> Option<FileId> {
         let file = region.file.as_ref()?;
         if file.inode == 0 && self.recorded.is_none() {
-            return Some(VDSO);
+            return Some(self.vdso);
         }
         self.by_mapping.get(file).copied().filter(|id| self.entries.contains_key(id))
     }
@@ -132,7 +138,7 @@ impl Files {
             return Some(id);
         }
         let id = if key.inode == FileKey::VDSO_INODE {
-            VDSO
+            self.vdso
         } else {
             let region = region?;
             let version = Version {
@@ -259,7 +265,7 @@ impl Files {
     }
 
     fn retire(&mut self, is_due: impl Fn(&Entry) -> bool) {
-        for (id, entry) in self.entries.extract_if(|&id, entry| id != VDSO && is_due(entry)) {
+        for (id, entry) in self.entries.extract_if(|&id, entry| id != self.vdso && is_due(entry)) {
             for &key in &entry.keys {
                 self.by_key.remove(&key);
                 self.kernel.remove(&bytemuck::cast(key));
@@ -283,6 +289,9 @@ impl Files {
 
     /// Closes what is no longer used. All samples must have been read since the last call.
     pub fn sweep(&mut self) {
+        if self.entries[&self.vdso].binary.has_recovered() {
+            self.add_vdso();
+        }
         let now = self.now;
         self.retire(|entry| {
             let keep = if entry.binary.is_missing() { KEEP_MISSING } else { KEEP_UNUSED };

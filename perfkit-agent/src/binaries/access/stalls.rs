@@ -10,6 +10,9 @@ use rustix::fs::{AtFlags, statat};
 
 use crate::sys::status::Status;
 
+/// Each holds a thread and a descriptor, and every new binary would add one.
+const MAX_STALLED_SEARCHES: usize = 32;
+
 /// What a request may have to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -58,8 +61,13 @@ pub fn is_stalled(subject: Subject) -> bool {
     let mut stalls = stalls();
     let has_process = stalls.iter().any(|it| it.process.is_some());
     let subject = if has_process { subject.by_pid() } else { subject };
-    stalls.retain(|it| it.subject != subject || it.lasts());
+    let is_alike = |stall: &Stall| match (stall.subject, subject) {
+        (Subject::DebugPaths { on_host: a, .. }, Subject::DebugPaths { on_host: b, .. }) => a == b,
+        _ => stall.subject == subject,
+    };
+    stalls.retain(|it| !is_alike(it) || it.lasts());
     stalls.iter().any(|it| it.subject == subject)
+        || stalls.iter().filter(|it| is_alike(it)).count() >= MAX_STALLED_SEARCHES
 }
 
 pub fn add(subject: Subject, socket: OwnedFd) {

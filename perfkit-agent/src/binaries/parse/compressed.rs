@@ -1,6 +1,6 @@
 //! The contents of a section, which may be compressed.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use object::LittleEndian as LE;
 use object::elf::{self, CompressionHeader64};
@@ -28,7 +28,7 @@ impl ElfFile {
         let (header, packed) = object::pod::from_bytes::<CompressionHeader64<LE>>(&stored).ok()?;
         let mut bytes =
             vec![0; Some(header.ch_size.get(LE)).filter(|&size| size <= limit)? as usize];
-        match header.ch_type.get(LE) {
+        let outcome = match header.ch_type.get(LE) {
             elf::ELFCOMPRESS_ZLIB => {
                 flate2::bufread::ZlibDecoder::new(packed).read_exact(&mut bytes)
             }
@@ -36,8 +36,18 @@ impl ElfFile {
                 zstd::Decoder::with_buffer(packed).ok()?.read_exact(&mut bytes)
             }
             _ => return None,
-        }
-        .ok()?;
-        Some(bytes)
+        };
+        unless_damaged(outcome).map(|()| bytes)
     }
+}
+
+/// A lack of memory says nothing of the file, so it ends the worker rather than enter the cache.
+pub(super) fn unless_damaged<T>(outcome: io::Result<T>) -> Option<T> {
+    // zstd gives only its text.
+    let is_of_memory = |error: &io::Error| {
+        error.kind() == io::ErrorKind::OutOfMemory
+            || error.to_string().contains("not enough memory")
+    };
+    assert!(cfg!(feature = "fuzz") || !outcome.as_ref().is_err_and(is_of_memory), "out of memory");
+    outcome.ok()
 }

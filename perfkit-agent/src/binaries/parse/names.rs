@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::compressed::unless_damaged;
 use super::symtab::Symbols;
 use super::{ElfFile, Span, go};
 
@@ -58,6 +59,6 @@ fn mini_debug_info(binary: &ElfFile) -> Option<ElfFile> {
     let packed = binary.contents(binary.elf().section(".gnu_debugdata")?, MAX_MINI)?;
     let mut bytes = Vec::new();
     let unpacked = lzma_rust2::XzReader::new_mem_limit(&*packed, false, MAX_XZ_KB);
-    unpacked.take(MAX_MINI).read_to_end(&mut bytes).ok()?;
+    unless_damaged(unpacked.take(MAX_MINI).read_to_end(&mut bytes))?;
     Some(ElfFile::from_bytes(bytes)).filter(|mini| mini.elf().has_symbols())
 }

@@ -14,7 +14,7 @@ use super::protocol::{FileInfo, Job, Question, Reply, Request, decode, receive, 
 use super::server;
 use crate::binaries::child::Child;
 use crate::binaries::raw_file::{MAX_READ, RawFile};
-use crate::binaries::read_set::ReadSet;
+use crate::binaries::read_set::{BLOCK, ReadSet};
 use crate::time_budget::TimeBudget;
 
 const START_LIMIT: Duration = Duration::from_secs(10);
@@ -95,12 +95,17 @@ fn exchange<'a, T: DeserializeOwned>(
     socket.lent = files.iter().filter_map(|file| file.descriptor()).collect();
     send(&mut *socket, request, &[])?;
     let mut socket = BufReader::new(socket);
+    let exists = |&(file, block): &(usize, u64)| {
+        files.get(file).is_some_and(|file| block <= file.version.size / BLOCK)
+    };
     for _ in 0..MAX_READS {
         match decode(&receive(&mut socket)?)? {
-            (Reply::Answer(reads), rest) => return Ok(Some((decode(rest)?.0, reads))),
+            (Reply::Answer(reads), rest) if reads.blocks.keys().all(exists) => {
+                return Ok(Some((decode(rest)?.0, reads)));
+            }
             (Reply::Unreadable, _) => return Ok(None),
             (Reply::Read { file, offset, len: len @ ..=MAX_READ }, _) => {
-                let bytes = files.get(file).and_then(|file| file.read(offset, len));
+                let bytes = socket.get_mut().meanwhile(|| files.get(file)?.read(offset, len))?;
                 send(socket.get_mut(), &(), &bytes.unwrap_or_default())?;
             }
             _ => break,

@@ -46,6 +46,17 @@ impl<'a> TimedSocket<'a> {
         Err(ErrorKind::TimedOut.into())
     }
 
+    /// Counts what perfkit does for the worker as part of the request.
+    pub fn meanwhile<T>(&mut self, work: impl FnOnce() -> T) -> io::Result<T> {
+        let (start, outcome) = (Instant::now(), work());
+        self.waited += start.elapsed().min(TICK);
+        if self.waited > TICK && self.is_late() {
+            Err(ErrorKind::TimedOut.into())
+        } else {
+            Ok(outcome)
+        }
+    }
+
     fn is_late(&mut self) -> bool {
         let delay = self.worker.and_then(run_queue_delay).unwrap_or_default();
         self.waited > self.limit + delay.saturating_sub(*self.first_delay.get_or_insert(delay))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::debug::{Download, Search};
+use super::debug::{Awaited, Search};
 use super::spans::Spans;
 use crate::binaries::Binary;
 use crate::binaries::parse::Span;
@@ -29,8 +29,8 @@ pub struct FileNames {
     source: Option<Spans>,
     /// `None` if DWARF is not wanted, or has proved too much.
     dwarf_time: Option<TimeBudget>,
-    /// A debug file that has yet to arrive.
-    download: Option<Download>,
+    /// `None` before the first search for debug files.
+    awaited: Option<Awaited>,
 }
 
 struct DebugFiles {
@@ -54,26 +54,34 @@ impl DebugFiles {
 }
 
 impl FileNames {
+    /// A Go program names its own code, so its debug file is looked for only when other code is met.
     pub fn load(binary: &Binary, search: &Search) -> Self {
-        let (elf, mut download) = (binary.elf(), None);
-        let wanted = !elf.has_symbols() || search.source && !elf.has_dwarf();
-        let debug = wanted.then(|| search.debug_file(binary, &mut download)).flatten();
-        let mut files = DebugFiles { debug, shared: None };
-        let dwarf = files.dwarf(binary);
-        let wanted = search.source && dwarf.elf().has_dwarf();
-        files.shared = wanted.then(|| search.shared_file(binary, dwarf, &mut download)).flatten();
-        // A fuzzer has no worker that it could end.
-        let symbols = Spans::new(&files.with_symbols(binary), NAME, !cfg!(feature = "fuzz"));
-        let dwarf_time = wanted.then(|| TimeBudget::new(DWARF_TIME, TIME_SHARE));
-        Self { files, symbols, source: None, dwarf_time, download }
+        let is_go = binary.elf().section(".noptrdata").is_some();
+        Self::with(binary, Some(search).filter(|_| !is_go))
     }
 
-    /// Starts anew if a debug file has arrived.
-    pub fn take_download(&mut self, binary: &Binary, search: &Search) {
-        match self.download.as_ref().and_then(Download::outcome) {
-            Some(true) => *self = Self::load(binary, search),
-            Some(false) => self.download = None,
-            None => {}
+    fn with(binary: &Binary, search: Option<&Search>) -> Self {
+        let (elf, mut awaited) = (binary.elf(), Awaited::default());
+        let wanted = search.filter(|it| !elf.has_symbols() || it.source && !elf.has_dwarf());
+        let debug = wanted.and_then(|search| search.debug_file(binary, &mut awaited));
+        let mut files = DebugFiles { debug, shared: None };
+        let dwarf = files.dwarf(binary);
+        let wanted = search.filter(|search| search.source && dwarf.elf().has_dwarf());
+        files.shared = wanted.and_then(|search| search.shared_file(binary, dwarf, &mut awaited));
+        // A fuzzer has no worker that it could end.
+        let symbols = Spans::new(&files.with_symbols(binary), NAME, !cfg!(feature = "fuzz"));
+        let dwarf_time = wanted.map(|_| TimeBudget::new(DWARF_TIME, TIME_SHARE));
+        Self { files, symbols, source: None, dwarf_time, awaited: search.map(|_| awaited) }
+    }
+
+    /// Starts anew if an address needs a debug file that may be there by now.
+    pub fn search_if_due(&mut self, binary: &Binary, address: u64, search: &Search) {
+        let is_due = match &mut self.awaited {
+            Some(awaited) => awaited.is_due(),
+            None => self.find(binary, address)[0].is_some_and(|span| !span.has_source),
+        };
+        if is_due {
+            *self = Self::with(binary, Some(search));
         }
     }
 

@@ -64,7 +64,7 @@ impl Symbolizer {
         };
         let load = || FileNames::load(binary, &self.search);
         self.files.with(binary, load, |file| {
-            file.take_download(binary, &self.search);
+            file.search_if_due(binary, address, &self.search);
             let [symbol, source] =
                 file.find(binary, address).map(|it| it.filter(|it| !it.lines.is_empty()));
             if let Some(symbol) = symbol {

@@ -3,18 +3,39 @@
 mod debuginfod;
 
 use std::ffi::OsStr;
+use std::iter::repeat;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use crate::binaries::access::Subject;
+use crate::binaries::access::{Subject, is_timeout};
 use crate::binaries::elf::Link;
 use crate::binaries::{Binary, Root};
-pub use debuginfod::{Debuginfod, Download};
+pub use debuginfod::Debuginfod;
+use debuginfod::Download;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// A checksum needs all of a file to be read.
 const MAX_CHECKSUMMED: u64 = 512 << 20;
 const CHECKSUM_READ: u64 = 1 << 20;
+/// After this, a place that did not answer is tried again.
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// Why a search that found nothing may find something later.
+#[derive(Default)]
+pub struct Awaited {
+    download: Option<Download>,
+    timed_out: Option<Instant>,
+}
+
+impl Awaited {
+    /// Whether to search again now.
+    pub fn is_due(&mut self) -> bool {
+        let outcome = self.download.as_ref().and_then(Download::outcome);
+        self.download.take_if(|_| outcome.is_some());
+        outcome == Some(true) || self.timed_out.is_some_and(|time| time.elapsed() > RETRY_PAUSE)
+    }
+}
 
 pub struct Search {
     /// Whether DWARF is wanted as well as symbols.
@@ -27,8 +48,8 @@ impl Search {
         Self { source, server }
     }
 
-    /// The separate debug file of a binary. `download` is set if it may yet arrive.
-    pub fn debug_file(&self, binary: &Binary, download: &mut Option<Download>) -> Option<Binary> {
+    /// The separate debug file of a binary. `awaited` is set if it may yet turn up.
+    pub fn debug_file(&self, binary: &Binary, awaited: &mut Awaited) -> Option<Binary> {
         let id = &binary.elf().build_id;
         let link =
             binary.elf().debug_link.as_ref().filter(|link| path_of(link).iter().count() == 1);
@@ -49,7 +70,7 @@ impl Search {
                 false => file.elf().build_id == *id,
             }
         };
-        self.find(binary, &paths, id, fits, download)
+        self.find(binary, &paths, id, fits, awaited)
     }
 
     /// The file into which `dwz` moved what `dwarf` has in common with others.
@@ -57,12 +78,12 @@ impl Search {
         &self,
         binary: &Binary,
         dwarf: &Binary,
-        download: &mut Option<Download>,
+        awaited: &mut Awaited,
     ) -> Option<Binary> {
         let link = dwarf.elf().shared_link.as_ref()?;
         let (name, id) = (path_of(link), &link.identity);
         let paths = [build_id_path(id)?, Path::new(&dwarf.path).parent()?.join(name)];
-        self.find(binary, &paths, id, |file| file.elf().build_id == *id, download)
+        self.find(binary, &paths, id, |file| file.elf().build_id == *id, awaited)
     }
 
     fn find(
@@ -71,17 +92,26 @@ impl Search {
         paths: &[PathBuf],
         id: &[u8],
         fits: impl Fn(&Binary) -> bool,
-        download: &mut Option<Download>,
+        awaited: &mut Awaited,
     ) -> Option<Binary> {
-        let open = |root: &Root, on_host, path: &Path| {
-            let handle =
-                root.find(path, Subject::DebugPaths { binary: binary.id, on_host }).ok()?;
-            let (file, stat) = handle.open(|found| found.version.size > 0).ok()?;
-            Some(Binary::foreign(path.display().to_string(), file, &stat))
-        };
-        let own = paths.iter().filter_map(|path| open(binary.root.as_ref()?, false, path));
-        let mut files = own.chain(paths.iter().filter_map(|path| open(&Root::HOST, true, path)));
-        files.find(&fits).or_else(|| self.server.as_ref()?.file(id, download).filter(fits))
+        let roots = binary.root.iter().map(|root| (root, false)).chain([(&Root::HOST, true)]);
+        let mut has_timed_out = false;
+        for (path, (root, on_host)) in roots.flat_map(|root| paths.iter().zip(repeat(root))) {
+            let handle = root.find(path, Subject::DebugPaths { binary: binary.id, on_host });
+            let opened = handle.and_then(|handle| handle.open(|found| found.version.size > 0));
+            match opened
+                .map(|(file, stat)| Binary::foreign(path.display().to_string(), file, &stat))
+            {
+                Ok(file) if fits(&file) => return Some(file),
+                Ok(file) => has_timed_out |= file.is_unresponsive() && !file.is_given_up(),
+                Err(error) => has_timed_out |= is_timeout(&error),
+            }
+        }
+        let fetched = self.server.as_ref().and_then(|it| it.file(id, &mut awaited.download));
+        fetched.filter(fits).or_else(|| {
+            awaited.timed_out = has_timed_out.then(Instant::now).or(awaited.timed_out);
+            None
+        })
     }
 }
 
