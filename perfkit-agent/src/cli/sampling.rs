@@ -14,7 +14,7 @@ use crate::usage::ensure_usage;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingArgs {
-    /// The event, as perf names it, or for `record` a list; `perfkit list` shows them [default: cpu-clock]
+    /// The event, as perf names it; `perfkit list` shows them [default: cpu-clock]
     #[arg(short, long)]
     event: Vec<String>,
 
