@@ -27,7 +27,8 @@ pub fn sample(context: PerfEventContext) -> u32 {
     let ids = task::current();
     let wanted = follow::is_target(kernel::current_task(), ids)
         && (config!(keep_idle) != 0 || !is_idle(&context, ids));
-    count_run(counters, kernel::period_of(event), time, wanted);
+    let clock_period = kernel::period_of(event);
+    count_run(counters, clock_period, time, wanted);
     if !wanted {
         return 0;
     }
@@ -39,7 +40,9 @@ pub fn sample(context: PerfEventContext) -> u32 {
         ids,
         Due { event, samples: 1 },
         |sample| {
-            (sample.header.time, sample.period) = (time, registers::period(&context));
+            // New kernels add a clock's skipped ticks to its period, and those are counted as lost.
+            let period = if clock_period == 0 { registers::period(&context) } else { clock_period };
+            (sample.header.time, sample.period) = (time, period);
             (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
         },
     );

@@ -1,8 +1,10 @@
 //! Every sample that was due is in the output or in a named counter, and no other is counted.
 
+use std::collections::BTreeSet;
+
 use rustix::process::Signal;
 
-use crate::harness::{Finished, HZ, Lab, Process, Recording, allowed_cpus};
+use crate::harness::{Finished, HZ, Lab, Process, Recording, allowed_cpus, parse_script};
 
 /// Lets a program do all its work while perfkit is stopped.
 fn record_while_stopped(lab: &Lab, flags: &str, program: Process) -> (Recording, Finished) {
@@ -43,6 +45,16 @@ fn a_stopped_perfkit_accounts_for_every_tick_of_a_fast_clock() {
         let accounted = recording.stacks.total() + recording.all_lost();
         recording.expect_count(accounted, split.seconds_in("main"), 9999.0, 5.0);
     }
+}
+
+#[test]
+fn a_late_tick_weighs_one_period_since_those_it_skipped_are_lost() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let recording = lab.record("-a -c 20000 -o out.txt -- sh -c 'seq 200 | xargs -n 1 true'");
+    assert!(recording.all_lost() > 0, "no tick was late");
+    let periods =
+        BTreeSet::from_iter(parse_script(&lab.read("out.txt")).iter().map(|it| it.period));
+    assert_eq!(periods, [20_000].into());
 }
 
 #[test]

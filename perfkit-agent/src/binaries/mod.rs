@@ -5,7 +5,7 @@
 
 pub mod access;
 mod binary;
-mod cache;
+pub mod cache;
 mod child;
 mod elf;
 pub mod mappings;

@@ -4,12 +4,12 @@
 //! damaged, cut short or renamed is simply not there.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::Path;
 
-use blake3::{Hash, OUT_LEN, keyed_hash};
+use blake3::{Hash, Hasher, OUT_LEN, keyed_hash};
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::process::geteuid;
 
@@ -25,6 +25,23 @@ const NEW: &str = ".new";
 pub struct Folder {
     handle: OwnedFd,
     limit: u64,
+}
+
+/// Writes the contents, after the room for their hash.
+struct Entry {
+    file: File,
+    hasher: Hasher,
+}
+
+impl Write for Entry {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_all_at(bytes, OUT_LEN as u64 + self.hasher.count())?;
+        self.hasher.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn is_own(found: &Stat) -> bool {
@@ -56,19 +73,29 @@ impl Folder {
     }
 
     pub fn write(&self, key: Hash, bytes: &[u8]) -> io::Result<()> {
-        let size = ((OUT_LEN + bytes.len()) as u64).next_multiple_of(DISK_BLOCK);
-        if size > MAX_ENTRY.min(self.limit / SLACK) {
-            return Ok(());
-        }
-        self.make_room(size)?;
+        self.write_with(key, |entry| entry.write_all(bytes))
+    }
+
+    pub fn write_with(
+        &self,
+        key: Hash,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
         // Two writers may mix their bytes here, which the hash shows.
         let (name, new) = (key.to_hex(), format!("{key}{NEW}"));
-        let mut file = self.file(&new, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
-        let written =
-            file.write_all(&[keyed_hash(key.as_bytes(), bytes).as_bytes(), bytes].concat());
-        written
-            .and_then(|()| Ok(fs::renameat(&self.handle, &new, &self.handle, &*name)?))
-            .inspect_err(|_| _ = fs::unlinkat(&self.handle, &new, AtFlags::empty()))
+        let file = self.file(&new, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
+        let mut entry = BufWriter::new(Entry { file, hasher: Hasher::new_keyed(key.as_bytes()) });
+        let written = fill(&mut entry).and_then(|()| {
+            let Entry { file, hasher } = entry.into_inner()?;
+            let size = (OUT_LEN as u64 + hasher.count()).next_multiple_of(DISK_BLOCK);
+            if size > MAX_ENTRY.min(self.limit / SLACK) {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            file.write_all_at(hasher.finalize().as_bytes(), 0)?;
+            self.make_room(size)?;
+            Ok(fs::renameat(&self.handle, &new, &self.handle, &*name)?)
+        });
+        written.inspect_err(|_| _ = fs::unlinkat(&self.handle, &new, AtFlags::empty()))
     }
 
     fn make_room(&self, size: u64) -> io::Result<()> {

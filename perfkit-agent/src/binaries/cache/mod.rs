@@ -4,6 +4,7 @@
 
 mod folder;
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -111,6 +112,15 @@ pub fn save(key: Key, value: &impl Serialize) {
         Writer { entries, ended }
     });
     let _ = writer.entries.try_send((key, bytes));
+}
+
+/// For a large value: this waits for the disk, and needs no copy of it.
+pub fn save_now(key: Key, value: &impl Serialize) {
+    let fill =
+        |entry: &mut dyn Write| postcard::to_io(value, entry).map(drop).map_err(io::Error::other);
+    if let Some(Err(error)) = CACHE.as_ref().map(|cache| cache.folder.write_with(key.0, fill)) {
+        log::debug!("cannot write to the cache: {error}");
+    }
 }
 
 /// Waits a little for the entries that are yet to be written.

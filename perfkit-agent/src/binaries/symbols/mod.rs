@@ -12,6 +12,7 @@ mod spans;
 mod tests;
 
 use crate::binaries::Binary;
+use crate::binaries::cache::Key;
 use crate::profile::{Frame, FrameId, Module, ModuleId, Profile};
 use debug::{Debuginfod, Search};
 use file::FileNames;
@@ -104,4 +105,9 @@ impl Symbolizer {
     pub fn kernel_symbol_added(&mut self, address: u64, len: u32, name: &str) {
         self.kernel.generated.add(address, len, name);
     }
+}
+
+/// The place in the cache for some other fact about the running kernel.
+pub fn kernel_key(subject: &str) -> Option<Key> {
+    Kernel::new("/".into()).key(subject)
 }

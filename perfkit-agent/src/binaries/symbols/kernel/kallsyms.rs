@@ -1,5 +1,6 @@
 //! The symbols of `/proc/kallsyms`. It gives no sizes, so each ends where the next begins.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead};
 
 use serde::{Deserialize, Serialize};
@@ -55,11 +56,11 @@ pub struct Kallsyms {
 
 /// The symbols of the kernel itself, which are the same wherever a boot has put it.
 #[derive(Serialize, Deserialize)]
-pub struct Core {
+pub struct Core<'a> {
     size: u32,
-    /// How far each is from the one before, and the length of its name.
-    symbols: Vec<(u32, u16)>,
-    names: String,
+    /// How far each is from the one before, where its name is, and the length of that.
+    symbols: Vec<(u32, u32, u16)>,
+    names: Cow<'a, str>,
 }
 
 impl Kallsyms {
@@ -73,29 +74,26 @@ impl Kallsyms {
     }
 
     /// It has no address, so it does not give away where the kernel is.
-    pub fn core(&self) -> Core {
+    pub fn core(&self) -> Core<'_> {
         let text = &self.kernel.text;
         let (size, mut last) = ((text.end - text.start) as u32, text.start);
-        let mut core = Core { size, symbols: Vec::new(), names: String::new() };
-        for symbol in self.symbols.iter().filter(|symbol| text.contains(&symbol.start)) {
-            let distance = symbol.start - std::mem::replace(&mut last, symbol.start);
-            core.symbols.push((distance as u32, symbol.name_len));
-            core.names.push_str(&self.names[symbol.name as usize..][..symbol.name_len.into()]);
-        }
-        core
+        let symbols = self.symbols.iter().filter(|symbol| text.contains(&symbol.start)).map(|it| {
+            let distance = it.start - std::mem::replace(&mut last, it.start);
+            (distance as u32, it.name, it.name_len)
+        });
+        Core { size, symbols: symbols.collect(), names: Cow::Borrowed(&self.names) }
     }
 
     /// It lacks the modules, and the code that the kernel has generated.
     pub fn from_core(core: Core, text_start: u64, build_id: String) -> Self {
-        let (mut all, mut start, mut end) = (Self::nameless(build_id), text_start, 0_u32);
-        let symbol = |(distance, name_len): (u32, u16)| {
-            let name = end;
-            (start, end) =
-                (start.saturating_add(distance.into()), end.saturating_add(name_len.into()));
+        let (mut all, mut start) = (Self::nameless(build_id), text_start);
+        let symbol = |(distance, name, name_len): (u32, u32, u16)| {
+            start = start.saturating_add(distance.into());
             Symbol { start, name, name_len, owner: 0 }
         };
         all.kernel.text = text_start..text_start.saturating_add(core.size.into());
-        Self { symbols: core.symbols.into_iter().map(symbol).collect(), names: core.names, ..all }
+        let symbols = core.symbols.into_iter().map(symbol).collect();
+        Self { symbols, names: core.names.into_owned(), ..all }
     }
 
     /// Stands in for symbols that cannot be read.

@@ -22,6 +22,7 @@ use kallsyms::{Kallsyms, LoadedModule};
 const CHECK_PAUSE: Duration = Duration::from_millis(100);
 /// The wait after the symbols were read again, which is not.
 const REREAD_PAUSE: Duration = Duration::from_secs(5);
+const SYMBOLS: &str = "kernel symbols";
 
 pub struct Kernel {
     /// The folder that holds `proc` and `sys`.
@@ -91,8 +92,8 @@ impl Kernel {
         self.modules = Some(modules);
         match read {
             Ok(symbols) => {
-                if let (None, Some(key)) = (&self.symbols, self.key()) {
-                    cache::save(key, &symbols.core());
+                if let (None, Some(key)) = (&self.symbols, self.key(SYMBOLS)) {
+                    cache::save_now(key, &symbols.core());
                 }
                 self.symbols = Some(symbols);
             }
@@ -117,14 +118,14 @@ impl Kernel {
     }
 
     fn cached(&self) -> Option<Kallsyms> {
-        let core = cache::load(self.key()?)?;
+        let core = cache::load(self.key(SYMBOLS)?)?;
         let listing = BufReader::new(File::open(self.root.join("proc/kallsyms")).ok()?);
         Some(Kallsyms::from_core(core, Kallsyms::start(listing)?, self.build_id(None)))
     }
 
     /// Unlike a file's, the build id of the running kernel can be believed.
-    fn key(&self) -> Option<Key> {
-        Key::of(&("kernel", Some(self.build_id(None)).filter(|id| !id.is_empty())?))
+    pub fn key(&self, subject: &str) -> Option<Key> {
+        Key::of(&(subject, Some(self.build_id(None)).filter(|id| !id.is_empty())?))
     }
 
     /// That of a module, or of the kernel itself.

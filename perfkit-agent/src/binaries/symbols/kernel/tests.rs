@@ -78,7 +78,8 @@ fn a_module_that_loads_later_is_named_after_a_pause() {
 #[test]
 fn the_core_of_an_earlier_boot_names_a_kernel_that_has_moved() {
     let (_root, earlier) = machine(CORE);
-    let core = earlier.read(&[]).unwrap().core();
+    let symbols = earlier.read(&[]).unwrap();
+    let core = symbols.core();
     let moved = CORE.replace("ffffffff81", "ffffffff95");
     let (root, mut kernel) = machine("");
     let start = Kallsyms::start(moved.as_bytes()).unwrap();

@@ -4,10 +4,24 @@ use anyhow::{Context, Result, ensure};
 use perfkit_common::config::Layout;
 
 use super::btf::Btf;
+use crate::binaries::cache;
+use crate::binaries::symbols::kernel_key;
 
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn of_running_kernel() -> Result<Layout> {
+    let key =
+        std::fs::metadata(BTF).ok().and_then(|it| kernel_key(&format!("layout {}", it.len())));
+    let cached = key.and_then(cache::load::<Vec<u8>>);
+    if let Some(layout) = cached.and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok()) {
+        return Ok(layout);
+    }
+    let layout = read()?;
+    key.inspect(|&key| cache::save(key, &bytemuck::bytes_of(&layout)));
+    Ok(layout)
+}
+
+fn read() -> Result<Layout> {
     let bytes = std::fs::read(BTF).with_context(|| {
         format!(
             "this kernel has no BTF, or it is hidden; use a kernel built with \
