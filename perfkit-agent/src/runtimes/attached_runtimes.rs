@@ -59,8 +59,10 @@ impl AttachedRuntimes {
         };
         let found = memory.afresh(|memory| {
             let runtime = attached.iter_mut().find(|runtime| is_there(&***runtime, memory))?;
+            let identity = memory.fetched();
             let found = runtime.read(memory, layouts, code)?;
-            memory.afresh(|memory| is_there(&**runtime, memory)).then_some(found)
+            memory.refresh();
+            (memory.fetch(&identity) && is_there(&**runtime, memory)).then_some(found)
         });
         found.filter(|_| memory.timeouts == timeouts)
     }

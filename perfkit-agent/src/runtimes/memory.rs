@@ -1,14 +1,18 @@
 //! The memory of a running process.
 
+use std::collections::BTreeSet;
+
 use perfkit_common::runtimes::Memory;
 
-use crate::binaries::access::{ForeignFile, is_timeout};
+use crate::binaries::access::{ForeignFile, PAGE, is_timeout};
 use crate::profile::Map;
 
 /// The fields of an object are near each other, so one read serves several. A page is
 /// readable as a whole or not at all.
-const BLOCK: usize = 4096;
+const BLOCK: usize = PAGE;
 const MAX_BLOCKS: usize = 1 << 9;
+/// Of the pointers in a row that [`LiveMemory::prefetch`] follows.
+const MAX_DEPTH: usize = 10;
 
 /// It stays with the program that the process had when it was opened, and is empty once that is gone.
 #[derive(Default)]
@@ -17,6 +21,8 @@ pub struct LiveMemory {
     /// How many reads got no answer in time.
     pub timeouts: u64,
     blocks: Map<u64, Option<Vec<u8>>>,
+    /// The blocks that a trial run has missed. Nothing is read during one.
+    missed: Option<BTreeSet<u64>>,
 }
 
 impl LiveMemory {
@@ -41,6 +47,39 @@ impl LiveMemory {
         let outcome = read(self);
         self.blocks = kept;
         outcome
+    }
+
+    /// Fetches together what `read` will need, since each request costs far more than its bytes.
+    /// That is run on trial, and finds zeros in what is yet to be fetched, so it must keep nothing.
+    pub fn prefetch(&mut self, read: impl Fn(&mut Self)) {
+        if self.blocks.len() > MAX_BLOCKS / 2 {
+            self.refresh();
+        }
+        for _ in 0..MAX_DEPTH {
+            self.missed = Some(BTreeSet::new());
+            read(self);
+            let missed = self.missed.take().into_iter().flatten();
+            let missed =
+                Vec::from_iter(missed.take((MAX_BLOCKS - 1).saturating_sub(self.blocks.len())));
+            if missed.is_empty() || !self.fetch(&missed) {
+                break;
+            }
+        }
+    }
+
+    /// Where the blocks are that have been read.
+    pub fn fetched(&self) -> Vec<u64> {
+        self.blocks.keys().copied().collect()
+    }
+
+    /// Returns whether the memory answered.
+    pub fn fetch(&mut self, starts: &[u64]) -> bool {
+        let Self { file, blocks, timeouts, .. } = self;
+        blocks.extend(starts.iter().map(|&start| (start, None)));
+        let keep = |start, block: &[u8]| _ = blocks.insert(start, Some(block.into()));
+        let outcome = file.as_ref().map(|file| file.read_pages(starts, keep));
+        *timeouts += u64::from(matches!(&outcome, Some(Err(error)) if is_timeout(error)));
+        matches!(outcome, Some(Ok(())))
     }
 
     /// Whether the process has ended, or has another program. Nothing is ever at the last address.
@@ -78,13 +117,16 @@ impl LiveMemory {
     /// `None` if the bytes are not all in one block, and `Some(None)` if they cannot be read.
     fn in_block(&mut self, address: u64, len: usize) -> Option<Option<&[u8]>> {
         let within = Some(address as usize % BLOCK).filter(|within| within + len <= BLOCK)?;
-        if self.blocks.len() >= MAX_BLOCKS {
-            self.blocks.clear();
-        }
         let start = address - within as u64;
         if !self.blocks.contains_key(&start) {
-            let block = self.read(start, BLOCK);
-            self.blocks.insert(start, block);
+            if let Some(missed) = &mut self.missed {
+                missed.extend((start != 0).then_some(start));
+                return Some(None);
+            }
+            if self.blocks.len() >= MAX_BLOCKS {
+                self.blocks.clear();
+            }
+            self.fetch(&[start]);
         }
         Some(self.blocks[&start].as_ref().and_then(|block| block.get(within..within + len)))
     }
@@ -92,7 +134,8 @@ impl LiveMemory {
     /// Up to `len` bytes.
     fn read(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; len];
-        let outcome = self.file.as_ref()?.read_at(&mut bytes, address);
+        let outcome =
+            self.file.as_ref().filter(|_| self.missed.is_none())?.read_at(&mut bytes, address);
         self.timeouts += u64::from(outcome.as_ref().is_err_and(is_timeout));
         bytes.truncate(outcome.ok()?);
         Some(bytes)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{FileType, ResolveFlags};
 
 use super::client::{self, ask};
-use super::protocol::{MAX_BYTES, Request, Stat, Version};
+use super::protocol::{MAX_BYTES, MAX_PAGES, PAGE, Request, Stat, Version};
 use super::stalls::{Subject, is_stalled};
 use super::{is_timeout, server};
 
@@ -149,6 +149,28 @@ impl ForeignFile {
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let is_whole = self.read_at(buffer, offset)? == buffer.len();
         is_whole.then_some(()).ok_or(ErrorKind::UnexpectedEof.into())
+    }
+
+    /// Reads many pages in few requests. It leaves out those that cannot be read.
+    pub fn read_pages(&self, offsets: &[u64], mut each: impl FnMut(u64, &[u8])) -> io::Result<()> {
+        let (Kind::Proc(file, tid), [_, _, ..]) = (&self.0, offsets) else {
+            let mut page = [0; PAGE];
+            for &offset in offsets {
+                match self.read_exact_at(&mut page, offset) {
+                    Err(error) if is_timeout(&error) => return Err(error),
+                    outcome => outcome.iter().for_each(|()| each(offset, &page)),
+                }
+            }
+            return Ok(());
+        };
+        for offsets in offsets.chunks(MAX_PAGES) {
+            let request = Request::ReadPages { offsets: offsets.into() };
+            let mut bytes = vec![0; offsets.len() * (PAGE + 1)];
+            ask(Subject::Process(*tid), &request, Some(file.as_fd()), &mut bytes)?;
+            let pages = offsets.iter().zip(bytes.chunks(PAGE + 1));
+            pages.filter(|(_, it)| it[PAGE] != 0).for_each(|(&at, it)| each(at, &it[..PAGE]));
+        }
+        Ok(())
     }
 
     /// Whether the buffer was filled, and the file then still had that version.

@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most bytes in a request, or after a reply. A packet must fit in a socket's buffer.
 pub const MAX_BYTES: usize = 64 << 10;
+pub const PAGE: usize = 4096;
+pub const MAX_PAGES: usize = MAX_BYTES / (PAGE + 1);
 
 /// What shows that a file has been written to.
 #[repr(C)]
@@ -91,6 +93,10 @@ pub enum Request {
         offset: u64,
         len: usize,
         then_stat: bool,
+    },
+    /// Of the file that the request carries. Each page is followed by 1, or by 0 if it is unreadable.
+    ReadPages {
+        offsets: Vec<u64>,
     },
 }
 

@@ -12,7 +12,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::protocol::{Control, MAX_BYTES, Reply, Request, Stat, receive, send};
+use super::protocol::{Control, MAX_BYTES, MAX_PAGES, PAGE, Reply, Request, Stat, receive, send};
 use crate::binaries::child::is_started_as;
 use crate::profile::Map;
 use crate::sys::process;
@@ -160,6 +160,13 @@ fn answer(request: Request, lent: Option<OwnedFd>, kept: &Kept) -> io::Result<An
             answer.bytes.truncate(len);
             if then_stat {
                 answer.stat = (&file.metadata()?).into();
+            }
+        }
+        Request::ReadPages { offsets } => {
+            let file = File::from(lent.ok_or(Errno::MFILE)?);
+            answer.bytes = vec![0; offsets.len().min(MAX_PAGES) * (PAGE + 1)];
+            for (room, offset) in answer.bytes.chunks_mut(PAGE + 1).zip(offsets) {
+                room[PAGE] = file.read_exact_at(&mut room[..PAGE], offset).is_ok().into();
             }
         }
     }

@@ -2,10 +2,13 @@
 //!
 //! The compilers describe only calls and safepoints. Any other instruction is given to the next one.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use perfkit_common::runtimes::{Layouts, Memory};
 
 use super::Structs;
-use super::method::{MODULE, Methods};
+use super::method::{MODULE, Method, Methods};
 use super::stream::Encoding;
 use crate::profile::Map;
 use crate::runtimes::code::{MAX_INLINING, Scope};
@@ -15,6 +18,7 @@ use crate::runtimes::{Code, LiveMemory};
 const MAX_TABLE: u64 = 2 << 20;
 const MAX_SCOPES: usize = 1 << 15;
 const MAX_METHOD_BYTES: usize = 4 << 20;
+const METHODS_AT_ONCE: usize = 32;
 const MAX_METHODS: u32 = 1 << 12;
 
 /// The fields that tell where an `nmethod`'s tables are.
@@ -89,37 +93,37 @@ impl Compiled {
         // By their offsets in the stream, where 0 is none; and by their contents.
         let mut decoded = Map::from_iter([(0, None)]);
         let mut distinct = Map::default();
-        let (mut inlined, mut bytes) = (Map::default(), 0);
-        for place in places.chunks_exact(self.place_size as usize) {
-            let number =
-                |at: u32| Some(u32::from_le_bytes(*place.get(at as usize..)?.first_chunk()?));
+        let number = |place: &[u8], at: u32| {
+            Some(u32::from_le_bytes(*place.get(at as usize..)?.first_chunk()?))
+        };
+        let places = places.chunks_exact(self.place_size as usize);
+        let (mut seen, mut used) = (BTreeSet::from([0]), BTreeSet::new());
+        for place in places.clone() {
+            let mut at = number(place, self.place_scope)?;
+            while seen.insert(at) {
+                let (caller, index, _) = self.scope(&stream, at)?;
+                used.insert(index);
+                at = caller;
+            }
+        }
+        let inlined = read_methods(memory, layouts, methods, metadata, &Vec::from_iter(used))?;
+        for place in places {
             // The first and the last place are sentinels.
-            let (offset, mut at @ 1..) = (number(self.place_offset)?, number(self.place_scope)?)
+            let (offset, mut at @ 1..) =
+                (number(place, self.place_offset)?, number(place, self.place_scope)?)
             else {
                 continue;
             };
             let mut new = Vec::new();
             while !decoded.contains_key(&at) {
-                let mut rest = stream.get(at as usize..).filter(|_| new.len() < MAX_INLINING)?;
-                let [caller, method, bytecode] =
-                    [(); 3].map(|()| self.encoding.unsigned(&mut rest));
-                // Both count from 1, and the bytecode 0 is the method's entry.
-                new.push((
-                    at,
-                    method?.checked_sub(1).filter(|&it| it < MAX_METHODS)?,
-                    bytecode?.saturating_sub(1),
-                ));
-                at = caller?;
+                let (caller, index, bytecode) =
+                    self.scope(&stream, at).filter(|_| new.len() < MAX_INLINING)?;
+                new.push((at, index, bytecode));
+                at = caller;
             }
             let mut caller = decoded[&at];
             for (at, index, bytecode) in new.into_iter().rev() {
-                let method = inlined.entry(index).or_insert_with(|| {
-                    let method = memory.field(metadata, index * 8);
-                    methods.get(memory, layouts, method).inspect(|method| bytes += method.bytes())
-                });
-                let method = method
-                    .as_ref()
-                    .filter(|_| code.scopes.len() < MAX_SCOPES && bytes < MAX_METHOD_BYTES)?;
+                let method = inlined.get(&index).filter(|_| code.scopes.len() < MAX_SCOPES)?;
                 let line = method.line(bytecode);
                 caller = Some(*distinct.entry((index, line, caller)).or_insert_with(|| {
                     code.scopes.push(Scope { function: method.function.clone(), line, caller });
@@ -132,6 +136,15 @@ impl Compiled {
             code.ranges.push((first.wrapping_add(offset), scope));
         }
         Some(code)
+    }
+
+    /// Where the caller's scope is in the stream, the index of the method, and the bytecode.
+    fn scope(&self, stream: &[u8], at: u32) -> Option<(u32, u32, u32)> {
+        let mut rest = stream.get(at as usize..)?;
+        let [caller, method, bytecode] = [(); 3].map(|()| self.encoding.unsigned(&mut rest));
+        // Both count from 1, and the bytecode 0 is the method's entry.
+        let index = method?.checked_sub(1).filter(|&it| it < MAX_METHODS)?;
+        Some((caller?, index, bytecode?.saturating_sub(1)))
     }
 
     /// Its places, its stream of scopes, and the address of the methods that they refer to.
@@ -154,4 +167,27 @@ impl Compiled {
         });
         Some((places?, scopes?, metadata))
     }
+}
+
+/// The methods at these indexes of a blob's metadata.
+fn read_methods(
+    memory: &mut LiveMemory,
+    layouts: &Layouts,
+    methods: &mut Methods,
+    metadata: u64,
+    indexes: &[u32],
+) -> Option<Map<u32, Arc<Method>>> {
+    let (mut found, mut bytes) = (Map::default(), 0);
+    for indexes in indexes.chunks(METHODS_AT_ONCE) {
+        let addresses =
+            Vec::from_iter(indexes.iter().map(|index| memory.field(metadata, index * 8)));
+        methods.prefetch(memory, layouts, &addresses);
+        for (&index, address) in indexes.iter().zip(addresses) {
+            let method =
+                methods.get(memory, layouts, address).filter(|_| bytes < MAX_METHOD_BYTES)?;
+            bytes += method.bytes();
+            found.insert(index, method);
+        }
+    }
+    Some(found)
 }

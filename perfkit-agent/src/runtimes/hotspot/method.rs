@@ -76,6 +76,18 @@ impl Methods {
         })
     }
 
+    /// Fetches what [`Self::get`] will read of these methods.
+    pub fn prefetch(&self, memory: &mut LiveMemory, layouts: &Layouts, addresses: &[u64]) {
+        memory.prefetch(|memory| {
+            for &address in addresses {
+                let identity = identify_method(layouts, address, memory);
+                if identity.is_some_and(|it| !self.known.contains_key(&it.hash)) {
+                    self.read(memory, layouts, address);
+                }
+            }
+        });
+    }
+
     pub fn get(
         &mut self,
         memory: &mut LiveMemory,
