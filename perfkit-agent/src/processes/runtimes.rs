@@ -208,7 +208,7 @@ impl RuntimeProcesses {
             shared: self.shared.clone(),
             biases: Vec::new(),
             epoch: None,
-            budget: TimeBudget::new(Duration::from_secs(2), 10),
+            budget: TimeBudget::new(Duration::from_secs(4), 6),
         })
     }
 
