@@ -11,11 +11,12 @@ fn seconds(lab: &Lab, file: &str, name: &str) -> f64 {
     figure(&lab.read(file), name).unwrap_or_else(|| panic!("no {name} in {file}")) / 1e9
 }
 
-/// An emulated timer is often late, and such ticks are counted as lost.
+/// An emulated timer is often late, and such ticks are counted as lost. The bounds are wide, since
+/// here perfkit's own work after a tick takes much of a period, and the host pauses the whole guest.
 #[track_caller]
 fn expect_due(count: u64, lost: u64, seconds: f64) {
     let (due, count, lost) = (seconds * HZ, count as f64, lost as f64);
-    let is_right = count > due / 3.0 && count < due * 1.25 && count + lost > due * 0.85;
+    let is_right = count > due / 3.0 && count < due * 1.7 && count + lost > due * 0.7;
     assert!(is_right, "{count} samples and {lost} lost, of {due:.0}");
 }
 
@@ -69,10 +70,9 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             "cp split early; strip -o python {python}/bin/python3.12; mkdir -p extra/lib/python3.12
              cp -r {python}/lib/python3.12/encodings extra/lib/python3.12"
         ));
-        // QEMU runs its CPUs in turns of 100 ms, which a request to a helper on the other would wait for.
         let script = r#"
             printf 'def inner():\n for _ in range(10 ** 6): pass\ndef outer(): inner()\nouter()' > p
-            taskset -c 0 perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
+            perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
                 early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
             perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
             verifier_stats verified perfkit record -F 199 -e cpu-clock,syscalls:sys_enter_getppid --off-cpu -o both.txt -- waits ask 50
@@ -82,7 +82,8 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
             (cd /cgroup && mkdir a b c d e f g h i)
             perfkit stat -v --json --backend native -e task-clock -G a,b,c,d,e,f,g,h,i -o counts -- \
                 sh -c 'echo $$ > /cgroup/c/cgroup.procs; exec split 500 > counted'"#;
-        lab.boot(kernel, 2, "split early waits python verifier_stats", script)?;
+        // QEMU would run two CPUs in turns of 100 ms.
+        lab.boot(kernel, 1, "split early waits python verifier_stats", script)?;
 
         let (verified, stages) = (lab.read("verified"), lab.read("stages"));
         let stages = Vec::from_iter(stages.lines().filter(|line| line.contains("_event ")));

@@ -104,14 +104,14 @@ fn a_named_process_has_its_frames_from_the_first_hit_of_a_tracepoint() {
     let Some(python) = lab.installed("python-3.12/bin/python3") else { return };
     let ask = format!("def ask():\n for _ in range({CALLS}): os.getppid()");
     lab.write("ask.py", &format!("import os\n{ask}\ninput('ready\\n'); ask(); print('done')"));
-    lab.attempt_with_own_mounts(&format!(
+    let run = lab.attempt_with_own_mounts(&format!(
         "mount -t tmpfs none /sys/kernel/tracing; mount -t tracefs none /sys/kernel/tracing
          mkfifo cue said; {python} ask.py < cue > said & exec 3> cue 4< said; read ready <&4
-         perfkit record --backend ebpf -e syscalls:sys_enter_getppid -p $! -o out.folded -- \
+         perfkit -v record --backend ebpf -e syscalls:sys_enter_getppid -p $! -o out.folded -- \
              sh -c 'exec < said; echo > cue; read last'"
-    ))
-    .expect_status(0);
-    assert_eq!(lab.stacks("out.folded").filter(|it| it.has_call("<module>", "ask")).total(), CALLS);
+    ));
+    let (said, stacks) = (run.expect_status(0).stderr, lab.stacks("out.folded"));
+    assert_eq!(stacks.filter(|it| it.has_call("<module>", "ask")).total(), CALLS, "{said}{stacks}");
 }
 
 #[test]
@@ -233,7 +233,8 @@ fn a_stack_from_before_the_interpreter_was_found_counts_as_truncated() {
             });
         let interpreted = recording.stacks.through("_PyEval_EvalFrameDefault");
         interpreted.expect_share(100.0, Stack::is_truncated);
-        assert!(recording.truncated["runtime_not_ready"] * 10 >= interpreted.total() * 9);
+        let (counted, said) = (recording.truncated["runtime_not_ready"], &recording.run.stderr);
+        assert!(counted * 10 >= interpreted.total() * 9, "{said}");
     }
 }
 
