@@ -34,7 +34,7 @@ mod usage;
 
 /// Does what the command line says.
 pub fn main() -> std::process::ExitCode {
-    if binaries::serve_if_child() {
+    if binaries::serve_if_child() || sys::event_opener::serve_if_opener() {
         return std::process::ExitCode::SUCCESS;
     }
     let status = cli::main();

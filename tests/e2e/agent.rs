@@ -37,7 +37,9 @@ fn twenty_drains_add_up_and_carry_their_labels() {
     assert!(starts.iter().filter(|start| *start % 100 == 0).count() >= 15, "{starts:?}");
     assert!(starts.len() >= 20, "{starts:?}");
     for row in load {
-        assert_eq!(row["labels"], json!({"a": "b", "container_id": id, "unit": unit.name}));
+        let found =
+            json!({"a": "b", "container_id": id, "unit": unit.name, "service_name": "split"});
+        assert_eq!(row["labels"], found);
         assert_eq!([&row["host"], &row["task"]], ["h1", &*id]);
     }
 }

@@ -131,6 +131,33 @@ fn debuginfod_names_a_short_recording_and_fills_the_cache() {
 }
 
 #[test]
+fn debuginfod_s_variables_mean_what_they_do_to_elfutils() {
+    let Some(lab) = stripped("-Wl,--build-id=0xfeed0123", &["ip", "python3"]) else { return };
+    lab.run("mkdir -p served/buildid/feed0123; mv split.debug served/buildid/feed0123/debuginfo");
+    lab.write("headers", "X-Key: s3cret\r\n");
+    lab.write(
+        "server.py",
+        "from http.server import *
+class Guard(SimpleHTTPRequestHandler):
+    def do_GET(self): super().do_GET() if self.headers['X-Key'] == 's3cret' else self.send_error(403)
+HTTPServer(('127.0.0.1', 8002), Guard).serve_forever()",
+    );
+    let serve = "rm -rf cache; (cd served; exec python3 ../server.py 2>/dev/null) &
+        until ss -ltn | grep -q :8002; do kill -0 $!; sleep 0.1; done";
+    for (variables, has_names) in [
+        ("", false),
+        ("DEBUGINFOD_HEADERS_FILE=headers DEBUGINFOD_TIMEOUT=0 DEBUGINFOD_MAXSIZE=0", true),
+        ("DEBUGINFOD_URLS=\"ima:enforcing file:///none ima:ignore file://$PWD/served\"", true),
+        ("DEBUGINFOD_URLS=\"ima:enforcing file://$PWD/served\"", false),
+    ] {
+        let script = format!("{serve}\n{variables} perfkit record -o out.folded -- ./split 150");
+        record_offline(&lab, &script)
+            .0
+            .expect_share(85.0, if has_names { is_named } else { is_nameless });
+    }
+}
+
+#[test]
 fn debuginfod_is_not_asked_about_a_go_program_that_names_itself() {
     let Some(lab) = stripped("-Wl,--build-id=0xfeed0123", &["go", "ip"]) else { return };
     lab.run("go build -ldflags='-s -w -B 0xfeed0456' \"$PROGRAMS/goroutines.go\"");

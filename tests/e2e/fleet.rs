@@ -136,6 +136,19 @@ fn mistakes_are_named(lab: &Lab) {
     }
 }
 
+/// Each finds the table and its days missing, and adds them. The store is at a bucket's root.
+fn first_queries_may_come_at_once(lab: &Lab) {
+    let sign = "--aws-sigv4 aws:amz:us-east-1:s3 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY";
+    lab.run(&format!("inside sh -c 'curl -sf -X PUT {sign} $AWS_ENDPOINT_URL/whole'"));
+    lab.run("inside perfkit agent --store s3://whole --spool spool-whole -- ./split 500");
+    let query = "inside perfkit convert s3://whole --format folded -o -";
+    let embedded = lab.run(query).stdout;
+    assert!(embedded.contains("main;heavy"), "{embedded}");
+    for query in [(); 4].map(|()| lab.start(&format!("{query} {TRINO}"))) {
+        assert_eq!(query.finish().expect_status(0).stdout, embedded);
+    }
+}
+
 fn the_engines_agree(lab: &Lab) {
     lab.write("phases.toml", PHASES);
     let hotspots = "hotspots --format csv --phases phases.toml";
@@ -177,5 +190,6 @@ fn three_agents_share_a_bucket_through_an_outage_and_both_engines_agree() {
     each_sample_is_stored_once(&lab);
     mistakes_are_named(&lab);
     lab.run("cluster await_trino");
+    first_queries_may_come_at_once(&lab);
     the_engines_agree(&lab);
 }

@@ -1,10 +1,8 @@
 //! The packages install, and what they install works with no more than the unit grants.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::Value;
-
-use crate::harness::{Lab, Process, Stack, Stacks, skip};
+use crate::harness::{Lab, Process, Row, Stacks, xtask};
 
 const UNIT: &str = "/usr/lib/systemd/system/perfkit.service";
 
@@ -20,12 +18,6 @@ cp -r ../packages root/tmp
 rm -f root/etc/dpkg/dpkg.cfg.d/*
 exec chroot root sh -c 'echo ready 1; exec cat'
 ";
-
-pub fn xtask() -> Option<PathBuf> {
-    let built = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/debug/examples/xtask");
-    let xtask = std::env::var_os("PERFKIT_XTASK").map_or_else(built, PathBuf::from);
-    if xtask.is_file() { Some(xtask) } else { skip("xtask, from `cargo xtask help`") }
-}
 
 /// Packages the binary under test, and returns the words that run a command in a private root.
 fn private_root(lab: &Lab) -> Option<(Process, String)> {
@@ -57,16 +49,6 @@ fn as_the_unit(unit: &str) -> String {
     )
 }
 
-fn stacks(rows: &str) -> Stacks {
-    let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let stack = |row: Value| Stack {
-        comm: row["process"].as_str().unwrap_or_default().to_owned(),
-        frames: row["stack"].as_array().unwrap().iter().map(text).collect(),
-        count: row["count"].as_u64().unwrap(),
-    };
-    Stacks(rows.lines().map(|line| stack(serde_json::from_str(line).unwrap())).collect())
-}
-
 #[test]
 fn the_packages_install_an_agent_that_profiles_other_users_without_root() {
     let Some(lab) = Lab::with("routes", &["dpkg-deb", "systemd-analyze"]) else { return };
@@ -96,7 +78,8 @@ fn the_packages_install_an_agent_that_profiles_other_users_without_root() {
     let copier = lab.start(&format!("{nobody} dd if=/dev/zero of=/dev/null bs=1M"));
 
     let flags = format!("--stdout -F 999 --duration 2 -p {},{}", program.pid(), copier.pid());
-    let stacks = stacks(&inside(&format!("{} {flags}", as_the_unit(&unit))).stdout);
+    let rows = Row::parse(&inside(&format!("{} {flags}", as_the_unit(&unit))).stdout);
+    let stacks = Stacks(rows.into_iter().map(|row| row.stack).collect());
     stacks.of("routes").expect_share(99.0, |stack| stack.descends(&["vdso"]));
     stacks.of("routes").expect_share(30.0, |stack| stack.leaf().contains("vdso_clock_gettime"));
     stacks

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use rustix::process::Signal;
 
-use crate::harness::{Collector, Lab, Process};
+use crate::harness::{Lab, Process, StandIn};
 use crate::http::{CURL, start};
 
 const NOBODY: u32 = 65534;
@@ -41,7 +41,7 @@ fn listening(lab: &Lab, perfkit: &str, flags: &str) -> (Process, String) {
 fn only_perf_data_holds_kernel_addresses() {
     let Some(lab) = Lab::new(&["curl", "duckdb"]) else { return };
     let Some(python) = lab.installed("python/bin/python") else { return };
-    let Some(collector) = Collector::start(&lab, "") else { return };
+    let Some(collector) = StandIn::start(&lab, "") else { return };
     let load = lab.start("dd if=/dev/zero of=/dev/null bs=1M");
     let target = format!("-v -F 999 -p {}", load.pid());
     let files = "-o out/a.data -o out/a.txt -o out/a.folded -o out/a.pb.gz -o out/a.parquet \
@@ -146,7 +146,7 @@ fn without_a_token_profiles_go_only_to_root_the_agents_user_and_group_and_who_ra
 #[test]
 fn xtask_run_records_the_machine_and_leaves_the_files_to_its_user() {
     let Some((lab, nobody)) = sudoer(&["gcc"]) else { return };
-    let Some(xtask) = crate::package::xtask() else { return };
+    let Some(xtask) = crate::harness::xtask() else { return };
     lab.build("split.c", "");
     let _roots_load = lab.start("./split 600000");
     lab.run(&format!("cp '{}' xtask", xtask.display()));
@@ -161,7 +161,7 @@ fn xtask_run_records_the_machine_and_leaves_the_files_to_its_user() {
 #[test]
 fn without_sudo_xtask_run_records_the_user_s_own_processes() {
     let Some(lab) = crate::backends::as_nobody("split") else { return };
-    let Some(xtask) = crate::package::xtask() else { return };
+    let Some(xtask) = crate::harness::xtask() else { return };
     let nobody = crate::backends::NOBODY;
     lab.run(&format!("cp '{}' xtask; cp split roots", xtask.display()));
     let _loads =

@@ -1,4 +1,4 @@
-//! The agent's network sinks through outages. What it prints on stdout is the truth to match.
+//! The agent's network sinks through outages, against a stand-in. What it prints on stdout is the truth to match.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,12 +6,12 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Collector, Counts, Lab, Process, Stacks};
+use crate::harness::{Counts, Lab, Process, Stacks, StandIn};
 
 const SINKS: [&str; 2] = ["otlp", "pyroscope"];
 
 struct Scene {
-    collector: Collector,
+    collector: StandIn,
     load: Process,
     lab: Lab,
 }
@@ -22,7 +22,7 @@ impl Scene {
     }
 
     fn in_lab(lab: Lab, answers: &str) -> Option<Self> {
-        let collector = Collector::start(&lab, answers)?;
+        let collector = StandIn::start(&lab, answers)?;
         Some(Self { collector, load: lab.start("./split 300000"), lab })
     }
 

@@ -29,8 +29,8 @@ pub fn build_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
 
 /// As [`build_perfkit`], with the C library linked in. Only the last crate needs to know, so all
 /// others are shared with the ordinary build.
-pub fn build_static_perfkit(root: &Path) -> Result<PathBuf> {
-    build(root, "rustc", "release", &["--locked", "--", "-Ctarget-feature=+crt-static"])
+pub fn build_static_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
+    build(root, "rustc", profile, &["--locked", "--", "-Ctarget-feature=+crt-static"])
 }
 
 fn build(root: &Path, subcommand: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {

@@ -139,6 +139,37 @@ pub fn guests(root: &Path) -> Result<()> {
     tools::run(Command::new("sh").arg(root.join("xtask/src/guests.sh")).arg(folder))
 }
 
+/// Installs Debian with these packages onto a disk, for a guest of this name.
+pub fn debian_guest(root: &Path, name: &str, packages: &[&str]) -> Result<()> {
+    let (folder, script) = (tools::folder(root).join(name), root.join("xtask/src/debian_guest.sh"));
+    let recipe = format!("{packages:?}\n{}", std::fs::read_to_string(&script)?);
+    if std::fs::read_to_string(folder.join("done")).is_ok_and(|built| built == recipe) {
+        return Ok(());
+    }
+    eprintln!("xtask: installing a Debian guest into {}", folder.display());
+    std::fs::create_dir_all(&folder)?;
+    let mut install = privileges::as_root("unshare", &[])?;
+    // The packages' scripts see none of this machine's processes.
+    install.args(["--mount-proc", "--pid", "--kill-child", "--uts", "--ipc", "sh"]);
+    tools::run(install.arg(script).arg(&folder).arg(packages.join(",")))?;
+    Ok(std::fs::write(folder.join("done"), recipe)?)
+}
+
+/// Builds the OpenTelemetry Collector of `tests/collector`.
+pub fn collector(root: &Path, path: &std::ffi::OsStr) -> Result<()> {
+    let mut go = Command::new("go");
+    // Without optimisation it builds sooner.
+    go.args([
+        "build",
+        "-buildvcs=false",
+        "-gcflags=all=-N -l -dwarf=false",
+        "-ldflags=-s -w",
+        "-o",
+    ]);
+    go.arg(tools::folder(root).join("otelcol")).current_dir(root.join("tests/collector"));
+    tools::run(go.env("PATH", path).env("CGO_ENABLED", "0").env("GOWORK", "off"))
+}
+
 /// Installs what `package-lock.json` lists: the scripts' linters, and the browser's driver.
 pub fn node_modules(root: &Path, path: &std::ffi::OsStr) -> Result<()> {
     let arguments = ["ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"];

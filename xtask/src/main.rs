@@ -6,6 +6,7 @@ mod cluster;
 mod ebpf;
 mod fuzz;
 mod install;
+mod matrix;
 mod package;
 mod privileges;
 mod run;
@@ -24,6 +25,7 @@ usage: cargo xtask TASK
   run                Build perfkit and profile this machine for five seconds
   run -- ARGS        Build perfkit and run it with ARGS
   test [FILTER]...   Install what the tests need; check the format, the lints and every test
+  matrix [FILTER]... Test on Docker, Podman and Kubernetes, and an upgrade of the package
   bench [NAME]...    Measure perfkit beside its peers
   stress [NAME]...   Strain the agent, and check that it accounts for every sample
   fuzz [NAME]...     Fuzz each parser for ten minutes
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
     let outcome = match task.to_str() {
         Some("run") => run::run(root, &arguments),
         Some("test") => test::run(root, &arguments).map(done),
+        Some("matrix") => matrix::run(root, &arguments).map(done),
         Some("bench") => bench::run(root, &arguments).map(done),
         Some("stress") => stress::run(root, &arguments).map(done),
         Some("fuzz") => fuzz::run(root, &arguments).map(done),

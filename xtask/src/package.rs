@@ -1,4 +1,4 @@
-//! `cargo xtask package`: a `.deb` and a tarball, from one tree of files.
+//! `cargo xtask package`: a `.deb` and a tarball, from one tree of files, and what the image adds.
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use crate::{cargo, tools};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const CERTIFICATES: &str = "ca-certificates.crt";
 const CONFIG: &str = "etc/perfkit/agent.toml";
 
 /// Files of the repository, and their places under `/usr` or `/usr/local`.
@@ -37,7 +38,7 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<()> {
             _ => bail!("package takes --binary FILE and --output DIR, not {}", pair[0].display()),
         }
     }
-    let binary = binary.map_or_else(|| cargo::build_static_perfkit(root), Ok)?;
+    let binary = binary.map_or_else(|| cargo::build_static_perfkit(root, "release"), Ok)?;
     // Installed files must be readable by all, whatever the builder's own habit.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     fs::create_dir_all(&output).with_context(|| format!("cannot make {}", output.display()))?;
@@ -57,7 +58,12 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<()> {
     dpkg.args(["--root-owner-group", "-Zgzip", "-z6", "--build"]);
     tools::output(dpkg.arg(&tree).arg(work.path().join(&deb)).stderr(std::io::stderr()))?;
 
-    for name in [deb, tarball] {
+    let mut names = vec![deb, tarball];
+    match fs::copy(Path::new("/etc/ssl/certs").join(CERTIFICATES), work.path().join(CERTIFICATES)) {
+        Ok(_) => names.push(CERTIFICATES.into()),
+        Err(error) => eprintln!("xtask: warning: the image needs a {CERTIFICATES} there: {error}"),
+    }
+    for name in names {
         fs::rename(work.path().join(&name), output.join(&name))?;
         println!("{}", output.join(name).display());
     }

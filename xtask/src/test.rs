@@ -1,7 +1,7 @@
 //! `cargo xtask test`: everything that a change must pass.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -23,6 +23,8 @@ const TOOLS: &[Tool] = &[
     debian("ip", "iproute2"),
     debian("ld.lld", "lld"),
     debian("ld.mold", "mold"),
+    debian("mkfs.ext4", "e2fsprogs"),
+    debian("mmdebstrap", "mmdebstrap"),
     debian("musl-gcc", "musl-tools"),
     debian("openssl", "openssl"),
     debian("perf", "linux-perf"),
@@ -37,6 +39,7 @@ const TOOLS: &[Tool] = &[
     debian("xz", "xz-utils"),
     conda("duckdb", "duckdb-cli"),
     conda("go", "go-nocgo"),
+    conda("helm", "kubernetes-helm"),
     conda("npm", "nodejs"),
 ];
 
@@ -60,6 +63,25 @@ const UNOPTIMISED: &str = "--config=profile.quick.package.perfkit-agent.opt-leve
 
 /// `filters` go to the test harness. With any, only tests are run, and no lints.
 pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
+    let prepared = prepare(root)?;
+    if filters.is_empty() {
+        lint(root)?;
+        lint_scripts(root, &prepared.path)?;
+        lint_python(root, &prepared.python)?;
+    }
+    let unit = tools::run(prepared.tests(root, &PRODUCT).args([UNOPTIMISED, "--"]).args(filters));
+    let own = tools::run(prepared.tests(root, &["--package=xtask"]).arg("--").args(filters));
+    unit.and(own).and(prepared.end_to_end(root, filters))
+}
+
+/// What the tests need has been built and installed.
+pub struct Prepared {
+    path: OsString,
+    python: PathBuf,
+    environment: Vec<(&'static str, OsString)>,
+}
+
+pub fn prepare(root: &Path) -> Result<Prepared> {
     ensure!(
         !ebpf::is_stale(root)?,
         "the checked-in eBPF object is older than its sources; run `cargo xtask build-ebpf`"
@@ -78,48 +100,61 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
             if let Err(error) = install::guests(root) {
                 eprintln!("xtask: warning: the other kernels are missing: {error:#}");
             }
+            if let Err(error) = install::debian_guest(root, "systemd", &["python3", "curl"]) {
+                eprintln!("xtask: warning: the guest with systemd is missing: {error:#}");
+            }
+            if let Err(error) = install::collector(root, &path) {
+                eprintln!("xtask: warning: the Collector is missing: {error:#}");
+            }
             install::node_modules(root, &path)?;
             let python = install::python_packages(root)?;
             ebpf::build(root, &fresh).map(|()| (path, python))
         });
-        let perfkit = cargo::build_perfkit(root, "quick");
+        let perfkit =
+            provide_static(root, "quick").and_then(|()| cargo::build_perfkit(root, "quick"));
         anyhow::Ok((installed.join().expect("installing does not panic")?, perfkit?))
     })?;
-    if filters.is_empty() {
-        lint(root)?;
-        lint_scripts(root, &path)?;
-        lint_python(root, &python)?;
-    }
     let mut environment = vec![
-        ("PATH", path),
+        ("PATH", path.clone()),
         ("PERFKIT_BIN", perfkit.into()),
         ("PERFKIT_XTASK", std::env::current_exe()?.into()),
         ("PERFKIT_FRESH_EBPF", fresh.join(ebpf::OBJECT).into()),
     ];
     environment.extend(std::env::var_os("CI").map(|value| ("CI", value)));
-    let tests = |selection: &[&str]| {
+    Ok(Prepared { path, python, environment })
+}
+
+impl Prepared {
+    fn tests(&self, root: &Path, selection: &[&str]) -> Command {
         let mut cargo = cargo::command(root, &["test", "--no-fail-fast"]);
-        cargo.args(selection).envs(environment.iter().cloned());
+        cargo.args(selection).envs(self.environment.iter().cloned());
         cargo
-    };
-
-    let unit = tools::run(tests(&PRODUCT).args([UNOPTIMISED, "--"]).args(filters));
-    let unit = unit.and(tools::run(tests(&["--package=xtask"]).arg("--").args(filters)));
-
-    let mut end_to_end = tests(&["--package=perfkit-tests"]);
-    if !privileges::is_root() {
-        // Only the test binary runs as root, so the target folder stays the user's.
-        match privileges::sudo(&environment) {
-            Ok(words) => {
-                let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-                let runner = serde_json::to_string(&words)?;
-                end_to_end.arg(format!("--config=target.'cfg(unix)'.runner={runner}"));
-            }
-            Err(error) => eprintln!("xtask: warning: most end-to-end tests will skip: {error}"),
-        }
     }
-    // These tests count samples, so each needs the CPUs to itself.
-    unit.and(tools::run(end_to_end.args(["--", "--test-threads=1"]).args(filters)))
+
+    pub fn end_to_end(&self, root: &Path, filters: &[OsString]) -> Result<()> {
+        let mut end_to_end = self.tests(root, &["--package=perfkit-tests"]);
+        if !privileges::is_root() {
+            // Only the test binary runs as root, so the target folder stays the user's.
+            match privileges::sudo(&self.environment) {
+                Ok(words) => {
+                    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+                    let runner = serde_json::to_string(&words)?;
+                    end_to_end.arg(format!("--config=target.'cfg(unix)'.runner={runner}"));
+                }
+                Err(error) => eprintln!("xtask: warning: most end-to-end tests will skip: {error}"),
+            }
+        }
+        // These tests count samples, so each needs the CPUs to itself.
+        tools::run(end_to_end.args(["--", "--test-threads=1"]).args(filters))
+    }
+}
+
+/// Leaves a static binary among the tools, for the packages.
+pub fn provide_static(root: &Path, profile: &str) -> Result<()> {
+    let linked = cargo::build_static_perfkit(root, profile)?;
+    std::fs::create_dir_all(tools::folder(root))?;
+    std::fs::copy(linked, tools::folder(root).join("perfkit-static"))?;
+    Ok(())
 }
 
 fn lint(root: &Path) -> Result<()> {

@@ -10,10 +10,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::labels::Labeller;
 use super::outlet::ShutdownGuard;
 use super::symbolizing::{FLUSH, Symbolizing, Work};
 use super::{Health, NamedSink, Setup, service};
 use crate::events::{Ending, Run};
+use crate::processes::Containers;
 use crate::stacks::Capture;
 use crate::sys::{monotonic_now, unix_offset};
 
@@ -28,6 +30,8 @@ pub struct Drains<'a> {
     pub inline: bool,
     pub health: Arc<Health>,
     pub setup: Setup,
+    /// Without it, samples have only the labels of `setup`.
+    pub containers: Option<Arc<Containers>>,
     /// Sinks that a reload leaves alone.
     pub lasting: Vec<NamedSink>,
     /// Called at SIGHUP. Without it, that signal is left to the run.
@@ -51,7 +55,8 @@ impl Drains<'_> {
         capture: &mut Capture,
         start: impl FnOnce() -> Result<Run>,
     ) -> Result<Ending> {
-        let Self { every, inline, health, setup, lasting, reload, stop } = self;
+        let Self { every, inline, health, setup, containers, lasting, reload, stop } = self;
+        containers.iter().for_each(|containers| capture.find_labels(containers.clone()));
         let hangups = reload.map(|_| signal(SignalKind::hangup())).transpose();
         let mut hangups = hangups.context("cannot catch SIGHUP")?;
         health.last_drain.store(monotonic_now(), Relaxed);
@@ -60,7 +65,9 @@ impl Drains<'_> {
         drop(guard);
         let ((work, queue), (done, named)) = (mpsc::channel(QUEUE), oneshot::channel());
         // Not one of tokio's, which would wait for it at the end even if it is stuck.
-        std::thread::Builder::new().spawn(move || _ = done.send(symbolizing.run(queue, inline)))?;
+        std::thread::Builder::new().spawn(move || {
+            _ = done.send(symbolizing.run(queue, inline, Labeller::new(containers)))
+        })?;
         let mut run = start()?;
         service::tell(NotifyState::Ready);
 

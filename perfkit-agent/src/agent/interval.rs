@@ -24,7 +24,7 @@ impl Interval {
         self.profile.samples.iter().map(|sample| sample.count).sum()
     }
 
-    /// The thread that losses belong to. It has no ids: only the host and the user's labels.
+    /// The thread that losses belong to. It has no ids: only the host, the user's labels and a service.
     pub fn nobody(&self) -> Thread {
         let mut threads = self.profile.threads.iter().map(|(_, thread)| *thread);
         threads.find(|thread| thread.tid.is_none()).unwrap_or_default()

@@ -73,18 +73,35 @@ impl Outlet {
         }
     }
 
-    /// Closes them side by side. One that is stuck is left behind.
-    pub fn close_all(outlets: Vec<Self>, deadline: Instant) {
-        let closing =
+    /// Closes them side by side, and returns those that are not done in time.
+    pub fn close_all(outlets: Vec<Self>, deadline: Instant) -> Vec<Closing> {
+        let mut closing =
             Vec::from_iter(outlets.into_iter().map(|Self { shared, running, .. }| {
                 shared.deadline.get_or_init(|| deadline);
-                (shared, running)
+                Closing { shared, running }
             }));
-        for (shared, running) in closing {
-            let left = (deadline + GRACE).saturating_duration_since(Instant::now());
-            if running.recv_timeout(left) == Err(RecvTimeoutError::Timeout) {
-                shared.health.lose("sink_slow", shared.waiting.load(Relaxed));
-            }
+        closing.retain(|it| !it.ends_by(deadline + GRACE));
+        closing
+    }
+}
+
+/// A sink that has been told to close. Dropping this leaves it behind.
+pub struct Closing {
+    shared: Arc<Shared>,
+    running: Receiver<()>,
+}
+
+impl Closing {
+    pub fn ends_by(&self, deadline: Instant) -> bool {
+        let left = deadline.saturating_duration_since(Instant::now());
+        self.running.recv_timeout(left) != Err(RecvTimeoutError::Timeout)
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        if !self.ends_by(Instant::now()) {
+            self.shared.health.lose("sink_slow", self.shared.waiting.load(Relaxed));
         }
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::mpsc::Receiver;
 
+use super::labels::Labeller;
 use super::outlet::{Outlet, ShutdownGuard};
 use super::{Health, Interval, Labels, Sink, service};
 use crate::profile::Profile;
@@ -16,6 +17,8 @@ use crate::stacks::{BatchSymbolizer, UnnamedJit};
 
 /// How long sinks get to flush, at the end and at a reload.
 pub const FLUSH: Duration = Duration::from_secs(5);
+/// How long a reload waits for a spool that a sink still holds, on a slow disk or a busy machine.
+const HANDOVER: Duration = Duration::from_secs(120);
 
 /// A sink, with its name in [`Health::sinks`] and in messages.
 pub type NamedSink = (String, Box<dyn Sink>);
@@ -56,7 +59,12 @@ impl Symbolizing {
     }
 
     /// Works until the queue is closed, and then closes the sinks.
-    pub fn run(mut self, mut queue: Receiver<Work>, inline: bool) -> Result<()> {
+    pub fn run(
+        mut self,
+        mut queue: Receiver<Work>,
+        inline: bool,
+        mut labeller: Labeller,
+    ) -> Result<()> {
         let mut symbolizer = BatchSymbolizer::new(inline);
         let mut advised = BTreeSet::new();
         let mut outcome = Ok(());
@@ -67,7 +75,7 @@ impl Symbolizing {
                 Work::Batch { batch, start, duration } => {
                     let mut profile = symbolizer.symbolize(*batch);
                     advise(std::mem::take(&mut symbolizer.unnamed_jit), &profile, &mut advised);
-                    self.setup.labels.apply(&mut profile);
+                    labeller.apply(&self.setup.labels, &mut profile);
                     add_up(&mut profile, start + duration, duration);
                     let interval = Arc::new(Interval { start, duration, profile });
                     self.outlets.iter().chain(&self.lasting).for_each(|it| it.offer(&interval));
@@ -83,9 +91,14 @@ impl Symbolizing {
     /// Fails only if the old sinks cannot be opened again either.
     fn reload(&mut self, setup: Setup) -> Result<()> {
         let _meanwhile = self.guard.upgrade();
-        Outlet::close_all(std::mem::take(&mut self.outlets), Instant::now() + FLUSH);
+        let late = Outlet::close_all(std::mem::take(&mut self.outlets), Instant::now() + FLUSH);
         let old = std::mem::replace(&mut self.setup, setup);
-        let outcome = self.open_sinks();
+        let mut outcome = self.open_sinks();
+        if outcome.is_err() && !late.is_empty() {
+            let deadline = Instant::now() + HANDOVER;
+            late.iter().for_each(|sink| _ = sink.ends_by(deadline));
+            outcome = self.open_sinks();
+        }
         if outcome.is_err() {
             self.setup = old;
             self.open_sinks()?;
@@ -134,4 +147,46 @@ fn add_up(profile: &mut Profile, end: u64, duration: u64) {
     });
     profile.samples.iter_mut().for_each(|it| (it.time, it.duration) = (Some(end), duration));
     profile.unix_offset = Some(0);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    /// Holds a spool, and closes only once another sink has asked for that.
+    struct Slow {
+        _spool: Arc<()>,
+        asked: mpsc::Receiver<()>,
+    }
+
+    impl Sink for Slow {
+        fn accept(&mut self, _: &Arc<Interval>) -> Result<()> {
+            Ok(())
+        }
+
+        fn close(self: Box<Self>, _: Instant) {
+            let _ = self.asked.recv();
+        }
+    }
+
+    #[test]
+    fn a_reload_waits_for_the_spool_of_a_sink_that_is_late_to_close() {
+        let (spool, (ask, asked)) = (Arc::new(()), mpsc::channel());
+        let (holders, mut slow) = (Arc::downgrade(&spool), Some(Slow { _spool: spool, asked }));
+        let old = move || Ok(vec![("slow".into(), Box::new(slow.take().unwrap()) as _)]);
+        let new = move || {
+            let is_free = holders.strong_count() == 0;
+            let _ = ask.send(());
+            anyhow::ensure!(is_free, "the spool is in use");
+            Ok(Vec::new())
+        };
+        let old = Setup { labels: Labels::default(), open_sinks: Box::new(old) };
+        let guard = Arc::new(ShutdownGuard(Arc::default()));
+        let mut symbolizing = Symbolizing::open(old, Vec::new(), Arc::default(), &guard).unwrap();
+        let labels = Labels { host: Some("new".into()), ..Labels::default() };
+        symbolizing.reload(Setup { labels, open_sinks: Box::new(new) }).unwrap();
+        assert_eq!(symbolizing.setup.labels.host.as_deref(), Some("new"));
+    }
 }

@@ -6,7 +6,6 @@
 pub mod access;
 mod binary;
 pub mod cache;
-mod child;
 mod elf;
 pub mod mappings;
 mod parse;

@@ -45,6 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             inline: false,
             health: Arc::default(),
             setup: Setup { labels: Labels::default(), open_sinks: Box::new(|| Ok(Vec::new())) },
+            containers: None,
             lasting: vec![("top".into(), screen.sink())],
             reload: None,
             stop,

@@ -37,13 +37,16 @@ pub fn examine(machine: &Machine, load: impl FnOnce() -> anyhow::Result<()>) -> 
         ("lockdown", lockdown(machine)),
         ("PID namespace", pid_namespace(machine)),
         ("binaries", binaries(machine)),
+        ("confined paths", confined_paths(machine)),
         ("kernel names", kernel_names(machine)),
         ("hardware counters", hardware_counters(machine)),
         ("sample rate", sample_rate(machine)),
         ("cgroups", cgroups(machine)),
+        ("containers", containers(machine)),
         ("locked memory", locked_memory(machine)),
         ("open files", open_files(machine)),
     ];
+    verdicts.extend(machine.api_server.as_ref().map(|outcome| ("pod labels", pod_labels(outcome))));
     if verdicts.iter().all(|(_, verdict)| verdict.0 != Status::Failed) {
         // The error has its own remedy.
         let refused = |error| failed(format!("{error:#}"), "");
@@ -161,6 +164,18 @@ fn binaries(machine: &Machine) -> Verdict {
     limited(format!("the stacks of {which} may be truncated and unnamed"), grant(&names))
 }
 
+fn confined_paths(machine: &Machine) -> Verdict {
+    match &machine.openat2 {
+        Ok(()) => ok("files can be opened within a process's own root"),
+        Err(error) => limited(
+            format!(
+                "openat2 fails, so JIT names, debug files and containers' names are missing: {error}"
+            ),
+            "allow it in the seccomp profile, and remove RestrictSUIDSGID= from a systemd unit",
+        ),
+    }
+}
+
 fn kernel_names(machine: &Machine) -> Verdict {
     let level = machine.kptr_restrict.map_or("unknown".into(), |level| level.to_string());
     let hidden = format!("kernel frames will have no names (kptr_restrict is {level})");
@@ -205,10 +220,41 @@ fn sample_rate(machine: &Machine) -> Verdict {
 
 fn cgroups(machine: &Machine) -> Verdict {
     match &machine.cgroup2 {
+        Some(_) if machine.cgroups_are_hidden => limited(
+            "only perfkit's own cgroup is visible, so samples have no unit, container or pod",
+            "share the host's (--cgroupns=host in Docker, a hostPath of /sys/fs/cgroup in Kubernetes)",
+        ),
+        None if machine.has_cgroup1 => limited(
+            "there is only cgroup v1, which gives labels, but no --counters or rules for cgroups",
+            "boot with systemd.unified_cgroup_hierarchy=1",
+        ),
         Some(root) => ok(format!("cgroup v2 is mounted at {}", root.display())),
         None => limited(
             "cgroup v2 is not mounted, so samples are not labelled with their cgroup",
             "run `mount -t cgroup2 none FOLDER` on any empty folder",
+        ),
+    }
+}
+
+fn containers(machine: &Machine) -> Verdict {
+    match (machine.containers.tried, machine.containers.named) {
+        (0, _) => ok("none is running"),
+        (tried, named) if named == tried => ok("their names can be read"),
+        (tried, named) => limited(
+            format!("{} of the {tried} that were tried have only an id", tried - named),
+            "let perfkit read the engine's folders: use sudo, or in a container share the host's \
+             PID namespace, grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and leave it unconfined \
+             by AppArmor and SELinux",
+        ),
+    }
+}
+
+fn pod_labels(outcome: &anyhow::Result<()>) -> Verdict {
+    match outcome {
+        Ok(()) => ok("the API server gives them, for --pod-labels"),
+        Err(error) => limited(
+            format!("--pod-labels would find none: {error:#}"),
+            "set podLabels in the Helm chart, and let the pod reach the API server",
         ),
     }
 }

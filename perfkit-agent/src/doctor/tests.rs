@@ -25,6 +25,11 @@ fn healthy() -> Machine {
         kptr_restrict: Some(1),
         kernel_addresses: Some(true),
         cgroup2: Some("/sys/fs/cgroup".into()),
+        has_cgroup1: false,
+        cgroups_are_hidden: false,
+        openat2: Ok(()),
+        containers: machine::ContainerNames { tried: 3, named: 3 },
+        api_server: None,
         lockable_kib: Some(516),
         max_files: Some(4096),
         cpus: 8,
@@ -39,7 +44,7 @@ fn problems(machine: &Machine) -> Vec<Finding> {
 fn each_fault_gives_one_finding_with_its_remedy() {
     assert!(problems(&healthy()).is_empty());
     type Fault = fn(&mut Machine);
-    let faults: [(Fault, Status, &str); 16] = [
+    let faults: [(Fault, Status, &str); 21] = [
         (|m| m.capabilities -= Caps::BPF, Failed, "grant CAP_BPF ("),
         (|m| m.capabilities -= Caps::SYS_PTRACE, Limited, "grant CAP_SYS_PTRACE ("),
         (|m| m.in_user_namespace = true, Failed, "--userns=host"),
@@ -54,6 +59,11 @@ fn each_fault_gives_one_finding_with_its_remedy() {
         (|m| m.lockdown = Some("confidentiality".into()), Failed, "lockdown=integrity"),
         (|m| m.kernel_addresses = Some(false), Limited, "CAP_SYSLOG"),
         (|m| m.cgroup2 = None, Limited, "cgroup2"),
+        (|m| (m.cgroup2, m.has_cgroup1) = (None, true), Limited, "unified_cgroup_hierarchy"),
+        (|m| m.cgroups_are_hidden = true, Limited, "--cgroupns=host"),
+        (|m| m.openat2 = Err(ErrorKind::Unsupported.into()), Limited, "RestrictSUIDSGID"),
+        (|m| m.containers.named = 2, Limited, "AppArmor"),
+        (|m| m.api_server = Some(Err(anyhow::anyhow!("403"))), Limited, "podLabels"),
         (|m| m.lockable_kib = Some(64), Limited, "ulimit -l"),
         (|m| m.max_files = Some(1024), Limited, "2064"),
     ];

@@ -48,6 +48,12 @@ impl CgroupPaths {
         self.paths.get(&id).map_or("", |path| path)
     }
 
+    /// Those that exist now.
+    pub fn all(&mut self) -> impl Iterator<Item = &str> {
+        self.root.clone().inspect(|root| self.search(root));
+        self.paths.values().map(|path| &**path)
+    }
+
     fn search(&mut self, root: &Path) {
         let mut pending = Vec::from_iter(root.metadata().map(|top| (top.ino(), PathBuf::new())));
         for _ in 0..MAX_PATHS {

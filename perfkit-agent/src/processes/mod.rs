@@ -4,11 +4,14 @@
 //! The caller hands over side-band [`Record`]s in the order of their times. A process that began
 //! earlier is read from `/proc` once something needs it.
 
+mod cgroup_v1;
 mod cgroups;
+mod containers;
 mod files;
 mod kernel_runtimes;
 mod open;
 mod owner;
+mod program;
 mod record;
 mod recorded;
 mod runtime_process;
@@ -17,7 +20,11 @@ mod table;
 mod task;
 pub mod threads;
 
+use std::sync::Arc;
+
+pub use cgroup_v1::hierarchy_prefix;
 pub use cgroups::CgroupPaths;
+pub use containers::{ApiServer, Containers, Pods};
 pub use files::{Files, KernelFiles};
 pub use kernel_runtimes::KernelRuntimes;
 pub use owner::Owner;
@@ -41,6 +48,8 @@ pub struct Processes {
     cgroups: CgroupPaths,
     /// Finds the task in a command line or a cgroup path.
     task_pattern: Option<Regex>,
+    /// Present if samples are labelled. Only then are programs and environments read.
+    containers: Option<Arc<Containers>>,
 }
 
 impl Processes {
@@ -51,7 +60,14 @@ impl Processes {
             runtimes: RuntimeProcesses::new(runtimes),
             cgroups: CgroupPaths::new(),
             task_pattern,
+            containers: None,
         }
+    }
+
+    /// From now on, finds what labels are made of while it is still there.
+    pub fn find_labels(&mut self, containers: Arc<Containers>) {
+        self.cgroups.all().for_each(|path| containers.prefetch(path));
+        self.containers = Some(containers);
     }
 
     /// Makes them those of a recording, for which nothing is asked of this machine but its files.
@@ -67,16 +83,21 @@ impl Processes {
         {
             self.inspect(parent, parent_thread, time);
         }
-        let Self { table, files, runtimes, cgroups, task_pattern } = self;
+        let Self { table, files, runtimes, cgroups, task_pattern, containers } = self;
         let pattern = task_pattern.as_ref();
         match record {
             Record::Fork { pid, tid, parent, parent_thread } if pid == tid => {
-                table.get(parent).task.read(pattern, parent_thread);
+                let process = table.get(parent);
+                process.task.read(pattern, parent_thread);
+                if containers.is_some() {
+                    process.program.read_if_unseen(parent_thread);
+                    process.cgroup_v1.read(parent_thread, time);
+                }
                 table.fork(pid, parent, parent_thread, time);
                 runtimes.fork(pid, parent, table, files);
             }
-            Record::Exec { pid, .. } => {
-                table.exec(pid);
+            Record::Exec { pid, name } => {
+                table.exec(pid, name);
                 table.get(pid).task.read(pattern, pid);
             }
             Record::Exit { pid, tid, .. } if pid == tid && files.recorded.is_none() => {
@@ -90,11 +111,15 @@ impl Processes {
                 } else {
                     files.hold(tid, &region);
                     process.task.read(pattern, tid);
+                    region.file.iter().for_each(|file| process.program.mapped(&file.path));
                     runtimes.inspect_region(pid, tid, &region, process, files);
                 }
                 process.map(region);
             }
-            Record::Cgroup { id, path } => cgroups.created(id, &path),
+            Record::Cgroup { id, path } => {
+                containers.iter().for_each(|containers| containers.prefetch(&path));
+                cgroups.created(id, &path);
+            }
             Record::Gap(_) => {
                 log::debug!("the kernel dropped side-band records; mappings will be read again");
                 table.forget_mappings();
@@ -104,9 +129,18 @@ impl Processes {
         }
     }
 
-    /// Whether an exec can change a process's task.
-    pub fn has_task_pattern(&self) -> bool {
-        self.task_pattern.is_some()
+    /// Whether an exec can change a process's task or its service.
+    pub fn reads_programs(&self) -> bool {
+        self.task_pattern.is_some() || self.containers.is_some()
+    }
+
+    /// For a process's first sample, which may stay in the kernel until the process has gone.
+    pub fn describe(&mut self, pid: u32, tid: u32, time: u64) {
+        let process = self.table.get(pid);
+        process.cgroup_v1.read(tid, time);
+        if self.containers.is_some() {
+            process.program.read(tid);
+        }
     }
 
     /// Looks for runtimes in a process, unless all its mappings were looked at as they came.
@@ -122,9 +156,18 @@ impl Processes {
 
     /// The thread of a sample, with its texts in `profile`.
     pub fn thread(&mut self, key: &SampleKey, time: u64, profile: &mut Profile) -> Thread {
-        let (pattern, cgroup) = (self.task_pattern.as_ref(), self.cgroups.path(key.cgroup, time));
-        let task = &mut self.table.get(key.pid).task;
+        self.describe(key.pid, key.tid, time);
+        let Process { task, program, cgroup_v1, .. } = self.table.get(key.pid);
+        let pattern = self.task_pattern.as_ref();
+        let cgroup = cgroup_v1.or(self.cgroups.path(key.cgroup, time));
         task.read(pattern, key.tid);
+        let program = self.containers.as_ref().map(|_| program.named(&key.process));
+        let [executable, service] = match program {
+            Some(program) if program.is_kernel_thread => [None, Some("kernel")],
+            Some(program) => [program.executable.as_deref(), program.service.as_deref()],
+            None => [None; 2],
+        }
+        .map(|text| profile.text(text.unwrap_or_default()));
         // perf gives the idle tasks of all CPUs one name.
         let mut name = |comm| profile.text(&text(if key.tid == 0 { b"swapper" } else { comm }));
         Thread {
@@ -135,6 +178,8 @@ impl Processes {
             cgroup: profile.text(cgroup),
             task: profile.text(&task.name(pattern, cgroup, key.pid)),
             host: profile.text(&rustix::system::uname().nodename().to_string_lossy()),
+            executable,
+            service,
             ..Thread::default()
         }
     }

@@ -11,6 +11,8 @@ use perfkit_common::frame::FileId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+use super::cgroup_v1::CgroupV1;
+use super::program::Program;
 use super::runtime_process::RuntimeProcess;
 use super::task::Task;
 use crate::binaries::mappings::{Mappings, Region};
@@ -27,6 +29,8 @@ pub struct Process {
     /// The files whose regions the output has been told of.
     pub announced: Vec<FileId>,
     pub task: Task,
+    pub program: Program,
+    pub cgroup_v1: CgroupV1,
     /// Whether all of `mappings` has been searched for runtimes.
     pub is_inspected: bool,
     pub runtime: Option<Box<RuntimeProcess>>,
@@ -127,6 +131,7 @@ impl ProcessTable {
         let (mappings, complete) = (parent.mappings.clone(), parent.complete);
         let (task, life) = (parent.task.inherited(), Life::Running);
         let is_inspected = parent.is_inspected && parent.jit.is_none();
+        let (program, cgroup_v1) = (parent.program.clone(), parent.cgroup_v1.inherited());
         let recorded = parent.recorded.clone();
         self.processes.insert(
             pid,
@@ -134,6 +139,8 @@ impl ProcessTable {
                 mappings,
                 complete,
                 task,
+                program,
+                cgroup_v1,
                 life,
                 is_inspected,
                 recorded,
@@ -142,10 +149,13 @@ impl ProcessTable {
         );
     }
 
-    pub fn exec(&mut self, pid: u32) {
+    pub fn exec(&mut self, pid: u32, comm: [u8; 16]) {
+        let before = self.processes.remove(&pid).unwrap_or_default();
         self.processes.insert(
             pid,
             Process {
+                program: before.program.next(comm),
+                cgroup_v1: before.cgroup_v1.inherited(),
                 complete: true,
                 is_inspected: true,
                 life: Life::Running,
@@ -214,7 +224,7 @@ mod tests {
 
     fn family() -> ProcessTable {
         let mut table = ProcessTable::default();
-        table.exec(PARENT);
+        table.exec(PARENT, [0; 16]);
         map(&mut table, PARENT, 1);
         table.fork(CHILD, PARENT, PARENT, 0);
         table
@@ -226,7 +236,7 @@ mod tests {
         map(&mut table, PARENT, 2);
         map(&mut table, CHILD, 3);
         assert_eq!([PARENT, CHILD].map(|pid| starts(&mut table, pid).unwrap()), [[1, 2], [1, 3]]);
-        table.exec(CHILD);
+        table.exec(CHILD, [0; 16]);
         assert_eq!(starts(&mut table, CHILD), Some(vec![]));
     }
 

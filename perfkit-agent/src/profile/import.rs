@@ -49,7 +49,9 @@ impl<'a> Importer<'a> {
     pub fn module(&mut self, id: ModuleId) -> ModuleId {
         let module = self.from.modules[id];
         let (path, build_id) = (self.text(module.path), self.text(module.build_id));
-        self.into.modules.intern(Module { path, build_id, ..module })
+        let new = self.into.modules.intern(Module { path, build_id, ..module });
+        self.into.frame_types.extend(self.from.frame_types.get(&id).map(|&kind| (new, kind)));
+        new
     }
 
     pub fn frame(&mut self, id: FrameId) -> FrameId {
@@ -82,6 +84,8 @@ impl<'a> Importer<'a> {
                 name: self.text(thread.name),
                 task: self.text(thread.task),
                 labels: self.text(thread.labels),
+                executable: self.text(thread.executable),
+                service: self.text(thread.service),
                 ..thread
             };
             self.into.threads.intern(thread)

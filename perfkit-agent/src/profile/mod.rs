@@ -38,6 +38,8 @@ pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState
 pub struct Profile {
     pub texts: Table<TextId, Box<str>>,
     pub modules: Table<ModuleId, Module>,
+    /// For a module of a runtime's code, OpenTelemetry's name for that runtime. No file keeps it.
+    pub frame_types: Map<ModuleId, &'static str>,
     pub frames: Table<FrameId, Frame>,
     /// Each stack is root first.
     pub stacks: Table<StackId, Box<[FrameId]>>,
@@ -58,6 +60,7 @@ impl Default for Profile {
         let mut profile = Self {
             texts: Table::default(),
             modules: Table::default(),
+            frame_types: Map::default(),
             frames: Table::default(),
             stacks: Table::default(),
             threads: Table::default(),

@@ -26,6 +26,10 @@ pub struct Thread {
     pub task: TextId,
     /// The user's `K=V` labels, as a JSON object of strings in the order of its keys, or empty.
     pub labels: TextId,
+    /// The name of the program's file, and the process's own name for its service. Only the agent
+    /// knows these, and no file keeps them.
+    pub executable: TextId,
+    pub service: TextId,
 }
 
 /// What a thread was doing.

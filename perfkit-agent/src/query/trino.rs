@@ -1,5 +1,7 @@
 //! The statements that a query takes on Trino.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::notices::tell;
@@ -10,6 +12,9 @@ use crate::formats::parquet::stored_frame;
 use crate::net::trino::{Failure, Trino};
 use crate::profile::{Loss, Profile, Weighing};
 use crate::usage::ensure_usage;
+
+const CONFLICTS: [&str; 3] = ["ALREADY_EXISTS", "TRANSACTION_CONFLICT", "HIVE_METASTORE_ERROR"];
+const DECLARE_TRIES: u32 = 4;
 
 /// Trino sums the samples that `grain` does not keep apart.
 pub fn select(
@@ -74,7 +79,21 @@ fn survey(
     sql::outcome(rows, filter, needs_times)
 }
 
+/// Another query may be adding the same table or days, and then one of the two fails.
 fn declare(trino: &Trino, table: &Table) -> Result<()> {
+    for tries in 1..DECLARE_TRIES {
+        match declare_once(trino, table) {
+            Err(error) if CONFLICTS.iter().any(|name| Failure::is(&error, name)) => {
+                log::debug!("{error:#}");
+                std::thread::sleep(Duration::from_millis(250) * tries);
+            }
+            outcome => return outcome,
+        }
+    }
+    declare_once(trino, table)
+}
+
+fn declare_once(trino: &Trino, table: &Table) -> Result<()> {
     match trino.execute(&table.create()) {
         Err(error)
             if Failure::is(&error, "NOT_FOUND") || Failure::is(&error, "SCHEMA_NOT_FOUND") =>

@@ -19,9 +19,16 @@ pub struct Scope {
     pub caller: Option<u32>,
 }
 
-pub struct Code {
+/// What a runtime's frames are called.
+pub struct Language {
     /// Stands in for a file's name.
     pub module: &'static str,
+    /// OpenTelemetry's `profile.frame.type`.
+    pub frame_type: &'static str,
+}
+
+pub struct Code {
+    pub language: &'static Language,
     /// The address of offset 0, or 0 if the offsets are not those of machine code.
     pub start: u64,
     /// The first stands for the offsets that no range has. Without any, the code has no frame.
@@ -33,12 +40,12 @@ pub struct Code {
 impl Code {
     /// The code of one function, given the end of each range of offsets and its line.
     pub(super) fn of_lines(
-        module: &'static str,
+        language: &'static Language,
         function: Arc<Function>,
         lines: impl IntoIterator<Item = (u32, u32)>,
     ) -> Self {
         let scope = |line| Scope { function: function.clone(), line, caller: None };
-        let mut code = Self { module, start: 0, scopes: vec![scope(0)], ranges: Vec::new() };
+        let mut code = Self { language, start: 0, scopes: vec![scope(0)], ranges: Vec::new() };
         for (end, line) in lines {
             if code.scopes.last().is_some_and(|last| last.line != line) {
                 code.scopes.push(scope(line));

@@ -36,12 +36,19 @@ type Agent = State<Arc<Shared>>;
 pub fn routes(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/", get(viewer))
-        .route("/healthz", get(health))
+        .merge(health_route(shared.health.clone(), shared.interval))
         .route("/metrics", get(metrics))
         .route("/stream", get(async |agent: Agent| agent.live.stream()))
         .route("/debug/pprof/profile", get(profile))
         .layer(from_fn_with_state(shared.clone(), guard))
         .with_state(shared)
+}
+
+pub fn health_route<S>(of: Arc<Health>, interval: Duration) -> Router<S>
+where
+    S: Clone + Send + Sync + 'static,
+{
+    Router::new().route("/healthz", get(move || std::future::ready(health(&of, interval))))
 }
 
 async fn guard(agent: Agent, request: Request, next: Next) -> Response {
@@ -52,8 +59,8 @@ async fn guard(agent: Agent, request: Request, next: Next) -> Response {
     }
 }
 
-async fn health(agent: Agent) -> (StatusCode, &'static str) {
-    if agent.health.since_last_drain() <= 2 * agent.interval + LATE {
+fn health(of: &Health, interval: Duration) -> (StatusCode, &'static str) {
+    if of.since_last_drain() <= 2 * interval + LATE {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "sampling has stopped\n")
@@ -97,19 +104,13 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn health_fails_once_drains_have_stopped() {
-        let agent = Arc::new(Shared {
-            access: Access::new("127.0.0.1:0", None).unwrap(),
-            health: Arc::default(),
-            interval: Duration::from_secs(1),
-            live: Live::new(),
-            recent: Guarded::default(),
-        });
+    #[test]
+    fn health_fails_once_drains_have_stopped() {
+        let agent = Health::default();
         for (seconds, status) in [(1, 200), (8, 503)] {
             let then = crate::sys::monotonic_now() - seconds * 1_000_000_000;
-            agent.health.last_drain.store(then, Relaxed);
-            assert_eq!(health(State(agent.clone())).await.0, status);
+            agent.last_drain.store(then, Relaxed);
+            assert_eq!(health(&agent, Duration::from_secs(1)).0, status);
         }
     }
 }

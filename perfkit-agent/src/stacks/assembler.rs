@@ -64,7 +64,8 @@ impl Assembler {
             Message::Copied(parts) => (parts.0.sample, self.unwind_copy(parts.0, parts.1)),
             Message::NewProcess(Notification { pid, tid, code, .. }) => {
                 self.processes.table.sampled(pid, code.hash);
-                return self.processes.inspect(pid, tid, time);
+                self.processes.inspect(pid, tid, time);
+                return self.processes.describe(pid, tid, time);
             }
             Message::NewCode(notification) => return self.read_code(&notification),
             Message::RuntimesReset(Notification { pid, .. }) => {
@@ -79,7 +80,7 @@ impl Assembler {
     fn side_band(&mut self, time: u64, record: Record) {
         match record {
             Record::KernelSymbol(symbol) => return self.builder.add_kernel_symbol(symbol),
-            Record::Exec { pid, .. } if self.processes.has_task_pattern() => {
+            Record::Exec { pid, .. } if self.processes.reads_programs() => {
                 self.builder.forget_threads(pid)
             }
             Record::Gap(_) => self.unwinder.codes.ask_again(),

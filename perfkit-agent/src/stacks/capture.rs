@@ -12,7 +12,7 @@ use super::assembler::Assembler;
 use super::batch::{Batch, Tally};
 use crate::binaries::access;
 use crate::events::{Hotplug, SampledEvent, Switch, Target};
-use crate::processes::Record;
+use crate::processes::{Containers, Record};
 use crate::sources::{self, Backend, Message, Opened, Options, Source};
 use crate::sys::monotonic_now;
 
@@ -63,6 +63,11 @@ impl Capture {
             pending: Vec::new(),
             assembler,
         })
+    }
+
+    /// Gives each thread its executable and its service, and has new containers looked up.
+    pub fn find_labels(&mut self, containers: Arc<Containers>) {
+        self.assembler.processes.find_labels(containers);
     }
 
     /// What a run turns on and off.

@@ -19,8 +19,9 @@ pub fn runtime_frames(code: Option<&Code>, offset: u32, profile: &mut Profile) -
     let mut frames = Vec::from_iter(code.scopes_at(offset).map(|scope| {
         let (function, file) =
             (profile.text(&scope.function.name), profile.text(&scope.function.file));
-        let module = if file.is_empty() { code.module } else { &scope.function.file };
+        let module = if file.is_empty() { code.language.module } else { &scope.function.file };
         let place = Frame { address, ..in_module(module, profile) };
+        profile.frame_types.insert(place.module, code.language.frame_type);
         let inlined = scope.caller.is_some();
         profile.frames.intern(Frame { function, file, line: scope.line, inlined, ..place })
     }));

@@ -4,6 +4,9 @@
 #![allow(unsafe_code)]
 
 pub mod bpf;
+pub mod child;
+pub mod event_opener;
+pub mod packet;
 pub mod pause;
 pub mod perf_event;
 pub mod process;

@@ -1,13 +1,14 @@
 //! `perf_event_open`, its ioctls, and the buffer that an event writes its records to.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::check;
+use super::event_opener::{self, Request};
 
 /// What an event counts, and how.
 pub type Attr = abi::perf_event_attr;
@@ -49,6 +50,12 @@ impl std::ops::Add for Reading {
     }
 }
 
+/// Whether the kernel lets this thread open any event at all.
+pub fn is_allowed() -> bool {
+    let opened = PerfEvent::open(&dummy(), Who::Task(0), None);
+    !opened.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
 /// An open perf event.
 #[derive(Debug)]
 pub struct PerfEvent(OwnedFd);
@@ -60,18 +67,15 @@ impl PerfEvent {
         attr.size = size_of::<Attr>() as u32;
         attr.read_format |=
             u64::from(abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING);
-        let (pid, flags) = match who {
-            Who::Anyone => (-1, 0),
-            Who::Task(tid) => (tid as i32, 0),
-            Who::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+        let (pid, cgroup) = match who {
+            Who::Anyone => (-1, None),
+            Who::Task(tid) => (tid as i32, None),
+            Who::Cgroup(folder) => (-1, Some(folder)),
         };
-        let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
+        // SAFETY: the kernel's structure is made of integers, and names all of its padding.
+        let attr = unsafe { std::mem::transmute::<Attr, [u8; size_of::<Attr>()]>(attr) };
         let cpu = cpu.map_or(-1, |cpu| cpu as i32);
-        // SAFETY: `attr` is a live, writable structure of the size that it states.
-        let fd =
-            check(unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, flags) })?;
-        // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+        event_opener::open(Request { attr, pid, cpu }, cgroup).map(Self)
     }
 
     /// Starts counting.

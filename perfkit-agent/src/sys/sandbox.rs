@@ -1,4 +1,4 @@
-//! Confines a process that parses hostile input to its memory and the descriptors that it is given.
+//! Confines a child of perfkit to its memory and the descriptors that it is given.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -38,14 +38,13 @@ const ALLOWED: &[libc::c_long] = &[
     libc::SYS_write,
 ];
 
-/// Leaves the process no capabilities, no way to gain any, and `memory` bytes. It ends with the
-/// thread that started it.
-pub fn drop_privileges(memory: u64) -> io::Result<()> {
-    let none = CapabilitySet::empty();
+/// Leaves the process the capabilities `kept`, no way to gain more, and `memory` bytes. It ends with
+/// the thread that started it.
+pub fn drop_privileges(memory: u64, kept: CapabilitySet) -> io::Result<()> {
     thread::set_no_new_privs(true)?;
     thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
     )?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -59,14 +58,15 @@ pub fn drop_privileges(memory: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// From now on, any other system call of the calling thread fails with `EPERM`.
-pub fn filter_system_calls() -> Result<(), seccompiler::Error> {
+/// From now on, a system call of the calling thread fails with `EPERM`, unless it is among those
+/// above or `also`.
+pub fn filter_system_calls(also: &[libc::c_long]) -> Result<(), seccompiler::Error> {
     let with_argument = |index, value| {
         let condition =
             SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
         SeccompRule::new(vec![condition])
     };
-    let mut rules = BTreeMap::from_iter(ALLOWED.iter().map(|&call| (call, Vec::new())));
+    let mut rules = BTreeMap::from_iter(ALLOWED.iter().chain(also).map(|&call| (call, Vec::new())));
     // `abort` signals the process itself, and a debug build checks each descriptor that it closes.
     rules.insert(libc::SYS_tgkill, vec![with_argument(0, std::process::id().into())?]);
     rules.insert(libc::SYS_fcntl, vec![with_argument(1, libc::F_GETFD as u64)?]);
@@ -84,7 +84,7 @@ mod tests {
     fn a_filtered_thread_can_read_its_files_and_reach_nothing_else() {
         let file = std::fs::File::open("/proc/self/exe").unwrap();
         let filtered = std::thread::spawn(move || {
-            super::filter_system_calls().unwrap();
+            super::filter_system_calls(&[]).unwrap();
             let refusals = [
                 std::fs::File::open("/proc/self/exe").err(),
                 std::os::unix::net::UnixStream::pair().err(),

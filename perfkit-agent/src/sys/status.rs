@@ -12,6 +12,12 @@ impl Status {
         self.field("State:").starts_with(['Z', 'X'])
     }
 
+    /// The second process starts them all.
+    pub fn is_kernel_thread(&self) -> bool {
+        self.field("VmSize:").is_empty()
+            && [self.number("Pid:"), self.number("PPid:")].contains(&Some(2))
+    }
+
     pub fn is_runnable(&self) -> bool {
         self.field("State:").starts_with('R')
     }

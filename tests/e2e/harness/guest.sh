@@ -30,10 +30,7 @@ chmod +x image/init
 
 # Emulated, since nested virtualisation may hang; on one thread, since with more a kernel can crash
 # when it patches its own code.
-LD_LIBRARY_PATH=$guests/root/usr/lib/x86_64-linux-gnu:$guests/root/lib/x86_64-linux-gnu \
-QEMU_MODULE_DIR=$guests/root/usr/lib/x86_64-linux-gnu/qemu \
-    "$guests/root/usr/bin/qemu-system-x86_64" -L "$guests/root/usr/share/qemu" -L "$guests/root/usr/share/seabios" \
-    -accel tcg,thread=single -cpu qemu64,vendor=GenuineIntel -smp "$cpus" -m 1G -nodefaults -nic none -display none -no-reboot \
-    -serial file:console -serial file:results.tar.gz -kernel "$guests/linux-$kernel" -initrd initrd \
+sh "$(dirname "$0")/qemu.sh" "$guests" -accel tcg,thread=single -cpu qemu64,vendor=GenuineIntel -smp "$cpus" -m 1G \
+    -serial file:results.tar.gz -kernel "$guests/linux-$kernel" -initrd initrd \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off cpu0_hotplug cryptomgr.notests tsc=reliable'
 tar -xzf results.tar.gz || { cat console >&2; exit 1; }

@@ -130,6 +130,10 @@ impl Lab {
         command.env("PATH", self.search_path()).env("PROGRAMS", Path::new(TESTS).join("programs"));
         // Neither perf nor perfkit may look for symbols on a server that the test did not start.
         command.env_remove("DEBUGINFOD_URLS").env("PERF_BUILDID_DIR", self.path("build-ids"));
+        // Nor may the agent send to a collector of this machine's.
+        for (name, _) in env::vars_os().filter(|it| it.0.as_encoded_bytes().starts_with(b"OTEL_")) {
+            command.env_remove(name);
+        }
         // Each test starts with an empty cache, in a folder that none of them lists.
         command.env("XDG_CACHE_HOME", self.path("bin/caches"));
         // Root's perf refuses the files of the user who ran sudo.

@@ -12,10 +12,14 @@ use tempfile::NamedTempFile;
 /// Only a hang takes this long. The first `go tool pprof` has to build itself.
 const PATIENCE: Duration = Duration::from_secs(300);
 
-pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, is_so: impl FnMut() -> bool) {
+    wait_within(PATIENCE, what, is_so);
+}
+
+fn wait_within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < patience, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -83,9 +87,13 @@ impl Process {
     }
 
     /// Gives the cue, and waits for it to exit.
-    pub fn finish(mut self) -> Finished {
+    pub fn finish(self) -> Finished {
+        self.finish_within(PATIENCE)
+    }
+
+    pub fn finish_within(mut self, patience: Duration) -> Finished {
         self.cue();
-        wait_until(&format!("`{}` ends", self.line), || self.status().is_some());
+        wait_within(patience, &format!("`{}` ends", self.line), || self.status().is_some());
         let (stdout, stderr) = (text(&self.stdout), text(&self.stderr));
         Finished { status: self.status().unwrap(), stdout, stderr, process: self }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Stack {
     pub comm: String,
     /// Root first.

@@ -172,19 +172,13 @@ fn measure(setting: &Setting, load: &Load, cpus: usize, profiler: Command) -> Re
     let cost = Cost::watching(&mut agent, |held| {
         let time = start.elapsed();
         if load.marks().nth(usage.marks.len()).is_some_and(|due| time.as_secs() >= due) {
-            usage.marks.push(Mark { time, cpu: cpu_time(&cgroup)?, ebpf: held.ebpf() });
+            usage.marks.push(Mark { time, cpu: tree.cpu_time(0)?, ebpf: held.ebpf() });
         }
         usage.map_bytes = held.peak_bytes;
         Ok(())
     })?;
     ensure!(running.goes_on()?, "the {} load ended early", load.name);
     Ok(Usage { peak_bytes: cost.peak_bytes, ..usage })
-}
-
-fn cpu_time(cgroup: &Path) -> Result<Duration> {
-    let stat = fs::read_to_string(cgroup.join("cpu.stat"))?;
-    let time = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
-    Ok(Duration::from_micros(time.context("cpu.stat has no usage")?.parse()?))
 }
 
 /// How many samples the agent printed with a stack, and how many as lost.

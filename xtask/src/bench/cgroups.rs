@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -26,6 +27,13 @@ impl Tree {
         self.folder.join(index.to_string())
     }
 
+    /// The CPU time that a child's processes have used.
+    pub fn cpu_time(&self, index: usize) -> Result<Duration> {
+        let stat = fs::read_to_string(self.child(index).join("cpu.stat"))?;
+        let time = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
+        Ok(Duration::from_micros(time.context("cpu.stat has no usage")?.parse()?))
+    }
+
     /// The sum of the resident sizes of the processes in a child.
     pub fn resident_bytes(&self, index: usize) -> Result<u64> {
         let kibibytes = |pid: &str| -> Option<u64> {
@@ -46,7 +54,7 @@ impl Drop for Tree {
             if fs::remove_dir(&self.folder).is_ok() {
                 return;
             }
-            std::thread::sleep(std::time::Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 }

@@ -11,6 +11,7 @@ mod convert;
 mod cost;
 mod felt;
 mod fleet;
+mod labels;
 mod load;
 mod off_cpu;
 mod record;
@@ -47,6 +48,7 @@ const ALL: &[Benchmark] = &[
     off_cpu::BENCHMARK,
     fleet::BENCHMARK,
     agent::BENCHMARK,
+    labels::BENCHMARK,
 ];
 
 /// Names the binary for the second stage, which runs as root and builds nothing in the workspace.

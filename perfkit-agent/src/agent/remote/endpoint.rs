@@ -1,31 +1,39 @@
 //! A server's address, and the certificates and headers that it takes to talk to it.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use reqwest::blocking::{Client, RequestBuilder};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Url, redirect};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, Url, redirect};
 use sha2::{Digest, Sha256};
 
 use crate::net;
+use crate::net::headers::{read, secret};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_FILE: usize = 1 << 20;
+const KEEP_ALIVE: Duration = Duration::from_secs(300);
 
 /// What the user says about a server.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Server {
     pub url: String,
+    /// Whether `url` has the route already.
+    pub is_whole_url: bool,
+    pub is_grpc: bool,
+    pub is_uncompressed: bool,
+    pub timeout: Option<Duration>,
     pub ca_file: Option<PathBuf>,
+    /// The files of the client's own certificate and key.
+    pub identity: Option<[PathBuf; 2]>,
+    /// The files' headers replace these.
+    pub headers: HeaderMap,
     pub headers_file: Option<PathBuf>,
     pub token_file: Option<PathBuf>,
 }
 
 pub struct Endpoint {
-    server: Server,
+    pub server: Server,
     url: Url,
     client: Client,
 }
@@ -36,14 +44,32 @@ impl Endpoint {
         let url = Url::parse(&server.url).ok().filter(|it| matches!(it.scheme(), "http" | "https"));
         let mut url = url.context("the address must be a URL such as http://localhost:4318")?;
         let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}{route}", base.strip_suffix(route).unwrap_or(base)));
+        if server.is_grpc {
+            url.set_path(route);
+        } else if !server.is_whole_url {
+            url.set_path(&format!("{}{route}", base.strip_suffix(route).unwrap_or(base)));
+        }
+        net::choose_cryptography();
         // A redirect can turn a POST into a GET, whose success would pass for a delivery.
-        let mut builder = net::http_builder(TIMEOUT).redirect(redirect::Policy::none());
+        let mut builder = Client::builder().redirect(redirect::Policy::none());
+        builder = builder.user_agent(net::USER_AGENT).timeout(server.timeout.unwrap_or(TIMEOUT));
+        builder = match server.is_grpc {
+            // Pings find a connection that has died silently. gRPC servers allow one in five minutes.
+            true => builder.http2_prior_knowledge().http2_keep_alive_interval(KEEP_ALIVE),
+            false => builder.http1_only(),
+        };
         if let Some(path) = &server.ca_file {
             let certificates = Certificate::from_pem_bundle(read(path)?.as_bytes());
             let certificates = certificates.ok().filter(|all| !all.is_empty());
             let missing = || format!("{} holds no PEM certificate", path.display());
             builder = builder.tls_certs_only(certificates.with_context(missing)?);
+        }
+        if let Some([certificate, key]) = &server.identity {
+            let pem = format!("{}\n{}", read(certificate)?, read(key)?);
+            let (certificate, key) = (certificate.display(), key.display());
+            let wrong =
+                || format!("{certificate} and {key} must hold a PEM certificate and its key");
+            builder = builder.identity(Identity::from_pem(pem.as_bytes()).with_context(wrong)?);
         }
         let client = builder.build().context("cannot set up TLS; check the CA certificates")?;
         headers(server)?;
@@ -57,7 +83,7 @@ impl Endpoint {
 
     /// The files are read anew each time, because tokens are rotated.
     pub fn post(&self) -> Result<RequestBuilder> {
-        Ok(self.client.post(self.url.clone()).headers(headers(&self.server)?).timeout(TIMEOUT))
+        Ok(self.client.post(self.url.clone()).headers(headers(&self.server)?))
     }
 
     /// Differs between addresses and tenants, but not between one password and the next.
@@ -70,21 +96,10 @@ impl Endpoint {
     }
 }
 
-/// No message quotes a line, which may hold a secret.
 fn headers(server: &Server) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
+    let mut headers = server.headers.clone();
     if let Some(path) = &server.headers_file {
-        for (number, line) in (1..).zip(read(path)?.lines().map(str::trim)) {
-            if line.is_empty() || line.starts_with('#') {
-                continue;
-            }
-            let header = line.split_once([':', '=']).and_then(|(name, value)| {
-                Some((HeaderName::try_from(name.trim()).ok()?, secret(value.trim())?))
-            });
-            let wrong = || format!("{}, line {number}: expected `Name: value`", path.display());
-            let (name, value) = header.with_context(wrong)?;
-            headers.try_append(name, value).with_context(wrong)?;
-        }
+        headers.extend(net::headers::from_file(path)?);
     }
     if let Some(path) = &server.token_file {
         let (text, shown) = (read(path)?, path.display());
@@ -95,15 +110,4 @@ fn headers(server: &Server) -> Result<HeaderMap> {
         headers.insert(AUTHORIZATION, value.with_context(|| format!("{shown} is not a token"))?);
     }
     Ok(headers)
-}
-
-fn secret(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
-fn read(path: &Path) -> Result<String> {
-    let read = || crate::small_file::text(File::open(path)?, LARGEST_FILE);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,6 +1,10 @@
 //! Sinks that post to a server. An interval is encoded and spooled, and sent from there.
 
+mod body;
 mod endpoint;
+mod format;
+mod grpc;
+mod http;
 mod otlp;
 mod pyroscope;
 mod series;
@@ -8,41 +12,24 @@ mod series;
 mod tests;
 
 pub use endpoint::{Endpoint, Server};
-pub use otlp::OTLP;
-pub use pyroscope::PYROSCOPE;
+pub use format::Format;
+pub use otlp::Otlp;
 
-use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use flate2::write::GzEncoder;
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
-use reqwest::header::RETRY_AFTER;
-use sha2::{Digest, Sha256};
+use tokio::runtime::Runtime;
 
 use super::health::Guarded;
 use super::spool::{Delivery, Destination, Entry, Failure, Spool};
 use super::{Interval, Sink, SinkHealth};
 use crate::profile::{EventId, Importer, Profile, Sample, Thread};
-use series::Series;
-
-const LONGEST_ANSWER: u64 = 64 << 10;
-
-/// What sets one kind of server apart.
-pub struct Protocol {
-    pub name: &'static str,
-    pub route: &'static str,
-    headers: &'static [(&'static str, &'static str)],
-    encode: series::Encode,
-    /// The server's complaint, if the body of a successful answer has one.
-    rejection: fn(&[u8]) -> Option<String>,
-}
+use series::TIME_STEP;
 
 pub struct Remote {
-    protocol: &'static Protocol,
+    format: Format,
     delivery: Delivery,
     latest: Arc<Guarded<Option<Arc<Interval>>>>,
 }
@@ -50,23 +37,29 @@ pub struct Remote {
 impl Remote {
     /// Spools in a folder under `spools` that no other address or tenant shares.
     pub fn open(
-        protocol: &'static Protocol,
+        format: Format,
         server: &Server,
         (spools, limit): (&Path, u64),
         health: Arc<SinkHealth>,
     ) -> Result<Self> {
-        let endpoint = Endpoint::new(server, protocol.route)?;
-        let folder = spools.join(format!("{}-{}", protocol.name, endpoint.key()?));
+        let endpoint = format.endpoint(server)?;
+        let folder = spools.join(format!("{}-{}", format.name(), endpoint.key()?));
         let spool = Spool::open(&folder, limit, health)?;
         let (address, latest) = (endpoint.address(), Arc::default());
-        let poster = Poster { protocol, endpoint, latest: Arc::clone(&latest) };
-        Ok(Self { protocol, delivery: Delivery::start(&address, spool, poster)?, latest })
+        let poster = Poster {
+            format: format.clone(),
+            endpoint,
+            latest: Arc::clone(&latest),
+            runtime: None,
+            next_losses: 0,
+        };
+        Ok(Self { format, delivery: Delivery::start(&address, spool, poster)?, latest })
     }
 }
 
 impl Sink for Remote {
     fn accept(&mut self, interval: &Arc<Interval>) -> Result<()> {
-        let requests = series::requests(interval, self.protocol.encode)?;
+        let requests = self.format.requests(interval)?;
         *self.latest.lock() = Some(Arc::clone(interval));
         self.delivery.with_spool(|spool| {
             for (body, samples) in requests {
@@ -88,61 +81,53 @@ impl Sink for Remote {
 }
 
 struct Poster {
-    protocol: &'static Protocol,
+    format: Format,
     endpoint: Endpoint,
     /// Gives its time and labels to the rows of losses.
     latest: Arc<Guarded<Option<Arc<Interval>>>>,
+    /// Made on the delivering thread, since it cannot be dropped inside another runtime.
+    runtime: Option<Runtime>,
+    /// The earliest time that a server can tell from that of the last rows of losses.
+    next_losses: u64,
 }
 
 impl Destination for Poster {
     fn send(&mut self, _: Entry, body: Vec<u8>) -> Result<(), Failure> {
-        self.post(body)
+        self.post(&body)
     }
 
     fn send_losses(&mut self, losses: &[(String, u64)]) -> Result<(), Failure> {
         let latest = self.latest.lock().clone().context("no interval has ended yet")?;
-        let requests = series::requests(&loss_rows(&latest, losses), self.protocol.encode)?;
+        let mut rows = loss_rows(&latest, losses);
+        rows.start = rows.start.max(self.next_losses);
+        let requests = self.format.requests(&rows)?;
+        self.next_losses = rows.start + requests.len() as u64 * TIME_STEP;
         requests.into_iter().try_for_each(|(body, _)| {
-            self.post(body.ok_or_else(|| Failure::Refused(anyhow!("its labels are too long")))?)
+            self.post(&body.ok_or_else(|| Failure::Refused(anyhow!("its labels are too long")))?)
         })
     }
 }
 
 impl Poster {
-    fn post(&self, body: Vec<u8>) -> Result<(), Failure> {
-        let mut request = self.endpoint.post()?.body(body);
-        for &(name, value) in self.protocol.headers {
-            request = request.header(name, value);
-        }
-        let response = request.send().map_err(|error| anyhow!(error.without_url()))?;
-        let status = response.status();
-        let after = response.headers().get(RETRY_AFTER);
-        let after = after.and_then(|it| retry_after(it.to_str().ok()?, Timestamp::now()));
-        let mut answer = Vec::new();
-        // The status has settled the matter, even if the rest never comes.
-        let _ = response.take(LONGEST_ANSWER).read_to_end(&mut answer);
-        let complaint = match (self.protocol.rejection)(&answer) {
-            _ if !status.is_success() => String::from_utf8_lossy(&answer).into_owned(),
-            Some(complaint) => complaint,
-            None => return Ok(()),
+    fn post(&mut self, body: &[u8]) -> Result<(), Failure> {
+        let runtime = match &mut self.runtime {
+            Some(runtime) => runtime,
+            // Its worker answers the server between requests.
+            none => {
+                let mut builder = tokio::runtime::Builder::new_multi_thread();
+                let built = builder.worker_threads(1).thread_name("post").enable_all().build();
+                none.insert(built.context("cannot start a thread")?)
+            }
         };
-        let complaint = &complaint[..complaint.floor_char_boundary(200)];
-        let error = anyhow!("it answered {status}: {complaint:?}");
-        let after = after.unwrap_or_default();
-        // Any other status, such as that of an expired token or a wrong path, says nothing of the batch.
-        Err(match status.as_u16() {
-            200..300 | 400 | 413 | 422 => Failure::Refused(error),
-            500 => Failure::Postponed { error, after },
-            _ => Failure::Retry { error, after },
-        })
+        let answer = match self.endpoint.server.is_grpc {
+            true => runtime.block_on(grpc::call(&self.endpoint, &self.format, body)),
+            false => runtime.block_on(http::post(&self.endpoint, &self.format, body)),
+        }?;
+        match self.format {
+            Format::Otlp(_) => otlp::judge(body, &answer),
+            Format::Pyroscope => Ok(()),
+        }
     }
-}
-
-/// The header holds seconds or a date.
-fn retry_after(value: &str, now: Timestamp) -> Option<Duration> {
-    value.parse().map(Duration::from_secs).ok().or_else(|| {
-        DateTimeParser::new().parse_timestamp(value).ok()?.duration_since(now).try_into().ok()
-    })
 }
 
 fn loss_rows(like: &Interval, losses: &[(String, u64)]) -> Interval {
@@ -161,17 +146,4 @@ fn loss_rows(like: &Interval, losses: &[(String, u64)]) -> Interval {
         profile.samples.push(Sample { thread, event, stack, count, period, ..Sample::default() });
     }
     Interval { start: like.start, duration: like.duration, profile }
-}
-
-fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(bytes)?;
-    Ok(gzip.finish()?)
-}
-
-/// Unique to a profile, and spooled with it, so that a server can tell a repeat.
-fn profile_id(series: &Series, encoded: &[u8]) -> [u8; 16] {
-    let hash = Sha256::new_with_prefix(&series.host).chain_update(encoded);
-    let hash = hash.chain_update(Timestamp::now().as_nanosecond().to_le_bytes()).finalize();
-    std::array::from_fn(|index| hash[index])
 }

@@ -5,20 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use prost::Message;
 
-use super::series::{Request, Series};
-use super::{Protocol, gzip, profile_id};
-use crate::agent::Interval;
+use super::body::gzip;
+use super::series::{Request, Series, Span, profile_id, type_name};
 use crate::formats::pprof;
 use crate::profile::{Importer, Sample, State, Thread, Totals};
 
-pub const PYROSCOPE: Protocol = Protocol {
-    name: "pyroscope",
-    route: "/push.v1.PusherService/Push",
-    headers: &[("content-type", "application/proto")],
-    encode,
-    rejection: |_| None,
-};
+pub const ROUTE: &str = "/push.v1.PusherService/Push";
 
+/// These go before the user's labels, since series that lack them could not be told apart.
+const FIRST_LABELS: [&str; 6] =
+    ["container_id", "unit", "namespace", "pod", "container", "workload"];
 /// The server allows 30, among which it counts those of each sample and some of its own.
 const MOST_LABELS: usize = 24;
 const LONGEST_NAME: usize = 1024;
@@ -54,10 +50,10 @@ pub struct RawSample {
     pub id: String,
 }
 
-fn encode(interval: &Interval, all: &[Series]) -> Result<Request> {
+pub fn encode(span: Span, all: &[Series]) -> Result<Request> {
     let (mut request, mut size) = (PushRequest::default(), 0);
     for series in all {
-        let profile = profile(interval, series);
+        let profile = profile(span, series);
         let id = hex::encode(profile_id(series, &profile));
         let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
         let labels = labels(series);
@@ -69,7 +65,7 @@ fn encode(interval: &Interval, all: &[Series]) -> Result<Request> {
 }
 
 /// Each text label of a sample makes a series on the server, so only the process's name stays.
-fn profile(interval: &Interval, series: &Series) -> Vec<u8> {
+fn profile(span: Span, series: &Series) -> Vec<u8> {
     let mut batch = crate::profile::Profile::default();
     let mut importer = Importer::new(&series.profile, &mut batch);
     let samples = series.profile.samples.iter().map(|sample| {
@@ -82,8 +78,16 @@ fn profile(interval: &Interval, series: &Series) -> Vec<u8> {
     batch.unix_offset = Some(0);
     let mut totals = Totals::default();
     totals.add(&batch);
-    totals.span = Some((interval.start, interval.start + interval.duration));
-    pprof::message(&totals).encode_to_vec()
+    totals.span = Some((span.start, span.start + span.duration));
+    let mut message = pprof::message(&totals);
+    // The event's label shares its text with the type.
+    let types = message.sample_types.iter_mut().chain(&mut message.period_type);
+    for kind in types {
+        let name = type_name(&String::from_utf8_lossy(&message.strings[kind.name as usize]));
+        kind.name = message.strings.len() as i64;
+        message.strings.push(name.into());
+    }
+    message.encode_to_vec()
 }
 
 fn labels(series: &Series) -> Vec<LabelPair> {
@@ -101,8 +105,9 @@ fn labels(series: &Series) -> Vec<LabelPair> {
         ("state", series.state.name()),
     ];
     let mut labels = BTreeMap::new();
-    let users = series.labels.iter().map(|(name, value)| (&**name, &**value));
-    for (name, value) in own.into_iter().chain(users).filter(|(_, value)| !value.is_empty()) {
+    let mut others = Vec::from_iter(series.labels.iter().map(|(name, value)| (&**name, &**value)));
+    others.sort_by_key(|(name, _)| !FIRST_LABELS.contains(name));
+    for (name, value) in own.into_iter().chain(others).filter(|(_, value)| !value.is_empty()) {
         let mut name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
         if !name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') {
             name.insert(0, '_');

@@ -22,6 +22,8 @@ pub enum Failure {
     Postponed { error: Error, after: Duration },
     /// The batch is itself at fault, so its samples are lost.
     Refused(Error),
+    /// The server took at least `kept` samples of the batch, and refused the rest.
+    Partial { error: Error, kept: u64 },
 }
 
 impl From<Error> for Failure {
@@ -155,6 +157,10 @@ impl Shared {
         if matches!(sent, Err(Failure::Postponed { .. })) {
             *postponed = entry.id;
         }
+        let kept = match sent {
+            Err(Failure::Partial { kept, .. }) => kept.min(entry.samples),
+            _ => 0,
+        };
         let outcome = self.judge(sent);
         self.spool(|spool| {
             // Closing may have counted it as lost meanwhile.
@@ -166,11 +172,14 @@ impl Shared {
                     spool.remove(entry.id);
                     spool.health.delivered.fetch_add(entry.samples, Relaxed);
                 }
-                Ok(false) => spool.discard(entry, "refused"),
+                Ok(false) => {
+                    spool.discard(Entry { samples: entry.samples - kept, ..entry }, "refused");
+                    spool.health.delivered.fetch_add(kept, Relaxed);
+                }
                 Err(_) => {}
             }
         });
-        outcome
+        outcome.map(|arrived| arrived || kept > 0)
     }
 
     /// Says whether the destination takes them. If not, they wait until an entry has arrived.
@@ -189,6 +198,7 @@ impl Shared {
         let (error, sequel, outcome) = match result {
             Ok(()) => return Ok(true),
             Err(Failure::Refused(error)) => (error, "the batch is counted as lost", Ok(false)),
+            Err(Failure::Partial { error, .. }) => (error, "they are counted as lost", Ok(false)),
             Err(Failure::Retry { error, after } | Failure::Postponed { error, after }) => {
                 (error, "it will be tried again", Err(after))
             }

@@ -91,7 +91,8 @@ GROUP BY {keys}state, event, frequency, stack, modules, kinds{rest}",
             let labels = if has_labels { labels } else { Default::default() };
             let [pid, tid, cpu] = row.ids;
             let (pid, tid) = (pid.map(Pid), tid.map(Tid));
-            let thread = Thread { host, cgroup, pid, tid, process, name, task, labels };
+            let thread =
+                Thread { host, cgroup, pid, tid, process, name, task, labels, ..Thread::default() };
             let event = Event {
                 name: batch.text(&row.event),
                 frequency: row.frequency,

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use super::protocol::{Control, Reply, Request, Stat, receive, send, sockets};
+use super::protocol::{Control, Reply, Request, Stat};
 use super::server;
 use super::stalls::{self, Subject, is_readable, is_stalled};
-use crate::binaries::child::Child;
+use crate::sys::child::Child;
+use crate::sys::packet::{receive, send, sockets};
 use crate::sys::status::Status;
 use crate::time_budget::TimeBudget;
 

@@ -3,17 +3,9 @@
 //! A request is JSON. Its reply is a [`Reply`], and then any bytes. Either may carry a descriptor.
 
 use std::fs::Metadata;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 use bytemuck::{Pod, Zeroable};
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socketpair,
-};
 use serde::{Deserialize, Serialize};
 
 /// The most bytes in a request, or after a reply. A packet must fit in a socket's buffer.
@@ -105,31 +97,4 @@ pub enum Request {
 pub struct Reply {
     pub errno: i64,
     pub stat: Stat,
-}
-
-pub fn sockets() -> io::Result<(OwnedFd, OwnedFd)> {
-    Ok(socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
-}
-
-pub fn send(socket: impl AsFd, parts: [&[u8]; 2], file: Option<BorrowedFd<'_>>) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut files = SendAncillaryBuffer::new(&mut space);
-    if file.is_some() {
-        files.push(SendAncillaryMessage::ScmRights(file.as_slice()));
-    }
-    retry_on_intr(|| sendmsg(&socket, &parts.map(IoSlice::new), &mut files, SendFlags::NOSIGNAL))?;
-    Ok(())
-}
-
-/// Returns the length of the packet, and its descriptor. It fails if the other end is closed.
-pub fn receive(socket: impl AsFd, parts: [&mut [u8]; 2]) -> io::Result<(usize, Option<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut files, mut parts) = (RecvAncillaryBuffer::new(&mut space), parts.map(IoSliceMut::new));
-    let len =
-        retry_on_intr(|| recvmsg(&socket, &mut parts, &mut files, RecvFlags::CMSG_CLOEXEC))?.bytes;
-    let file = files.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    if len == 0 { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok((len, file)) }
 }

@@ -12,9 +12,10 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::protocol::{Control, MAX_BYTES, MAX_PAGES, PAGE, Reply, Request, Stat, receive, send};
-use crate::binaries::child::is_started_as;
+use super::protocol::{Control, MAX_BYTES, MAX_PAGES, PAGE, Reply, Request, Stat};
 use crate::profile::Map;
+use crate::sys::child::is_started_as;
+use crate::sys::packet::{receive, send};
 use crate::sys::process;
 
 /// The server's `argv[0]`, which is how it knows what it is.

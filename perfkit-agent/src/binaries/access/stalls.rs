@@ -24,6 +24,8 @@ pub enum Subject {
     Paths(u32),
     /// Likewise, those on the way to the debug files of a binary, by its id.
     DebugPaths { binary: u64, on_host: bool },
+    /// Likewise, those on the way to the records of a user's containers.
+    User(u32),
 }
 
 impl Subject {

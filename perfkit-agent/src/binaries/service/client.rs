@@ -12,9 +12,9 @@ use serde::de::DeserializeOwned;
 use super::deadline::{TICK, TimedSocket};
 use super::protocol::{FileInfo, Job, Question, Reply, Request, decode, receive, send};
 use super::server;
-use crate::binaries::child::Child;
 use crate::binaries::raw_file::{MAX_READ, RawFile};
 use crate::binaries::read_set::{BLOCK, ReadSet};
+use crate::sys::child::Child;
 use crate::time_budget::TimeBudget;
 
 const START_LIMIT: Duration = Duration::from_secs(10);

@@ -13,7 +13,6 @@ use lru::LruCache;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::protocol::{Job, MAX_FILES, Question, Reply, Request, decode, receive, send};
-use crate::binaries::child::is_started_as;
 use crate::binaries::parse::cfi::Compiler;
 use crate::binaries::parse::dwarf::Lines;
 use crate::binaries::parse::names::Names;
@@ -21,6 +20,7 @@ use crate::binaries::parse::{Blocks, ElfFile, variables};
 use crate::binaries::raw_file::MAX_READ;
 use crate::binaries::read_set::ReadSet;
 use crate::binaries::table::Table;
+use crate::sys::child::is_started_as;
 use crate::sys::{process, sandbox};
 
 /// Each job, and all the memory that its worker may have.
@@ -35,8 +35,8 @@ pub fn serve_if_worker() -> bool {
     let work = |&(_, memory): &(Job, u64)| {
         process::close_inherited();
         let socket = io::stdin().as_fd().try_clone_to_owned()?;
-        sandbox::drop_privileges(memory)?;
-        serve(socket.into(), sandbox::filter_system_calls().err().map(|it| it.to_string()))
+        sandbox::drop_privileges(memory, rustix::thread::CapabilitySet::empty())?;
+        serve(socket.into(), sandbox::filter_system_calls(&[]).err().map(|it| it.to_string()))
     };
     // It ends with the error of a closed socket. The parent notices any other by itself.
     JOBS.iter().find(|(job, _)| is_started_as(job.name())).map(work).is_some()

@@ -12,6 +12,8 @@ use crate::cli::sampling::SamplingArgs;
 use crate::cli::schedule::ScheduleArgs;
 use crate::cli::target::TargetArgs;
 use crate::cli::time;
+use crate::processes::ApiServer;
+use crate::usage::ensure_usage;
 
 /// Every long flag here is also a key of the config file.
 #[derive(clap::Args)]
@@ -56,11 +58,31 @@ pub struct Args {
     #[arg(help_heading = "Labels")]
     pub(super) label: Vec<(String, String)>,
 
+    /// In Kubernetes, add these of each pod's own labels, and its exact owner, from the API server
+    #[arg(long, value_name = "KEY,…", value_delimiter = ',')]
+    #[arg(value_parser = NonEmptyStringValueParser::new(), help_heading = "Labels")]
+    pub(super) pod_labels: Vec<String>,
+
     #[command(flatten)]
     pub(super) sinks: SinkArgs,
 
     #[command(flatten)]
     pub(super) listen: ListenArgs,
+}
+
+/// With perfkit's own, that is as many labels as Pyroscope takes.
+const MAX_POD_LABELS: usize = 10;
+
+impl Args {
+    pub(super) fn api_server(&self) -> Result<Option<ApiServer>> {
+        let keys = &self.pod_labels;
+        ensure_usage!(
+            keys.len() <= MAX_POD_LABELS,
+            "--pod-labels takes up to {MAX_POD_LABELS} keys"
+        );
+        let server = (!keys.is_empty()).then(|| ApiServer::of_this_pod(keys));
+        server.transpose().context("--pod-labels")
+    }
 }
 
 fn interval(text: &str) -> Result<Duration> {

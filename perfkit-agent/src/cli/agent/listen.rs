@@ -16,6 +16,10 @@ pub struct ListenArgs {
     /// Ask clients for the token in this file; needed for an address other than loopback
     #[arg(long, value_name = "FILE", requires = "listen")]
     token_file: Option<PathBuf>,
+
+    /// Serve /healthz alone on this port of every address, to anyone, as for a kubelet's probes
+    #[arg(long, value_name = "PORT")]
+    pub health_port: Option<u16>,
 }
 
 impl ListenArgs {

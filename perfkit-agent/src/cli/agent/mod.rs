@@ -3,6 +3,7 @@
 mod args;
 mod config;
 mod listen;
+mod otel_environment;
 mod remote;
 mod sinks;
 mod store;
@@ -16,7 +17,10 @@ use crate::agent::counters;
 use crate::agent::{Drains, Health, Labels, Setup};
 use crate::counters::Event;
 use crate::events::{Run, Schedule};
-use crate::serve::Server;
+use crate::processes::{Containers, Pods};
+use crate::serve::{HealthServer, Server};
+use crate::sys::event_opener::drop_sys_admin;
+use crate::sys::perf_event;
 use crate::sys::process::{reserve_hangup, was_interrupted};
 pub use args::Args;
 use sinks::SinkArgs;
@@ -25,10 +29,12 @@ pub const DEFAULT_FREQUENCY: u64 = 99;
 
 /// `perfkit` describes the whole command line, which is parsed again with the config file.
 pub fn run(flags: Args, perfkit: fn() -> clap::Command) -> Result<ExitCode> {
+    drop_sys_admin(perf_event::is_allowed).context("cannot give up CAP_SYS_ADMIN")?;
     reserve_hangup().context("cannot catch SIGHUP")?;
     let path = flags.config.clone();
     let load = || config::load(perfkit(), path.as_deref());
     let args = load()?;
+    let api_server = args.api_server()?;
     let target = args.target.resolve()?;
     let events = args.sampling.check(1)?;
     args.sinks.check()?;
@@ -53,16 +59,20 @@ pub fn run(flags: Args, perfkit: fn() -> clap::Command) -> Result<ExitCode> {
         }
         Ok(setup(args.host, args.label, args.sinks))
     };
+    let containers = Containers::start(api_server.map(Pods::start).transpose()?)?;
     let uses_stdout = args.sinks.uses_stdout();
     let ending = super::block_on(async {
         let mut capture = args.sampling.open(events, &target, true, DEFAULT_FREQUENCY)?;
         let serve = |access| Server::start(access, health.clone(), args.interval);
         let server = access.map(serve).transpose()?;
+        let answer = |port| HealthServer::start(port, health.clone(), args.interval);
+        let _probes = args.listen.health_port.map(answer).transpose()?;
         let drains = Drains {
             every: args.interval,
             inline: args.inline,
             health: health.clone(),
             setup: setup(args.host, args.label, args.sinks),
+            containers: Some(containers),
             lasting: server.iter().map(Server::sink).collect(),
             reload: Some(&reload),
             stop: Arc::default(),

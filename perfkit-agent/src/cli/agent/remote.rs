@@ -5,25 +5,35 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::agent::remote::{Endpoint, OTLP, PYROSCOPE, Protocol, Remote, Server};
+use super::otel_environment::{OtelEnvironment, Protocol};
+use crate::agent::remote::{Format, Otlp, Remote, Server};
 use crate::agent::{Health, NamedSink};
+use crate::usage::ensure_usage;
 
 #[derive(clap::Args)]
 pub struct RemoteArgs {
-    /// Send OTLP profiles over HTTP to this base URL
+    /// Send OTLP profiles to this base URL [default: $OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL")]
     otlp: Option<String>,
 
+    /// How to talk to --otlp [default: grpc on port 4317, else http/protobuf]
+    #[arg(long, value_name = "NAME")]
+    otlp_protocol: Option<Protocol>,
+
+    /// Give OTLP samples their pid and tid, each of which is a series in Pyroscope
+    #[arg(long)]
+    otlp_ids: bool,
+
     /// A file with a bearer token for --otlp
-    #[arg(long, value_name = "FILE", requires = "otlp")]
+    #[arg(long, value_name = "FILE")]
     otlp_token_file: Option<PathBuf>,
 
     /// A file of `Name: value` lines for --otlp
-    #[arg(long, value_name = "FILE", requires = "otlp")]
+    #[arg(long, value_name = "FILE")]
     otlp_headers_file: Option<PathBuf>,
 
     /// Trust these PEM certificates for --otlp, and not the system's
-    #[arg(long, value_name = "FILE", requires = "otlp")]
+    #[arg(long, value_name = "FILE")]
     otlp_ca_file: Option<PathBuf>,
 
     /// Push to the Pyroscope server at this base URL
@@ -54,34 +64,57 @@ pub struct RemoteArgs {
 
 impl RemoteArgs {
     pub fn is_used(&self) -> bool {
-        self.servers().next().is_some()
+        self.uses_otlp() || self.pyroscope.is_some()
+    }
+
+    fn uses_otlp(&self) -> bool {
+        self.otlp.is_some() || OtelEnvironment::of_this_process().has_endpoint()
     }
 
     pub fn check(&self) -> Result<()> {
-        self.servers().try_for_each(|(protocol, server)| {
-            let endpoint = Endpoint::new(&server, protocol.route);
-            endpoint.map(drop).with_context(|| format!("--{}", protocol.name))
+        self.servers()?.into_iter().try_for_each(|(format, server)| {
+            let source = match format {
+                Format::Otlp(_) if self.otlp.is_none() => "OTEL_EXPORTER_OTLP_ENDPOINT".into(),
+                _ => format!("--{}", format.name()),
+            };
+            format.endpoint(&server).map(drop).context(source)
         })
     }
 
     pub fn open(&self, health: &Health) -> Result<Vec<NamedSink>> {
-        let open = |(protocol, server): (&'static Protocol, Server)| -> Result<NamedSink> {
-            let spool = (&*self.spools()?, u64::from(self.spool_mib) << 20);
-            let sink = Remote::open(protocol, &server, spool, health.sink(protocol.name))?;
-            Ok((protocol.name.into(), Box::new(sink)))
+        let open = |(format, server): (Format, Server)| -> Result<NamedSink> {
+            let (name, spool) =
+                (format.name(), (&*self.spools()?, u64::from(self.spool_mib) << 20));
+            Ok((name.into(), Box::new(Remote::open(format, &server, spool, health.sink(name))?)))
         };
-        self.servers().map(open).collect()
+        self.servers()?.into_iter().map(open).collect()
     }
 
-    fn servers(&self) -> impl Iterator<Item = (&'static Protocol, Server)> {
-        let otlp = [&self.otlp_token_file, &self.otlp_headers_file, &self.otlp_ca_file];
-        let pyroscope =
-            [&self.pyroscope_token_file, &self.pyroscope_headers_file, &self.pyroscope_ca_file];
-        let all = [(&OTLP, &self.otlp, otlp), (&PYROSCOPE, &self.pyroscope, pyroscope)];
-        all.into_iter().filter_map(|(protocol, url, files)| {
+    fn servers(&self) -> Result<Vec<(Format, Server)>> {
+        let server = |url: &Option<String>, files: [&Option<PathBuf>; 3]| {
             let [token_file, headers_file, ca_file] = files.map(Clone::clone);
-            Some((protocol, Server { url: url.clone()?, token_file, headers_file, ca_file }))
-        })
+            let url = url.clone().unwrap_or_default();
+            Server { url, token_file, headers_file, ca_file, ..Server::default() }
+        };
+        let mut servers = Vec::new();
+        let files = [&self.otlp_token_file, &self.otlp_headers_file, &self.otlp_ca_file];
+        if self.uses_otlp() {
+            let environment = OtelEnvironment::of_this_process();
+            let otlp =
+                Otlp { attributes: environment.resource_attributes()?, has_ids: self.otlp_ids };
+            let server = environment.complete(server(&self.otlp, files), self.otlp_protocol)?;
+            servers.push((Format::Otlp(otlp), server));
+        } else {
+            let is_set = self.otlp_ids || self.otlp_protocol.is_some();
+            let is_set = is_set || files.iter().any(|file| file.is_some());
+            ensure_usage!(!is_set, "the flags that start with --otlp- need --otlp URL");
+        }
+        let files =
+            [&self.pyroscope_token_file, &self.pyroscope_headers_file, &self.pyroscope_ca_file];
+        servers.extend(
+            self.pyroscope.is_some().then(|| (Format::Pyroscope, server(&self.pyroscope, files))),
+        );
+        Ok(servers)
     }
 
     pub fn spools(&self) -> Result<PathBuf> {

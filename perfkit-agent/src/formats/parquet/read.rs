@@ -115,6 +115,7 @@ fn threads(
         name: names.get(row).unwrap_or_default(),
         task: tasks.get(row).unwrap_or_default(),
         labels: labels.get(row).filter(|&labels| labels != no_labels).unwrap_or_default(),
+        ..Thread::default()
     });
     let mut last = None;
     Ok(threads.map(|it| unless_repeated(&mut last, it, || batch.threads.intern(it))).collect())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use perfkit_common::runtimes::{Layouts, Memory};
 
 use super::Structs;
-use super::method::{MODULE, Method, Methods};
+use super::method::{LANGUAGE, Method, Methods};
 use super::stream::Encoding;
 use crate::profile::Map;
 use crate::runtimes::code::{MAX_INLINING, Scope};
@@ -86,7 +86,7 @@ impl Compiled {
         let method = memory.field(blob, self.method);
         let function = methods.get(memory, layouts, method)?.function.clone();
         let scopes = vec![Scope { function, line: 0, caller: None }];
-        let mut code = Code { module: MODULE, start: blob, scopes, ranges: Vec::new() };
+        let mut code = Code { language: LANGUAGE, start: blob, scopes, ranges: Vec::new() };
         let (places, stream, metadata) = self.tables(memory, blob)?;
         let first = layouts.hotspot.code_offset(blob, memory) as u32;
 

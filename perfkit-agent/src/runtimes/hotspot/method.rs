@@ -9,9 +9,10 @@ use super::Structs;
 use super::stream::Encoding;
 use crate::profile::Map;
 use crate::runtimes::code::Function;
+use crate::runtimes::code::Language;
 use crate::runtimes::{Code, LiveMemory};
 
-pub const MODULE: &str = "[java]";
+pub const LANGUAGE: &Language = &Language { module: "[java]", frame_type: "jvm" };
 const MAX_NAME: usize = 1024;
 const MAX_LINE_TABLE: u64 = 1 << 16;
 /// For the methods that one process's compiled code has in common.
@@ -40,7 +41,7 @@ impl Method {
     pub fn interpreted(&self) -> Code {
         let ends = self.lines.iter().skip(1).map(|&(start, _)| start).chain([self.code_size]);
         let lines = ends.zip(&self.lines).map(|(end, &(_, line))| (end.into(), line.into()));
-        Code::of_lines(MODULE, self.function.clone(), lines)
+        Code::of_lines(LANGUAGE, self.function.clone(), lines)
     }
 }
 

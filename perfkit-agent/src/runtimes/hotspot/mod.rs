@@ -8,7 +8,7 @@ mod structs;
 use std::sync::Arc;
 
 use compiled::Compiled;
-use method::{MODULE, Methods};
+use method::{LANGUAGE, Methods};
 use perfkit_common::runtimes::hotspot::{self, Heap, Layout, MAX_HEAPS, name};
 use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind};
 use stream::Encoding;
@@ -122,7 +122,7 @@ impl Runtime for HotSpot {
         }
         let name = memory.field(address, at.blob_name);
         let mut stub =
-            Code { module: MODULE, start: address, scopes: Vec::new(), ranges: Vec::new() };
+            Code { language: LANGUAGE, start: address, scopes: Vec::new(), ranges: Vec::new() };
         for name in [memory.c_string(name), "call_stub".into()] {
             let function = Arc::new(Function { name: name.into(), ..Function::default() });
             stub.scopes.push(Scope { function, line: 0, caller: None });

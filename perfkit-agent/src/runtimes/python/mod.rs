@@ -11,8 +11,9 @@ use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind, python};
 use super::code::Function;
 use super::{Code, Execution, LiveMemory, Refusal, Runtime};
 use crate::binaries::Binary;
+use crate::runtimes::code::Language;
 
-const MODULE: &str = "[python]";
+const LANGUAGE: &Language = &Language { module: "[python]", frame_type: "cpython" };
 const MAX_CHARACTERS: u64 = 1024;
 const MAX_LINE_TABLE: u64 = 1 << 16;
 
@@ -89,14 +90,19 @@ impl Runtime for Python {
         let file = text(memory, at, code, at.layout.code_file).unwrap_or_default();
         // Since 3.13 the interpreter puts a frame of its own above a constructor.
         if (&*name, &*file) == ("__init__", "__init__") {
-            return Some(Code { module: MODULE, start: 0, scopes: Vec::new(), ranges: Vec::new() });
+            return Some(Code {
+                language: LANGUAGE,
+                start: 0,
+                scopes: Vec::new(),
+                ranges: Vec::new(),
+            });
         }
         let table = memory.field(code, at.layout.code_lines);
         let len = memory.field(table, at.bytes_length).min(MAX_LINE_TABLE);
         let table = memory.bytes(table.wrapping_add(at.bytes_data.into()), len as usize)?;
         let first_line = memory.field(code, at.layout.code_first_line) as u32;
         Some(Code::of_lines(
-            MODULE,
+            LANGUAGE,
             Arc::new(Function { name, file }),
             lines::decode(&table, first_line),
         ))

@@ -5,6 +5,8 @@ use std::io;
 use anyhow::{Result, anyhow, ensure};
 use perf_event_open_sys::bindings as abi;
 
+use rustix::thread::{CapabilitySet as Caps, capabilities};
+
 use super::record::SAMPLE_FIELDS;
 use crate::arch::USER_REGISTERS;
 use crate::events::{SampledEvent, Target, online_cpus};
@@ -152,8 +154,21 @@ fn paranoid() -> String {
 fn refusal(error: &io::Error, is_tasks: bool) -> anyhow::Error {
     let (what, highest) =
         if is_tasks { ("a program", 2) } else { ("the whole machine or a cgroup", 0) };
+    let holds = |wanted| capabilities(None).is_ok_and(|held| held.effective.contains(wanted));
     let cause = match (error.kind(), paranoid_level()) {
-        (io::ErrorKind::PermissionDenied, Some(level)) if level > highest => {
+        // Debian's and Ubuntu's kernels add levels that CAP_PERFMON does not pass.
+        (io::ErrorKind::PermissionDenied, Some(3..))
+            if holds(Caps::PERFMON) && !holds(Caps::SYS_ADMIN) =>
+        {
+            format!(
+                "permission denied, as {}; grant CAP_SYS_ADMIN too, or run \
+                 `sudo sysctl kernel.perf_event_paranoid=2`",
+                paranoid()
+            )
+        }
+        (io::ErrorKind::PermissionDenied, Some(level))
+            if level > highest && !holds(Caps::PERFMON) =>
+        {
             let own =
                 if is_tasks || level > 2 { "" } else { "name a command or -p PID of your own, " };
             format!(

@@ -1,7 +1,7 @@
 //! The tables that all profiles of a request share. Each holds a value once.
 
 use super::proto::{self, AnyValue};
-use crate::profile::{FrameId, ModuleId, Profile, StackId, Table, is_kernel_address};
+use crate::profile::{FrameId, FrameKind, ModuleId, Profile, StackId, Table, is_kernel_address};
 
 pub struct Dictionary {
     strings: Table<usize, Box<str>>,
@@ -62,7 +62,12 @@ impl Dictionary {
         let (lines, frame) = (lines.collect(), &profile.frames[frames[0]]);
         let mapping = self.mapping(profile, frame.module);
         let address = profile.public_address(frame);
-        self.locations.intern(proto::Location { mapping, address, lines }) as i32
+        let kind = match frame.kind {
+            FrameKind::Kernel => "kernel",
+            _ => profile.frame_types.get(&frame.module).unwrap_or(&"native"),
+        };
+        let attributes = vec![self.attribute("profile.frame.type", kind.into())];
+        self.locations.intern(proto::Location { mapping, address, lines, attributes }) as i32
     }
 
     /// A frame's address is an offset in its file, as if each file were mapped whole at 0.
@@ -105,12 +110,12 @@ impl Dictionary {
 
 impl From<&str> for AnyValue {
     fn from(text: &str) -> Self {
-        Self { text: Some(text.into()), number: None }
+        Self { text: Some(text.into()), ..Self::default() }
     }
 }
 
 impl From<u32> for AnyValue {
     fn from(number: u32) -> Self {
-        Self { text: None, number: Some(number.into()) }
+        Self { number: Some(number.into()), ..Self::default() }
     }
 }

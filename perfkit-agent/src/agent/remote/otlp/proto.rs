@@ -57,6 +57,14 @@ pub struct AnyValue {
     pub text: Option<String>,
     #[prost(int64, optional, tag = "3")]
     pub number: Option<i64>,
+    #[prost(message, optional, tag = "5")]
+    pub array: Option<Array>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Array {
+    #[prost(message, repeated, tag = "1")]
+    pub values: Vec<AnyValue>,
 }
 
 #[derive(Message)]
@@ -109,6 +117,8 @@ pub struct Sample {
     pub attributes: Vec<i32>,
     #[prost(int64, repeated, tag = "4")]
     pub values: Vec<i64>,
+    #[prost(fixed64, repeated, tag = "5")]
+    pub timestamps_unix_nano: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -139,6 +149,8 @@ pub struct Location {
     pub address: u64,
     #[prost(message, repeated, tag = "3")]
     pub lines: Vec<Line>,
+    #[prost(int32, repeated, tag = "4")]
+    pub attributes: Vec<i32>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

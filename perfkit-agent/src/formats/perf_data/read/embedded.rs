@@ -95,6 +95,7 @@ impl Embedded {
                 name: id(&all.texts, thread.name)?,
                 task: id(&all.texts, thread.task)?,
                 labels: id(&all.texts, thread.labels)?,
+                ..Thread::default()
             });
         }
         for event in update.events {

@@ -1,4 +1,4 @@
-"""A stand-in for an OTLP collector and a Pyroscope server, with their documented limits.
+"""A stand-in for Pyroscope, with its limits, and for an OTLP server that fails.
 
 Prints `port N`, and logs each request as a JSON line. A route's first requests get the answers
 given: a status, `slow`, `partial`, `drop`, or `poison`, which is 500 for that body from then on.

@@ -1,0 +1,53 @@
+//! `cargo xtask matrix`: the platforms that take too long for every change.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{install, test, tools};
+
+/// The last release, whose package is upgraded from.
+const RELEASED: &str = "4645321";
+const ENGINES: [&str; 10] = [
+    "apparmor",
+    "containerd",
+    "containernetworking-plugins",
+    "curl",
+    "dbus-user-session",
+    "docker.io",
+    "iptables",
+    "podman",
+    "runc",
+    "uidmap",
+];
+
+/// `filters` choose among the tests.
+pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
+    let prepared = test::prepare(root)?;
+    // Under the emulator, the tests' own build cannot keep up with the engines.
+    test::provide_static(root, "release")?;
+    install::debian_guest(root, "containers", &ENGINES)?;
+    install::runtime(root, "bin/etcd", "etcd=3.4")?;
+    for (part, package) in
+        [("kubectl", "client"), ("kubelet", "node"), ("kube-apiserver", "server")]
+    {
+        install::runtime(root, &format!("bin/{part}"), &format!("kubernetes-{package}=1.34"))?;
+    }
+    package_the_release(root)?;
+    prepared.end_to_end(root, &[&["--ignored".into()], filters].concat())
+}
+
+fn package_the_release(root: &Path) -> Result<()> {
+    let folder = tools::folder(root).join("released");
+    if folder.join("package").read_dir().is_ok_and(|files| files.count() > 1) {
+        return Ok(());
+    }
+    std::fs::create_dir_all(&folder)?;
+    let script = r#"git archive "$0" | tar -xC "$1"; cd "$1"; "$2" xtask package --output package"#;
+    let mut shell = Command::new("sh");
+    tools::run(
+        shell.args(["-ec", script, RELEASED]).arg(folder).arg(env!("CARGO")).current_dir(root),
+    )
+}
