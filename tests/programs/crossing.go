@@ -47,11 +47,12 @@ func backInGo() {
 }
 
 func main() {
+	// First, since only the kernel can follow a stack that has moved, and it needs the tables.
+	for i := 0; i < 2000000; i++ {
+		C.nothing()
+	}
 	for i := 0; i < 500; i++ {
 		C.in_c()
 	}
 	C.on_own_thread()
-	for i := 0; i < 2000000; i++ {
-		C.nothing()
-	}
 }
