@@ -136,17 +136,28 @@ fn mistakes_are_named(lab: &Lab) {
     }
 }
 
-/// Each finds the table and its days missing, and adds them. The store is at a bucket's root.
+/// Each finds the table and its days missing, and adds them.
 fn first_queries_may_come_at_once(lab: &Lab) {
-    let sign = "--aws-sigv4 aws:amz:us-east-1:s3 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY";
-    lab.run(&format!("inside sh -c 'curl -sf -X PUT {sign} $AWS_ENDPOINT_URL/whole'"));
-    lab.run("inside perfkit agent --store s3://whole --spool spool-whole -- ./split 500");
-    let query = "inside perfkit convert s3://whole --format folded -o -";
-    let embedded = lab.run(query).stdout;
-    assert!(embedded.contains("main;heavy"), "{embedded}");
+    let (query, embedded) = new_store(lab, "s3://perfkit/another");
     for query in [(); 4].map(|()| lab.start(&format!("{query} {TRINO}"))) {
         assert_eq!(query.finish().expect_status(0).stdout, embedded);
     }
+}
+
+fn only_the_embedded_engine_reads_a_whole_bucket(lab: &Lab) {
+    // In SeaweedFS a bucket is a folder, and the tests' key may not make one.
+    lab.run("inside curl -sf -X POST 127.0.0.1:8888/buckets/whole/");
+    let (query, _) = new_store(lab, "s3://whole");
+    lab.attempt(&format!("{query} {TRINO}")).expect_error(&["move the store into a folder"]);
+}
+
+/// Makes a store, and gives a query of it and the embedded engine's answer.
+fn new_store(lab: &Lab, store: &str) -> (String, String) {
+    lab.run(&format!("inside perfkit agent --store {store} --spool spools -- ./split 500"));
+    let query = format!("inside perfkit convert {store} --format folded -o -");
+    let embedded = lab.run(&query).stdout;
+    assert!(embedded.contains("main;heavy"), "{embedded}");
+    (query, embedded)
 }
 
 fn the_engines_agree(lab: &Lab) {
@@ -191,5 +202,6 @@ fn three_agents_share_a_bucket_through_an_outage_and_both_engines_agree() {
     mistakes_are_named(&lab);
     lab.run("cluster await_trino");
     first_queries_may_come_at_once(&lab);
+    only_the_embedded_engine_reads_a_whole_bucket(&lab);
     the_engines_agree(&lab);
 }

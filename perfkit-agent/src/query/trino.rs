@@ -108,6 +108,12 @@ fn declare_once(trino: &Trino, table: &Table) -> Result<()> {
             log::warn!("the latest days may be missing: you may not run {}", table.refresh());
             Ok(())
         }
+        Err(error) if Failure::is(&error, "PROCEDURE_CALL_FAILED") && table.is_whole_bucket() => {
+            Err(error.context(
+                "Trino cannot list the days at a bucket's root; \
+                 move the store into a folder of the bucket, or drop --trino",
+            ))
+        }
         outcome => outcome,
     }
 }

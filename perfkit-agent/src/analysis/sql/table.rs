@@ -31,6 +31,10 @@ impl Table {
         format!("{}.{}.{}", name(&self.catalog), name(&self.schema), self.name)
     }
 
+    pub fn is_whole_bucket(&self) -> bool {
+        self.location.split_once("://").is_some_and(|(_, rest)| rest.matches('/').count() == 1)
+    }
+
     pub fn create_schema(&self) -> String {
         format!("CREATE SCHEMA IF NOT EXISTS {}.{}", name(&self.catalog), name(&self.schema))
     }
