@@ -35,6 +35,8 @@ spec:
         checksum/config: 8def17189bcbe61d3b8d4a2814a884b4ac9989a2b2a56d58ce1021d429527080
     spec:
       hostPID: true
+      # On a busy node, the last samples may take over a minute to name and send.
+      terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux

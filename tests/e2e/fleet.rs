@@ -154,7 +154,9 @@ fn only_the_embedded_engine_reads_a_whole_bucket(lab: &Lab) {
 /// Makes a store, and gives a query of it and the embedded engine's answer.
 fn new_store(lab: &Lab, store: &str) -> (String, String) {
     lab.run(&format!("inside perfkit agent --store {store} --spool spools -- ./split 500"));
-    let query = format!("inside perfkit convert {store} --format folded -o -");
+    // Plain HTTP needs no certificates.
+    let perfkit = "inside env SSL_CERT_FILE=/dev/null SSL_CERT_DIR=absent perfkit";
+    let query = format!("{perfkit} convert {store} --format folded -o -");
     let embedded = lab.run(&query).stdout;
     assert!(embedded.contains("main;heavy"), "{embedded}");
     (query, embedded)

@@ -196,3 +196,19 @@ fn profiles_follow_the_semantic_conventions() {
         assert!(sent > 0 && sent == printed, "{types}: {sent} were sent, and {printed} printed");
     }
 }
+
+#[test]
+fn only_tls_needs_the_certificates_of_the_system() {
+    let Some(lab) = Lab::with("split", &[]) else { return };
+    let Some(mut collector) = Collector::new(&lab) else { return };
+    collector.start(&lab);
+    let without = "SSL_CERT_FILE=/dev/null SSL_CERT_DIR=absent";
+    let agent = |scheme| {
+        let sink = format!("--otlp {scheme}://127.0.0.1:{}", collector.http);
+        format!("env {without} {AGENT} {sink} -- ./split 300 > rows")
+    };
+    lab.attempt(&agent("https")).expect_error(&["CA certificates"]);
+    lab.run(&agent("http"));
+    collector.stop();
+    expect_what_was_printed(&lab, &collector);
+}

@@ -8,7 +8,7 @@ docker save shop/web:1.2 | podman load
 
 docker run --rm --network none --pid=host --cgroupns=host --privileged perfkit doctor > doctor
 docker run --rm --network none --pid=host --privileged perfkit doctor > doctor-in-namespace
-docker run -d --name perfkit --network none --privileged --pid=host --uts=host --cgroupns=host \
+docker run -d --name perfkit --stop-timeout 90 --network none --privileged --pid=host --uts=host --cgroupns=host \
     -v /var/lib/perfkit:/var/lib/perfkit perfkit agent --store /var/lib/perfkit/store --stdout --interval 2s
 await sh -c 'grep -q stack /var/lib/docker/containers/*/*-json.log'
 docker run --rm --network none --name front shop/web:1.2 /split 3000

@@ -1,8 +1,8 @@
 # The released package fills a store and a spool, and the new one takes over both.
 dpkg -i /in/released/*.deb
-# The released unit starts on Debian only with this.
+# The released unit starts on Debian only with these, though it sends nothing over TLS.
 mkdir /etc/systemd/system/perfkit.service.d
-printf '[Service]\nAmbientCapabilities=CAP_SYS_ADMIN\nCapabilityBoundingSet=CAP_SYS_ADMIN\n' > /etc/systemd/system/perfkit.service.d/local.conf
+printf '[Service]\nAmbientCapabilities=CAP_SYS_ADMIN\nCapabilityBoundingSet=CAP_SYS_ADMIN\nEnvironment=SSL_CERT_FILE=/in/packages/ca-certificates.crt\n' > /etc/systemd/system/perfkit.service.d/local.conf
 cat >> /etc/perfkit/agent.toml <<'END'
 interval = "2s"
 listen = "127.0.0.1:9464"

@@ -15,6 +15,8 @@ spec:
         checksum/config: {{ include "perfkit.config" . | sha256sum }}
     spec:
       hostPID: true
+      # On a busy node, the last samples may take over a minute to name and send.
+      terminationGracePeriodSeconds: 90
       {{- if .Values.podLabels }}
       serviceAccountName: {{ .Release.Name }}
       {{- else }}

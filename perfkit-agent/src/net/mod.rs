@@ -5,21 +5,21 @@ pub mod trino;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use reqwest::blocking::{Client, ClientBuilder};
 
 pub const USER_AGENT: &str = concat!("perfkit/", env!("CARGO_PKG_VERSION"));
 
 /// `timeout` bounds the wait for a response, and then for each piece of its body. The client trusts
 /// the system's certificates, honours the proxy variables, and must stay off the async runtime.
-pub fn http_client(timeout: Duration) -> Result<Client> {
-    http_builder(timeout).build().context("cannot set up HTTP; is ca-certificates installed?")
-}
-
-/// The same client, for callers that have more to set.
 pub fn http_builder(timeout: Duration) -> ClientBuilder {
     choose_cryptography();
     Client::builder().user_agent(USER_AGENT).http1_only().timeout(timeout)
+}
+
+/// On a system without certificates, a client for plain HTTP must be told not to ask for them.
+/// Elsewhere it keeps them, since a proxy may use TLS.
+pub fn can_do_without_certificates(url: &str) -> bool {
+    url.starts_with("http:") && rustls_native_certs::load_native_certs().certs.is_empty()
 }
 
 pub fn choose_cryptography() {

@@ -123,6 +123,13 @@ impl Files {
                 .is_some_and(|it| is_jit_memory(it))
     }
 
+    /// Opens a file that is not open yet. One that is stays, for the samples before its rewriting.
+    pub fn prefetch(&mut self, tid: u32, region: &Region) {
+        if self.known(region).is_none_or(|id| self.entries[&id].binary.is_missing()) {
+            self.open(tid, region);
+        }
+    }
+
     /// Holds on to a file that has just been mapped, and that may have been rewritten.
     pub fn hold(&mut self, tid: u32, region: &Region) {
         let binary = self.known(region).and_then(|id| self.binary(id));

@@ -76,6 +76,15 @@ impl Processes {
         self
     }
 
+    /// Gets what a record names while that still exists, ahead of its turn in [`Self::apply`].
+    pub fn prefetch(&mut self, record: &Record) {
+        match record {
+            Record::Map { tid, region, .. } => self.files.prefetch(*tid, region),
+            Record::Cgroup { path, .. } => self.containers.iter().for_each(|it| it.prefetch(path)),
+            _ => {}
+        }
+    }
+
     pub fn apply(&mut self, time: u64, record: Record) {
         if let Record::Fork { pid, tid, parent, parent_thread } = record
             && pid == tid

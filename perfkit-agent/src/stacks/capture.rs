@@ -164,12 +164,14 @@ impl Capture {
         let old = pending.len();
         source.read(horizon, pending);
         // Finishing a stack may wait for a disk or a worker. The kernel's buffer must not, nor may
-        // a runtime's code, which could be gone by then.
+        // a runtime's code, a new program or a container's name, which could be gone by then.
         let may_stall = pending.iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
         if may_stall {
             for (_, message) in &pending[old..] {
-                if let Message::NewCode(notification) = message {
-                    assembler.read_code(notification);
+                match message {
+                    Message::NewCode(notification) => assembler.read_code(notification),
+                    Message::SideBand(record) => assembler.processes.prefetch(record),
+                    _ => {}
                 }
             }
         }

@@ -47,9 +47,14 @@ impl Bucket {
             None => "AWS".into(),
         };
         let retry = RetryConfig { max_retries: 5, retry_timeout: RETRY_FOR, ..Default::default() };
-        let builder = builder.with_allow_http(server.starts_with("http:")).with_retry(retry);
+        let mut builder = builder.with_allow_http(server.starts_with("http:")).with_retry(retry);
+        if crate::net::can_do_without_certificates(&server) {
+            let key = Key::Client(object_store::ClientConfigKey::NoSystemCertificates);
+            builder = builder.with_config(key, "true");
+        }
         crate::net::choose_cryptography();
-        let client = builder.build().map_err(|error| anyhow!("bad AWS_* settings: {error}"))?;
+        let unusable = |error| anyhow!("bad AWS_* settings, or no CA certificates: {error}");
+        let client = builder.build().map_err(unusable)?;
         Ok(Self { client, runtime: runtime()?, name: name.into(), prefix, server })
     }
 

@@ -41,7 +41,8 @@ impl Lab {
         let Ok(perfkit) = perfkit.canonicalize() else {
             return skip(&format!("{}, from `cargo build --release`", perfkit.display()));
         };
-        let lab = Self(TempDir::with_prefix("perfkit-test-").unwrap());
+        let mut lab = Self(TempDir::with_prefix("perfkit-test-").unwrap());
+        lab.0.disable_cleanup(env::var_os("PERFKIT_KEEP").is_some());
         fs::create_dir(lab.path("bin")).unwrap();
         symlink(perfkit, lab.path("bin/perfkit")).unwrap();
         let path = lab.search_path();

@@ -63,6 +63,8 @@ impl Endpoint {
             let certificates = certificates.ok().filter(|all| !all.is_empty());
             let missing = || format!("{} holds no PEM certificate", path.display());
             builder = builder.tls_certs_only(certificates.with_context(missing)?);
+        } else if net::can_do_without_certificates(url.as_str()) {
+            builder = builder.tls_certs_only([]);
         }
         if let Some([certificate, key]) = &server.identity {
             let pem = format!("{}\n{}", read(certificate)?, read(key)?);

@@ -15,7 +15,7 @@ use reqwest::{StatusCode, Url};
 use rustix::fs::{AtFlags, CWD, linkat};
 
 use crate::binaries::Binary;
-use crate::net::{headers, http_client};
+use crate::net::{self, headers};
 use crate::sys::sudo::{Give, SudoUser, create_folder};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 90;
@@ -111,7 +111,13 @@ impl Servers {
             let size = file.metadata()?.len();
             return Ok(Some((Box::new(file), size)));
         }
-        let client = self.client.get_or_init(|| http_client(self.timeout));
+        let client = self.client.get_or_init(|| {
+            let mut builder = net::http_builder(self.timeout);
+            if net::can_do_without_certificates(url.as_str()) {
+                builder = builder.tls_certs_only([]);
+            }
+            builder.build().context("cannot set up TLS; check the CA certificates")
+        });
         let client = client.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let mut request = client.get(url).headers(self.headers.clone());
         if let Some(time) = self.max_time {
