@@ -71,7 +71,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 20m
+              cpu: 100m
               memory: 128Mi
           securityContext:
             # Kubernetes gives added capabilities to root only.

@@ -17,7 +17,7 @@ sink:
 
 resources:
   requests:
-    cpu: 20m
+    cpu: 100m
     memory: 128Mi
   limits:
     memory: 512Mi

@@ -35,6 +35,11 @@ impl CgroupV1 {
         }
     }
 
+    /// Takes the path of a later reading, if that found one.
+    pub fn update(&mut self, later: Self) {
+        self.path = later.path.or(self.path.take());
+    }
+
     /// Of this path and the one in cgroup v2, that which says more.
     pub fn or<'a>(&'a self, unified: &'a str) -> &'a str {
         let is_container = |path| Owner::of(path).container.is_some();

@@ -22,6 +22,7 @@ pub mod threads;
 
 use std::sync::Arc;
 
+use cgroup_v1::CgroupV1;
 pub use cgroup_v1::hierarchy_prefix;
 pub use cgroups::CgroupPaths;
 pub use containers::{ApiServer, Containers, Pods};
@@ -38,7 +39,7 @@ pub use table::{Process, ProcessTable, Published};
 
 use crate::binaries::mappings::{Region, is_shared_memory};
 use crate::events::live_thread;
-use crate::profile::{Pid, Profile, Thread, Tid};
+use crate::profile::{Map, Pid, Profile, Thread, Tid};
 use crate::runtimes::jit;
 
 pub struct Processes {
@@ -46,6 +47,8 @@ pub struct Processes {
     pub files: Files,
     pub runtimes: RuntimeProcesses,
     cgroups: CgroupPaths,
+    /// Of the processes whose exec is still to be applied.
+    prefetched: Map<u32, CgroupV1>,
     /// Finds the task in a command line or a cgroup path.
     task_pattern: Option<Regex>,
     /// Present if samples are labelled. Only then are programs and environments read.
@@ -59,6 +62,7 @@ impl Processes {
             files: Files::new(files),
             runtimes: RuntimeProcesses::new(runtimes),
             cgroups: CgroupPaths::new(),
+            prefetched: Map::default(),
             task_pattern,
             containers: None,
         }
@@ -79,6 +83,11 @@ impl Processes {
     /// Gets what a record names while that still exists, ahead of its turn in [`Self::apply`].
     pub fn prefetch(&mut self, record: &Record) {
         match record {
+            &Record::Exec { pid, .. } => {
+                let cgroup = self.prefetched.entry(pid).or_default();
+                *cgroup = cgroup.inherited();
+                cgroup.read(pid, 0);
+            }
             Record::Map { tid, region, .. } => self.files.prefetch(*tid, region),
             Record::Cgroup { path, .. } => self.containers.iter().for_each(|it| it.prefetch(path)),
             _ => {}
@@ -92,7 +101,7 @@ impl Processes {
         {
             self.inspect(parent, parent_thread, time);
         }
-        let Self { table, files, runtimes, cgroups, task_pattern, containers } = self;
+        let Self { table, files, runtimes, cgroups, prefetched, task_pattern, containers } = self;
         let pattern = task_pattern.as_ref();
         match record {
             Record::Fork { pid, tid, parent, parent_thread } if pid == tid => {
@@ -107,7 +116,9 @@ impl Processes {
             }
             Record::Exec { pid, name } => {
                 table.exec(pid, name);
-                table.get(pid).task.read(pattern, pid);
+                let process = table.get(pid);
+                process.task.read(pattern, pid);
+                prefetched.remove(&pid).into_iter().for_each(|it| process.cgroup_v1.update(it));
             }
             Record::Exit { pid, tid, .. } if pid == tid && files.recorded.is_none() => {
                 table.main_thread_exited(pid);

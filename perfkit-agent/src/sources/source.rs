@@ -59,6 +59,9 @@ pub trait Source {
     /// Adds at least all messages up to the time `horizon`, which has passed, in any order.
     fn read(&mut self, horizon: u64, into: &mut Vec<(u64, Message)>);
 
+    /// Adds only the side-band records, for a reader that has no room for more samples.
+    fn read_side_band(&mut self, _into: &mut Vec<(u64, Message)>) {}
+
     /// Whether it holds messages that will not wake the reader.
     fn has_backlog(&self) -> bool;
 

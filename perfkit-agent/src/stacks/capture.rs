@@ -22,10 +22,12 @@ const REST: Duration = Duration::from_millis(1);
 const SLOW_REST: Duration = Duration::from_millis(8);
 /// For a file or a process that does not answer. New processes have to wait meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
-/// A backlog of copies is worked on for this long before the source is read again,
+/// A backlog of copies is worked on for this long before the source is read again.
 const TURN: Duration = Duration::from_millis(10);
-/// unless it has this many messages. Then the kernel's buffers fill, and count what is lost.
+/// Beyond so many messages, samples stay in the source's buffers, which count what is lost.
 const MAX_PENDING: usize = 2048;
+/// Beyond so many, side-band records stay there too.
+const MAX_PENDING_RECORDS: usize = 8 * MAX_PENDING;
 
 pub struct Capture {
     pub backend: Backend,
@@ -154,15 +156,22 @@ impl Capture {
 
     /// Handles everything up to the time `horizon`, which has passed.
     fn drain(&mut self, horizon: u64) {
-        while !self.drain_some(horizon) {}
+        let mut old = self.pending.len();
+        self.source.read(horizon, &mut self.pending);
+        while !self.drain_some(horizon, old) {
+            old = self.pending.len();
+            match old {
+                ..MAX_PENDING => self.source.read(horizon, &mut self.pending),
+                MAX_PENDING..MAX_PENDING_RECORDS => self.source.read_side_band(&mut self.pending),
+                _ => {}
+            }
+        }
         self.assembler.processes.poll();
     }
 
-    /// Returns whether that was all.
-    fn drain_some(&mut self, horizon: u64) -> bool {
+    /// The messages after the first `old` have just been read. Returns whether that was all.
+    fn drain_some(&mut self, horizon: u64, old: usize) -> bool {
         let Self { source, pending, assembler, .. } = self;
-        let old = pending.len();
-        source.read(horizon, pending);
         // Finishing a stack may wait for a disk or a worker. The kernel's buffer must not, nor may
         // a runtime's code, a new program or a container's name, which could be gone by then.
         let may_stall = pending.iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
@@ -181,14 +190,13 @@ impl Capture {
             pending.drain(..due).for_each(|(time, message)| assembler.handle(time, message));
             return true;
         }
-        let (start, has_room) = (Instant::now(), pending.len() < MAX_PENDING);
-        let mut left = due;
+        let (start, mut left) = (Instant::now(), due);
         source.keep_reading_during(&mut || {
             let mut messages = std::mem::take(pending).into_iter();
             for (time, message) in messages.by_ref().take(due) {
                 assembler.handle(time, message);
                 left -= 1;
-                if has_room && start.elapsed() > TURN {
+                if start.elapsed() > TURN {
                     break;
                 }
             }

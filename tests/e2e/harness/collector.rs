@@ -99,7 +99,8 @@ fn samples(request: &Value) -> Vec<Received> {
     };
     let frames = |location: &Value| {
         let location = look_up("locationTable", location);
-        let kind = attributes(location)["profile.frame.type"].as_str().unwrap().to_owned();
+        let kind = attributes(location).remove("profile.frame.type").unwrap_or_default();
+        let kind = kind.as_str().unwrap_or_default().to_owned();
         let functions =
             list(&location["lines"]).rev().map(|it| look_up("functionTable", &it["functionIndex"]));
         Vec::from_iter(functions.map(|it| (text(&it["nameStrindex"]), kind.clone())))

@@ -85,9 +85,11 @@ impl Containers {
         let Some(container) = self.known.find(&owner, cgroup) else { return labels };
         add("container", container.name.as_deref());
         add("image", container.image.as_deref());
-        let (Some(pod), Some(uid)) = (&container.pod, &owner.pod) else { return labels };
+        let Some(pod) = &container.pod else { return labels };
         add("namespace", Some(&pod.namespace));
         add("pod", Some(&pod.name));
+        // Seen from inside a pod, the paths of its own containers lack the pod's part.
+        let Some(uid) = &owner.pod else { return labels };
         let metadata = self.known.pods.as_ref().and_then(|pods| pods.get(pod, uid, patience));
         let workload = match &metadata {
             Some(metadata) => metadata.workload.clone(),

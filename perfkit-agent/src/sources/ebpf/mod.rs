@@ -151,6 +151,11 @@ impl Source for Ebpf {
     fn read(&mut self, _: u64, into: &mut Vec<(u64, Message)>) {
         // A sample can be read only after the mappings that it needs, so these are read second.
         self.ring.drain(&mut self.chains, |time, message| into.push((time, message)));
+        self.read_side_band(into);
+        self.programs.borrow_mut().show_messages();
+    }
+
+    fn read_side_band(&mut self, into: &mut Vec<(u64, Message)>) {
         let mut throttles = Vec::new();
         self.cpus.drain(|time, record| {
             match &record {
@@ -165,7 +170,6 @@ impl Source for Ebpf {
         for (id, on, time) in throttles {
             self.cpus.slots.get(&id).inspect(|&&slot| self.losses.throttle(slot, on, time));
         }
-        self.programs.borrow_mut().show_messages();
     }
 
     fn has_backlog(&self) -> bool {

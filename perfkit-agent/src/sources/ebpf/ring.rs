@@ -22,6 +22,7 @@ pub struct RingReader {
     pub buffers: RingBuffers,
     /// Messages that have left the buffers and have not been looked at.
     ahead: Vec<Bytes>,
+    ahead_bytes: usize,
     parts: Parts,
 }
 
@@ -45,7 +46,7 @@ struct Cpu {
 
 impl RingReader {
     pub fn new(buffers: RingBuffers) -> Self {
-        Self { buffers, ahead: Vec::new(), parts: Parts::default() }
+        Self { buffers, ahead: Vec::new(), ahead_bytes: 0, parts: Parts::default() }
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -57,13 +58,13 @@ impl RingReader {
         let (working, done) = mpsc::channel::<()>();
         let read_ahead = move || {
             crate::sys::process::raise_priority();
-            let (mut read, limit) = (0, self.buffers.total_bytes().max(READ_AHEAD_BYTES));
+            let limit = self.buffers.total_bytes().max(READ_AHEAD_BYTES);
             while done.recv_timeout(READ_AHEAD_EVERY) == Err(RecvTimeoutError::Timeout) {
                 for buffer in self.buffers.iter_mut() {
-                    while read < limit
+                    while self.ahead_bytes < limit
                         && let Some(bytes) = buffer.next()
                     {
-                        read += bytes.len();
+                        self.ahead_bytes += bytes.len();
                         self.ahead.push(Bytes::copy_from_slice(&bytes));
                     }
                 }
@@ -80,6 +81,7 @@ impl RingReader {
     /// Reads at least all that is there now. Chains are stored, and `each` gets the samples.
     pub fn drain(&mut self, chains: &mut Chains, each: impl FnMut(u64, Message)) {
         let (epoch, size) = (Page::epoch(monotonic_now()), self.buffers.bytes);
+        self.ahead_bytes = 0;
         let read_all = |take: &mut dyn FnMut(&[u8])| {
             std::mem::take(&mut self.ahead).into_iter().for_each(|bytes| take(&bytes));
             for buffer in self.buffers.iter_mut() {
