@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -114,6 +115,11 @@ impl Container {
 
 impl Drop for Container {
     fn drop(&mut self) {
+        // At its idle priority, it would end only when its turn came among all the others.
+        let pids = fs::read_to_string(self.cgroup.join("cgroup.procs")).unwrap_or_default();
+        for pid in pids.lines() {
+            let _ = Command::new("chrt").args(["--other", "--pid", "0", pid]).status();
+        }
         self.process = None;
         let _ = fs::remove_dir_all(&self.record);
         self.cgroup.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
