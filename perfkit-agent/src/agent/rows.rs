@@ -1,11 +1,11 @@
 //! An interval as JSON lines.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::Interval;
 use crate::profile::{Event, EventId, Map, State};
@@ -22,7 +22,7 @@ struct Row<'a> {
     tid: Option<u32>,
     thread: &'a str,
     state: &'a str,
-    labels: BTreeMap<String, String>,
+    labels: Option<&'a RawValue>,
     event: &'a str,
     stack: Vec<Cow<'a, str>>,
     modules: Vec<&'a str>,
@@ -72,7 +72,7 @@ pub fn write(interval: &Interval, out: &mut dyn Write) -> io::Result<()> {
             tid: thread.tid.map(|tid| tid.0),
             thread: &profile.texts[thread.name],
             state: state.name(),
-            labels: serde_json::from_str(&profile.texts[thread.labels]).unwrap_or_default(),
+            labels: object(&profile.texts[thread.labels]),
             stack: frames.clone().map(|&frame| profile.frame_name(frame)).collect(),
             modules: frames.map(module).collect(),
             count,
@@ -86,7 +86,7 @@ pub fn write(interval: &Interval, out: &mut dyn Write) -> io::Result<()> {
         emit(Row {
             host: &profile.texts[nobody.host],
             state: State::Running.name(),
-            labels: serde_json::from_str(&profile.texts[nobody.labels]).unwrap_or_default(),
+            labels: object(&profile.texts[nobody.labels]),
             stack: vec![format!("[lost: {}]", &profile.texts[loss.reason]).into()],
             modules: vec![""],
             count: loss.count,
@@ -94,4 +94,9 @@ pub fn write(interval: &Interval, out: &mut dyn Write) -> io::Result<()> {
             ..Row::default()
         })
     })
+}
+
+/// A thread's labels are JSON already, unless it has none.
+fn object(labels: &str) -> Option<&RawValue> {
+    serde_json::from_str(if labels.is_empty() { "{}" } else { labels }).ok()
 }

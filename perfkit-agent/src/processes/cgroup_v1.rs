@@ -43,7 +43,7 @@ impl CgroupV1 {
     /// Of this path and the one in cgroup v2, that which says more.
     pub fn or<'a>(&'a self, unified: &'a str) -> &'a str {
         let is_container = |path| Owner::of(path).container.is_some();
-        match self.path.as_deref() {
+        match self.path.as_deref().filter(|&path| path != unified) {
             Some(path) if unified.len() <= 1 || is_container(path) && !is_container(unified) => {
                 path
             }

@@ -72,6 +72,7 @@ impl Labeller {
             all.insert(SERVICE_NAME.into(), name.to_owned());
         }
         all.extend(user.own.clone());
-        if all.is_empty() { String::new() } else { serde_json::json!(all).to_string() }
+        let json = || serde_json::to_string(&all).expect("its keys are text");
+        if all.is_empty() { String::new() } else { json() }
     }
 }
