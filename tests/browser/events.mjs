@@ -16,6 +16,9 @@ await withPage("a.html", async (page, url) => {
     await page.setChecked("#state-sleeping", hasWaits);
     for (const [at, end] of ["#from", "#to"].entries()) {
       await page.fill(end, window[at]);
+      await page.evaluate(() => dispatchEvent(new Event("resize")));
+      await drawn(page);
+      assert.equal(await page.inputValue(end), window[at], "a redraw has wiped what was typed");
       await press(page, end, "Enter");
     }
     const selected = await page.innerText("#chosen");

@@ -30,13 +30,23 @@ export class TimeWindow {
     };
     byId("magnify").onclick = () => this.set((this.visible = this.range));
     byId("whole").onclick = () => this.set((this.visible = all));
+    this.showEnds();
   }
 
   /** @param {TimeRange} range */
   set(range) {
     if (range.from >= range.to) return;
     this.range = range;
+    this.showEnds();
     this.changed();
+  }
+
+  /** Not part of `draw`, which may come while an end is being typed. */
+  showEnds() {
+    for (const end of /** @type {const} */ (["from", "to"])) {
+      inputById(end).value = this.range[end] === this.all[end] ? "" : String(this.range[end] / 1e9);
+    }
+    inputById("to").setCustomValidity("");
   }
 
   /**
@@ -91,10 +101,6 @@ export class TimeWindow {
     const share = (/** @type {number} */ length) => `${Math.max(0, (100 * length) / (visible.to - visible.from))}%`;
     byId("before").style.width = share(range.from - visible.from);
     byId("after").style.width = share(visible.to - range.to);
-    for (const end of /** @type {const} */ (["from", "to"])) {
-      inputById(end).value = range[end] === all[end] ? "" : String(range[end] / 1e9);
-    }
-    inputById("to").setCustomValidity("");
     inputById("magnify").disabled = range.from === visible.from && range.to === visible.to;
     inputById("whole").disabled = range.from === all.from && range.to === all.to && visible === all;
   }
