@@ -1,6 +1,8 @@
 image:
   repository: localhost/perfkit
   tag: latest
+  # Those that the image has. Other nodes get no agent.
+  architectures: [amd64, arm64]
   pullPolicy: IfNotPresent
   # The name of a Secret for a private registry.
   pullSecret: ""

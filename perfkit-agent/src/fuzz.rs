@@ -61,7 +61,8 @@ fn tables(data: &[u8]) {
     runtimes::Recogniser::default().runtime_in(&binary);
     let mut symbolizer = Symbolizer::offline();
     for (offset, _, size) in binary.elf().code().take(2) {
-        binary.unwind_table(offset / CHUNK_BYTES * CHUNK_BYTES, Unwinding::Tables);
+        let architecture = binary.elf().definition().unwrap_or(crate::arch::NATIVE).architecture;
+        binary.unwind_table(offset / CHUNK_BYTES * CHUNK_BYTES, architecture, Unwinding::Tables);
         symbolizer.user(&binary, offset + size / 2, &mut Profile::default(), &mut Vec::new());
     }
     assert!(!binary.is_unresponsive(), "the worker has failed, or its answer is unsound");

@@ -37,6 +37,9 @@ pub struct Config {
     pub ring_bytes: u64,
     /// See [`crate::copy_time`]. Unlimited unless samples are taken in an NMI.
     pub copy_nanoseconds: u64,
+    /// See [`crate::unwind::UnwindSource::address_mask`].
+    pub address_mask: u64,
+    pub page_bytes: u64,
     pub filter: u32,
     /// Count samples in a map, rather than send each.
     pub counting: u32,

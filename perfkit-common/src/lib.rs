@@ -7,10 +7,10 @@
 #![cfg_attr(not(test), no_std)]
 #![doc(hidden)]
 
+pub mod arch;
 pub mod config;
 pub mod copy_time;
 pub mod count;
-pub mod entry_x86_64;
 pub mod frame;
 pub mod maps;
 pub mod message;

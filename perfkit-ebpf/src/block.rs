@@ -8,7 +8,7 @@ pub const PAGE: u64 = PAGE_BYTES as u64;
 const WORDS: usize = 256;
 /// Most stacks are short, and memory that is not in a CPU's cache is slow to copy.
 const FIRST_BYTES: u64 = 512;
-/// A frame's saved registers lie just below its return address, and are read after it.
+/// A frame's saved registers may lie just below its return address, and are read after it.
 const MARGIN: u64 = 48;
 
 #[repr(C)]

@@ -2,10 +2,10 @@
 
 use core::mem::offset_of;
 
+use perfkit_common::arch::NATIVE;
 use perfkit_common::copy_time::CopyTime;
 use perfkit_common::frame::mix;
 use perfkit_common::message::{Header, Page, Unfinished, kind};
-use perfkit_common::unwind::register::{BP, SP};
 
 use crate::block::PAGE;
 use crate::counters;
@@ -13,8 +13,8 @@ use crate::kernel::{self, config, field, read, read_user, repeat};
 use crate::mapping::AddressSpace;
 use crate::ring::{self, is_crowded};
 
-/// Registers that an epilogue has popped are still found here, below the stack pointer.
-const RED_ZONE: u64 = 128;
+/// A saved register may lie this far below the stack pointer, as one that an epilogue has popped does.
+const BELOW_STACK: u64 = 128;
 /// A large frame may be mostly pages that are untouched or blank, and those are not copied.
 const MAX_PAGES_SCANNED: u32 = 2048;
 /// The most pages of a thread's own stack.
@@ -72,7 +72,7 @@ impl Copier {
         // With no mapping at `sp`, the main thread is about to grow its stack.
         let end = if space.find(sp, &mut state.mapping) == 0 { main } else { state.mapping.end };
         let holds = |top: u64| sp < top && top <= end;
-        self.address = sp.wrapping_sub(RED_ZONE);
+        self.address = sp.wrapping_sub(BELOW_STACK);
         (self.end, self.pages_left) = match () {
             () if holds(main) => (main, OWN_PAGES),
             // The main thread's block is in mapped memory, which an alternate stack may adjoin.
@@ -83,7 +83,8 @@ impl Copier {
         };
         let on_own_stack = self.pages_left == OWN_PAGES;
         self.send_pages();
-        self.follow_links(state.walk.registers[BP as usize], sp, state.walk.registers[SP as usize]);
+        let sampled = &state.walk.registers;
+        self.follow_links(sampled[NATIVE.frame_pointer()], sp, sampled[NATIVE.stack_pointer()]);
         if !on_own_stack {
             // A signal handler on an alternate stack leads back to the thread's own.
             self.end = if is_main { main } else { block };
@@ -103,9 +104,9 @@ impl Copier {
     /// Where a chain of frame pointers leaves the pages just sent, as Go's does between a system
     /// stack and a goroutine's, sends some pages from there.
     #[inline(always)]
-    fn follow_links(&mut self, bp: u64, sp: u64, first_sp: u64) {
+    fn follow_links(&mut self, frame_pointer: u64, sp: u64, first_sp: u64) {
         let sent_up_to = self.address;
-        self.address = bp;
+        self.address = frame_pointer;
         repeat(MAX_LINKS, |_| {
             let here = self.address;
             let near = |sp: u64| here.wrapping_sub(sp) < u64::from(OTHER_PAGES) * PAGE;

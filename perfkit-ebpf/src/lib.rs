@@ -6,6 +6,7 @@
 #![cfg_attr(target_arch = "bpf", no_std)]
 #![cfg(target_arch = "bpf")]
 
+mod arch;
 mod baseline;
 mod block;
 mod cgroup;
@@ -20,7 +21,6 @@ mod mapping;
 mod maps;
 mod notification;
 mod parked;
-mod registers_x86_64;
 mod ring;
 mod rules;
 mod runtime;

@@ -10,7 +10,7 @@ use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
 
 use crate::kernel::tasks::Typed;
-use crate::kernel::{LAYOUT, Lookup, field, read, read_into, read_volatile, repeat};
+use crate::kernel::{LAYOUT, Lookup, config, field, read, read_into, read_volatile, repeat};
 use crate::maps::FILES;
 
 const VM_EXEC: u64 = 4;
@@ -103,7 +103,8 @@ impl AddressSpace {
         } else if (file == 0 || flags & VM_HUGETLB != 0) && self.is_inside_file(found) {
             self.identify_copy(found);
         } else if file != 0 {
-            found.offset = read::<u64>(field!(vma, vma_page_offset)) << 12;
+            found.offset =
+                read::<u64>(field!(vma, vma_page_offset)).wrapping_mul(config!(page_bytes));
             identify(file, &mut found.file);
         }
         let mut first = Frame::address(found.start);

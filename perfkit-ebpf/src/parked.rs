@@ -5,10 +5,10 @@ use aya_ebpf::macros::btf_map;
 use perfkit_common::message::MAX_KERNEL_FRAMES;
 use perfkit_common::wait::{LONG_WAIT, Parked, ParkedHead, Wait, Window};
 
+use crate::arch::{self, Registers};
 use crate::counters;
 use crate::kernel::tasks::{self, Visit, task_iterator};
 use crate::kernel::{self, Lookup, config, field, read};
-use crate::registers_x86_64::{self as registers, Registers};
 use crate::wait::{self, WAITS};
 use crate::{follow, take, task};
 
@@ -59,7 +59,7 @@ fn visit(visit: Visit) -> Option<()> {
 
     *thread_pointer = read(field!(task, task_thread_pointer));
     kernel::read_into(registers, visit.entry_registers());
-    let is_64_bit = registers::start_at(&mut state.walk, registers);
+    let is_64_bit = arch::start_at(&mut state.walk, registers);
     let has_user_part = take::user_memory(visit.typed(), state.walk.ip).is_some();
     *is_32_bit = (has_user_part && !is_64_bit).into();
     if !has_user_part || !is_64_bit {

@@ -6,9 +6,9 @@ use aya_ebpf::programs::PerfEventContext;
 use perfkit_common::maps::CpuCounters;
 use perfkit_common::wait::{Waited, state};
 
+use crate::arch;
 use crate::counters;
 use crate::kernel::{self, config, field, read};
-use crate::registers_x86_64 as registers;
 use crate::stages::EVENT_STAGES;
 use crate::take::Due;
 use crate::task::{self, Ids};
@@ -41,7 +41,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
         Due { event, samples: 1 },
         |sample| {
             // New kernels add a clock's skipped ticks to its period, and those are counted as lost.
-            let period = if clock_period == 0 { registers::period(&context) } else { clock_period };
+            let period = if clock_period == 0 { arch::period(&context) } else { clock_period };
             (sample.header.time, sample.period) = (time, period);
             (sample.key.state, sample.waited) = (state::RUNNING, Waited::default());
         },
@@ -54,7 +54,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
 fn is_idle(context: &PerfEventContext, ids: Option<Ids>) -> bool {
     ids.is_some_and(|ids| ids.tid == 0) && {
         let bottom: u64 = read(field!(kernel::current_task(), task_stack));
-        (bottom..=kernel::entry_registers()).contains(&registers::stack_pointer(context))
+        (bottom..=kernel::entry_registers()).contains(&arch::stack_pointer(context))
     }
 }
 

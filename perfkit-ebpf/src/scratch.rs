@@ -4,8 +4,8 @@ use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
 use perfkit_common::message::{Stack, Unfinished};
 
+use crate::arch::Registers;
 use crate::copy::Copier;
-use crate::registers_x86_64::Registers;
 use crate::unwind::Unwinder;
 
 #[btf_map]

@@ -4,16 +4,17 @@ use core::ffi::c_void;
 
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
+use perfkit_common::arch::NATIVE;
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
 use perfkit_common::message::{MAX_KERNEL_FRAMES, Sample, Stack, flag};
 use perfkit_common::reason::{End, Loss, Truncation};
 
+use crate::arch;
 use crate::counters;
 use crate::kernel::tasks::Typed;
 use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
 use crate::mapping::AddressSpace;
-use crate::registers_x86_64 as registers;
 use crate::scratch::{SCRATCH, Scratch};
 use crate::stages::{self, Stages};
 use crate::task::{self, Ids};
@@ -96,20 +97,20 @@ fn begin(context: *mut c_void, event: Option<&PerfEventContext>, scratch: &mut S
     let precise_events = config!(precise_events);
     let is_precise = precise_events != 0 && precise_events >> (key.event % 8) & 1 != 0;
     let precise = event.filter(|_| is_precise);
-    let in_user_mode = event.filter(|event| precise.is_none() && registers::in_user_mode(event));
+    let in_user_mode = event.filter(|event| precise.is_none() && arch::in_user_mode(event));
     let (mm, is_64_bit) = if let Some(event) = in_user_mode {
-        (task.follow(&LAYOUT.task_mm), registers::start_at_event(&mut state.walk, event))
+        (task.follow(&LAYOUT.task_mm), arch::start_at_event(&mut state.walk, event))
     } else {
         add_kernel_frames(context, stack);
         let interrupt = event.filter(|_| precise.is_none() || read_volatile(&stack.head.len) != 0);
         if let Some(event) = precise {
-            start_with_precise_leaf(stack, registers::instruction_pointer(event));
+            start_with_precise_leaf(stack, arch::instruction_pointer(event));
         }
-        if !registers::read_saved(registers, interrupt) {
+        if !arch::read_saved(registers, interrupt) {
             stack.head.end = End::truncated(Truncation::KernelEntry);
             return false;
         }
-        let is_64_bit = registers::start_at(&mut state.walk, registers);
+        let is_64_bit = arch::start_at(&mut state.walk, registers);
         (user_memory(task, state.walk.ip), is_64_bit)
     };
     let Some(mm) = mm else { return false };
@@ -136,7 +137,7 @@ fn unwind_native(Scratch { state, stack, unwinder, .. }: &mut Scratch) {
             state,
             stack,
             #[inline(always)]
-            |walk, task| walk.step(task),
+            |walk, task| walk.step(NATIVE, task),
         );
     }
     if stack.head.len == 0 && stack.head.end != End::DEFERRED {

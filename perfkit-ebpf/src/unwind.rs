@@ -82,6 +82,11 @@ impl UnwindSource for CurrentTask<'_> {
         let mut code = 0;
         read_user(&mut code, address.wrapping_sub(8)).then_some(code)
     }
+
+    #[inline(always)]
+    fn address_mask(&self) -> u64 {
+        config!(address_mask)
+    }
 }
 
 impl Memory for CurrentTask<'_> {

@@ -105,7 +105,8 @@ pub fn wait_birth(context: BtfTracePointContext) -> u32 {
     0
 }
 
-#[raw_tracepoint(tracepoint = "irq_work_entry")]
+/// Runs at that interrupt, or at any that comes first.
+#[raw_tracepoint]
 pub fn wait_sample(context: RawTracePointContext) -> u32 {
     let Some(owed) = OWED.find(&0).filter(|owed| owed.task == kernel::current_task()) else {
         return 0;

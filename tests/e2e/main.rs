@@ -7,6 +7,7 @@ mod harness;
 mod accuracy;
 mod agent;
 mod agreement;
+mod arm64;
 mod backends;
 mod binaries;
 mod bounds;

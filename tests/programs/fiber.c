@@ -17,7 +17,13 @@ FRAME void fiber_entry(void) {
 }
 
 void finish(void);
+#ifdef __x86_64__
 __asm__(".text\n.fill 16,1,0x90\nfinish: ud2");
+#define ENTER "mov %0, %%rsp; jmp fiber_entry"
+#else
+__asm__(".text\n.fill 4,4,0xd503201f\nfinish: brk 0");
+#define ENTER "ldr x30, [%0]; add sp, %0, 8; b fiber_entry"
+#endif
 
 int main(int argc, char **argv) {
     length = argument(argc, argv, 2) * MS;
@@ -31,5 +37,5 @@ int main(int argc, char **argv) {
     }
     unsigned long *top = (unsigned long *)(stack + STACK_BYTES) - 3;
     *top = strcmp(argv[1], "finish") ? strtoul(argv[1], NULL, 0) : (unsigned long)finish;
-    __asm__ volatile("mov %0, %%rsp; jmp fiber_entry" : : "r"(top) : "memory");
+    __asm__ volatile(ENTER : : "r"(top) : "memory");
 }

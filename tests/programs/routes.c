@@ -146,9 +146,17 @@ FRAME void branches(void) { REPEAT(10) left(rand(), 16); }
 
 // These have no unwind information. The first keeps its stack pointer on the realigned stack, as
 // codecs do. The depth of the second is in a register, where no frame pointer is.
+#ifdef __x86_64__
 ASSEMBLY(spilled, "push %rbx; mov %rsp, %rax; and $-64, %rsp; sub $64, %rsp; mov %rax, 8(%rsp);"
                   "call leaf; mov 8(%rsp), %rsp; pop %rbx; ret")
 ASSEMBLY(bare, "push %rbp; mov $16, %ebp; sub %rbp, %rsp; call leaf; add %rbp, %rsp; pop %rbp; ret")
+#else
+// The first has a frame record at the bottom of its frame, as OpenSSL's routines do.
+ASSEMBLY(spilled, "stp x29, x30, [sp, -64]!; mov x29, sp; sub x9, sp, 64; and sp, x9, -64;"
+                  "bl leaf; mov sp, x29; ldp x29, x30, [sp], 64; ret")
+ASSEMBLY(bare, "mov x9, 32; sub sp, sp, x9; stp x29, x30, [sp]; mov x29, 1;"
+               "bl leaf; ldp x29, x30, [sp]; add sp, sp, 32; ret")
+#endif
 
 FRAME void *beside(void *unused) { return leaf(), unused; }
 

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
+use crate::arch::{self, Architecture};
 use crate::{ebpf, tools};
 
 /// The Cargo that built this program, with `arguments`.
@@ -24,29 +25,34 @@ pub fn command(root: &Path, arguments: &[&str]) -> Command {
 
 /// Builds `perfkit`, and first its eBPF object if that is stale. Returns the binary's path.
 pub fn build_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
-    build(root, "build", profile, &[])
+    build(root, &mut command(root, &["build"]), profile, &[])
 }
 
 /// As [`build_perfkit`], with the C library linked in. Only the last crate needs to know, so all
 /// others are shared with the ordinary build.
-pub fn build_static_perfkit(root: &Path, profile: &str) -> Result<PathBuf> {
-    build(root, "rustc", profile, &["--locked", "--", "-Ctarget-feature=+crt-static"])
+pub fn build_static_perfkit(
+    root: &Path,
+    profile: &str,
+    architecture: Architecture,
+) -> Result<PathBuf> {
+    let mut cargo = command(root, &["rustc"]);
+    if architecture != arch::NATIVE {
+        architecture.cross(root, &mut cargo)?;
+    }
+    build(root, &mut cargo, profile, &["--locked", "--", "-Ctarget-feature=+crt-static"])
 }
 
-fn build(root: &Path, subcommand: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
+fn build(root: &Path, cargo: &mut Command, profile: &str, flags: &[&str]) -> Result<PathBuf> {
     if ebpf::is_stale(root)? {
-        eprintln!("xtask: the eBPF sources have changed; rebuilding their object");
-        ebpf::build(root, &ebpf::checked_in(root))?;
+        eprintln!("xtask: the eBPF sources have changed; rebuilding their objects");
+        ebpf::rebuild(root)?;
     }
-    let mut cargo = command(
-        root,
-        &[subcommand, "--profile", profile, "--package", "perfkit-agent", "--bin", "perfkit"],
-    );
+    cargo.args(["--profile", profile, "--package", "perfkit-agent", "--bin", "perfkit"]);
     // Cargo is asked where the binary is, since the user's settings may move the target folder.
     cargo.arg("--message-format=json-render-diagnostics").args(flags).stderr(Stdio::inherit());
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         message["executable"].as_str().map(PathBuf::from)
     };
-    tools::output(&mut cargo)?.lines().rev().find_map(executable).context("Cargo built no binary")
+    tools::output(cargo)?.lines().rev().find_map(executable).context("Cargo built no binary")
 }

@@ -1,4 +1,4 @@
-//! Builds the eBPF object, and tells whether the checked-in one matches its sources.
+//! Builds the eBPF objects, and tells whether the checked-in ones match their sources.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,15 +7,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
+use crate::arch::{self, Architecture};
 use crate::tools;
 
-pub const OBJECT: &str = "perfkit.x86_64.bpf.o";
-const STAMP: &str = "perfkit.x86_64.bpf.stamp";
+const STAMP: &str = "perfkit.bpf.stamp";
 const SOURCES: [&str; 2] = ["perfkit-common", "perfkit-ebpf"];
 const TARGET: &str = "bpfel-unknown-none";
 const LINKER_VERSION: &str = "0.13.0";
-const FLAGS: [&str; 4] = [
-    "--cfg=bpf_target_arch=\"x86_64\"",
+const FLAGS: [&str; 3] = [
     "-Clink-arg=--btf",
     // It has 32-bit arithmetic, and needs Linux 5.1.
     "-Ctarget-cpu=v3",
@@ -23,9 +22,13 @@ const FLAGS: [&str; 4] = [
     "-Clink-arg=--disable-expand-memcpy-in-order",
 ];
 
-/// The folder of the object that `perfkit` embeds.
-pub fn checked_in(root: &Path) -> PathBuf {
+/// The folder of the objects that `perfkit` embeds.
+fn checked_in(root: &Path) -> PathBuf {
     root.join("perfkit-agent/ebpf")
+}
+
+pub fn checked_in_object(root: &Path, architecture: Architecture) -> PathBuf {
+    checked_in(root).join(format!("perfkit.{}.bpf.o", architecture.name))
 }
 
 /// Two builds of the same sources need not be identical, so the stamp is a hash of the sources.
@@ -34,19 +37,30 @@ pub fn is_stale(root: &Path) -> Result<bool> {
     Ok(stamped != stamp(root)?)
 }
 
-/// Writes the object and its stamp into a folder, after setting up the toolchain.
-pub fn build(root: &Path, into: &Path) -> Result<()> {
+/// Replaces the checked-in objects and their stamp.
+pub fn rebuild(root: &Path) -> Result<()> {
     let stamp = stamp(root)?;
-    let mut cargo = cargo(root, "build")?;
+    for architecture in arch::ALL {
+        fs::write(checked_in_object(root, architecture), fs::read(build(root, architecture)?)?)?;
+    }
+    Ok(fs::write(checked_in(root).join(STAMP), stamp)?)
+}
+
+/// Sets up the toolchain, and returns the path of the object.
+pub fn build(root: &Path, architecture: Architecture) -> Result<PathBuf> {
+    let mut cargo = cargo(root, "build", architecture)?;
     tools::run(cargo.env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", linker(root)?))?;
-    let built = root.join("target/bpf").join(TARGET).join("ebpf/libperfkit_ebpf.so");
-    fs::create_dir_all(into)?;
-    fs::write(into.join(OBJECT), fs::read(built)?)?;
-    Ok(fs::write(into.join(STAMP), stamp)?)
+    Ok(target_folder(root, architecture).join(TARGET).join("ebpf/libperfkit_ebpf.so"))
 }
 
 pub fn clippy(root: &Path) -> Result<()> {
-    tools::run(cargo(root, "clippy")?.args(["--", "-D", "warnings"]))
+    arch::ALL
+        .into_iter()
+        .try_for_each(|it| tools::run(cargo(root, "clippy", it)?.args(["--", "-D", "warnings"])))
+}
+
+fn target_folder(root: &Path, architecture: Architecture) -> PathBuf {
+    root.join("target/bpf").join(architecture.name)
 }
 
 fn stamp(root: &Path) -> Result<String> {
@@ -71,11 +85,12 @@ fn stamp(root: &Path) -> Result<String> {
 }
 
 /// Cargo, set to build `core` and the programs for eBPF on stable Rust.
-fn cargo(root: &Path, subcommand: &str) -> Result<Command> {
+fn cargo(root: &Path, subcommand: &str, architecture: Architecture) -> Result<Command> {
     let library = core_source(root)?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or(std::env::home_dir().map(|home| home.join(".cargo")));
     let mut flags = FLAGS.map(String::from).to_vec();
+    flags.push(format!("--cfg=bpf_target_arch=\"{}\"", architecture.name));
     // No local path may end up in the checked-in object. The last matching prefix wins.
     let mut prefixes = vec![(root.to_owned(), "perfkit"), (library.clone(), "rust")];
     let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
@@ -88,7 +103,8 @@ fn cargo(root: &Path, subcommand: &str) -> Result<Command> {
     cargo
         .current_dir(root)
         .args([subcommand, "--package", "perfkit-ebpf", "--profile", "ebpf", "--target", TARGET])
-        .args(["--target-dir", "target/bpf", "-Zbuild-std=core"])
+        .args(["-Zbuild-std=core", "--target-dir"])
+        .arg(target_folder(root, architecture))
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_INCREMENTAL", "0")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)

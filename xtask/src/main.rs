@@ -1,5 +1,7 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod arch;
+mod arm64;
 mod bench;
 mod cargo;
 mod cluster;
@@ -25,14 +27,14 @@ usage: cargo xtask TASK
   run                Build perfkit and profile this machine for five seconds
   run -- ARGS        Build perfkit and run it with ARGS
   test [FILTER]...   Install what the tests need; check the format, the lints and every test
-  matrix [FILTER]... Test on Docker, Podman and Kubernetes, and an upgrade of the package
+  matrix [FILTER]... Test on Docker, Podman, Kubernetes and more arm64 guests, and an upgrade
   bench [NAME]...    Measure perfkit beside its peers
   stress [NAME]...   Strain the agent, and check that it accounts for every sample
   fuzz [NAME]...     Fuzz each parser for ten minutes
-  package [--binary FILE] [--output DIR]
+  package [--arch amd64|arm64] [--binary FILE] [--output DIR]
                      Make a .deb and a tarball, of a static build or of FILE
   cluster [-- CMD]   Start S3 and Trino, and run CMD or a shell beside them
-  build-ebpf         Rebuild the checked-in eBPF object
+  build-ebpf         Rebuild the checked-in eBPF objects
   clippy-ebpf        Lint the eBPF programs";
 
 fn main() -> ExitCode {
@@ -51,7 +53,7 @@ fn main() -> ExitCode {
         Some("fuzz") => fuzz::run(root, &arguments).map(done),
         Some("package") => package::run(root, &arguments).map(done),
         Some("cluster") => cluster::run(root, &arguments).map(done),
-        Some("build-ebpf") => ebpf::build(root, &ebpf::checked_in(root)).map(done),
+        Some("build-ebpf") => ebpf::rebuild(root).map(done),
         Some("clippy-ebpf") => ebpf::clippy(root).map(done),
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{install, test, tools};
+use crate::install::{Tool, debian};
+use crate::{arm64, install, test, tools};
 
 /// The last release, whose package is upgraded from.
 const RELEASED: &str = "4645321";
@@ -23,6 +24,16 @@ const ENGINES: [&str; 10] = [
     "uidmap",
 ];
 
+const KERNEL_TOOLS: [Tool; 6] = [
+    debian("bc", "bc"),
+    debian("bison", "bison"),
+    debian("flex", "flex"),
+    debian("make", "make"),
+    debian("pahole", "pahole"),
+    // It is a library, and so is asked for each time.
+    debian("libelf-dev", "libelf-dev"),
+];
+
 /// `filters` choose among the tests.
 pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     let prepared = test::prepare(root)?;
@@ -35,6 +46,9 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     {
         install::runtime(root, &format!("bin/{part}"), &format!("kubernetes-{package}=1.34"))?;
     }
+    install::provide(root, &KERNEL_TOOLS)?;
+    arm64::install(root, arm64::NEWER)?;
+    arm64::build_64k_kernel(root)?;
     package_the_release(root)?;
     prepared.end_to_end(root, &[&["--ignored".into()], filters].concat())
 }

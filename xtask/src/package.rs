@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use crate::arch::{Architecture, NATIVE};
 use crate::{cargo, tools};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -31,29 +32,47 @@ const COMPLETIONS: [(&str, &str); 3] = [
 
 pub fn run(root: &Path, arguments: &[OsString]) -> Result<()> {
     let (mut binary, mut output) = (None, root.join("target/package"));
+    let mut architecture = NATIVE;
     for pair in arguments.chunks(2) {
         match pair {
             [flag, file] if flag == "--binary" => binary = Some(PathBuf::from(file)),
             [flag, folder] if flag == "--output" => output = folder.into(),
-            _ => bail!("package takes --binary FILE and --output DIR, not {}", pair[0].display()),
+            [flag, name] if flag == "--arch" => {
+                architecture = Architecture::named(&name.to_string_lossy())?
+            }
+            _ => bail!(
+                "package takes --arch NAME, --binary FILE and --output DIR, not {}",
+                pair[0].display()
+            ),
         }
     }
-    let binary = binary.map_or_else(|| cargo::build_static_perfkit(root, "release"), Ok)?;
+    let binary =
+        binary.map_or_else(|| cargo::build_static_perfkit(root, "release", architecture), Ok)?;
+    let program = read(&binary)?;
+    ensure!(
+        architecture.runs(&program),
+        "{} is no program for {}; name its architecture with --arch",
+        binary.display(),
+        architecture.debian
+    );
+    // The manual and the completions come from a program that runs here.
+    let runnable =
+        if architecture == NATIVE { None } else { Some(cargo::build_perfkit(root, "quick")?) };
     // Installed files must be readable by all, whatever the builder's own habit.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     fs::create_dir_all(&output).with_context(|| format!("cannot make {}", output.display()))?;
     // Beside the results, so that each can be moved into place once it is whole.
     let work = tempfile::tempdir_in(&output)?;
     let tree = work.path().join("tree");
-    stage(root, &binary, &tree.join("usr"))?;
+    stage(root, &program, runnable, &tree.join("usr"))?;
 
-    let tarball = format!("perfkit-{VERSION}-x86_64-linux.tar.gz");
+    let tarball = format!("perfkit-{VERSION}-{}-linux.tar.gz", architecture.name);
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(work.path().join(&tarball));
     tools::run(tar.arg("-C").arg(tree.join("usr")).args(["bin", "lib", "share"]))?;
 
-    let deb = format!("perfkit_{VERSION}_amd64.deb");
-    add_debian_files(root, &tree)?;
+    let deb = format!("perfkit_{VERSION}_{}.deb", architecture.debian);
+    add_debian_files(root, architecture, &tree)?;
     let mut dpkg = Command::new("dpkg-deb");
     dpkg.args(["--root-owner-group", "-Zgzip", "-z6", "--build"]);
     tools::output(dpkg.arg(&tree).arg(work.path().join(&deb)).stderr(std::io::stderr()))?;
@@ -71,9 +90,10 @@ pub fn run(root: &Path, arguments: &[OsString]) -> Result<()> {
 }
 
 /// Lays out what both packages hold.
-fn stage(root: &Path, binary: &Path, prefix: &Path) -> Result<()> {
+fn stage(root: &Path, program: &[u8], runnable: Option<PathBuf>, prefix: &Path) -> Result<()> {
     let perfkit = prefix.join("bin/perfkit");
-    put(&perfkit, read(binary)?, 0o755)?;
+    put(&perfkit, program, 0o755)?;
+    let perfkit = runnable.unwrap_or(perfkit);
     for (source, place) in COPIED {
         put(&prefix.join(place), read(&root.join(source))?, 0o644)?;
     }
@@ -87,12 +107,14 @@ fn stage(root: &Path, binary: &Path, prefix: &Path) -> Result<()> {
     tools::run(Command::new("gzip").arg("-9nr").arg(&pages))
 }
 
-fn add_debian_files(root: &Path, tree: &Path) -> Result<()> {
+fn add_debian_files(root: &Path, architecture: Architecture, tree: &Path) -> Result<()> {
     let deploy = root.join("deploy");
     put(&tree.join(CONFIG), read(&deploy.join("agent.toml"))?, 0o644)?;
     put(&tree.join("DEBIAN/conffiles"), format!("/{CONFIG}\n"), 0o644)?;
     let control = fs::read_to_string(deploy.join("debian/control"))?;
-    put(&tree.join("DEBIAN/control"), control.replace("@VERSION@", VERSION), 0o644)?;
+    let control =
+        control.replace("@VERSION@", VERSION).replace("@ARCHITECTURE@", architecture.debian);
+    put(&tree.join("DEBIAN/control"), control, 0o644)?;
     ["postinst", "prerm", "postrm"].iter().try_for_each(|script| {
         put(&tree.join("DEBIAN").join(script), read(&deploy.join("debian").join(script))?, 0o755)
     })

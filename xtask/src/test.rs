@@ -6,13 +6,16 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::arch::{ARM64, NATIVE};
 use crate::install::{self, Tool, conda, debian};
-use crate::{cargo, cluster, ebpf, privileges, tools};
+use crate::{arm64, cargo, cluster, ebpf, privileges, tools};
 
 /// The programs that the tests run.
 const TOOLS: &[Tool] = &[
+    ARM64.compiler(),
     debian("bpftool", "bpftool"),
     debian("chromium", "chromium"),
+    debian("cpio", "cpio"),
     debian("curl", "curl"),
     debian("debuginfod", "debuginfod"),
     debian("dpkg-deb", "dpkg"),
@@ -86,9 +89,8 @@ pub fn prepare(root: &Path) -> Result<Prepared> {
         !ebpf::is_stale(root)?,
         "the checked-in eBPF object is older than its sources; run `cargo xtask build-ebpf`"
     );
-    let fresh = root.join("target/bpf/fresh");
     // Downloads leave the CPUs idle, and so does the end of a build.
-    let ((path, python), perfkit) = std::thread::scope(|scope| {
+    let ((path, python, fresh), perfkit) = std::thread::scope(|scope| {
         let installed = scope.spawn(|| {
             let path = install::provide(root, TOOLS.iter().chain(cluster::TOOLS))?;
             for (part, packages) in RUNTIMES {
@@ -103,22 +105,28 @@ pub fn prepare(root: &Path) -> Result<Prepared> {
             if let Err(error) = install::debian_guest(root, "systemd", &["python3", "curl"]) {
                 eprintln!("xtask: warning: the guest with systemd is missing: {error:#}");
             }
+            if let Err(error) = arm64::install(root, arm64::USUAL) {
+                eprintln!("xtask: warning: the arm64 guest is missing: {error:#}");
+            }
             if let Err(error) = install::collector(root, &path) {
                 eprintln!("xtask: warning: the Collector is missing: {error:#}");
             }
             install::node_modules(root, &path)?;
             let python = install::python_packages(root)?;
-            ebpf::build(root, &fresh).map(|()| (path, python))
+            ebpf::build(root, NATIVE).map(|fresh| (path, python, fresh))
         });
         let perfkit =
             provide_static(root, "quick").and_then(|()| cargo::build_perfkit(root, "quick"));
         anyhow::Ok((installed.join().expect("installing does not panic")?, perfkit?))
     })?;
+    if let Err(error) = arm64::provide_perfkit(root, "quick") {
+        eprintln!("xtask: warning: the binary for arm64 is missing: {error:#}");
+    }
     let mut environment = vec![
         ("PATH", path.clone()),
         ("PERFKIT_BIN", perfkit.into()),
         ("PERFKIT_XTASK", std::env::current_exe()?.into()),
-        ("PERFKIT_FRESH_EBPF", fresh.join(ebpf::OBJECT).into()),
+        ("PERFKIT_FRESH_EBPF", fresh.into()),
     ];
     environment.extend(std::env::var_os("CI").map(|value| ("CI", value)));
     Ok(Prepared { path, python, environment })
@@ -151,7 +159,7 @@ impl Prepared {
 
 /// Leaves a static binary among the tools, for the packages.
 pub fn provide_static(root: &Path, profile: &str) -> Result<()> {
-    let linked = cargo::build_static_perfkit(root, profile)?;
+    let linked = cargo::build_static_perfkit(root, profile, NATIVE)?;
     std::fs::create_dir_all(tools::folder(root))?;
     std::fs::copy(linked, tools::folder(root).join("perfkit-static"))?;
     Ok(())

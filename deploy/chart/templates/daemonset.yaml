@@ -28,7 +28,14 @@ spec:
       {{- end }}
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: kubernetes.io/arch
+                    operator: In
+                    values: {{ toJson .Values.image.architectures }}
       tolerations:
         - operator: Exists
       containers:

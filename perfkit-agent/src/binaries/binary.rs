@@ -10,6 +10,7 @@ use super::raw_file::{RawFile, Source};
 use super::root::Root;
 use super::service::{self, Question};
 use super::table::{Row, Table, Unwinding};
+use crate::arch::Architecture;
 
 /// Its headers are asked for when they are first needed.
 pub struct Binary {
@@ -78,11 +79,20 @@ impl Binary {
         self.elf.get_or_init(|| elf.flatten().unwrap_or_default())
     }
 
-    /// The unwind rules of the chunk at a file offset. The first starts at 0.
-    pub fn unwind_table(&self, chunk: u64, unwinding: Unwinding) -> Vec<Row> {
+    /// The unwind rules of the chunk at a file offset. The first starts at 0. Code for another
+    /// architecture has none.
+    pub fn unwind_table(
+        &self,
+        chunk: u64,
+        architecture: Architecture,
+        unwinding: Unwinding,
+    ) -> Vec<Row> {
         let question = Question::Table { chunk, unwinding };
-        let table = self.elf().is_native.then(|| service::about(self, &question, Table::is_sound));
-        table.flatten().unwrap_or_else(|| Table::unknown(unwinding)).into()
+        let table = self
+            .elf()
+            .is_for(architecture)
+            .then(|| service::about(self, &question, Table::is_sound));
+        table.flatten().unwrap_or_else(|| Table::unknown(architecture, unwinding)).into()
     }
 
     /// The virtual addresses of symbols that it exports or, if it exports none, that it has.

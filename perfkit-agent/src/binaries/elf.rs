@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::arch::{self, Architecture, Definition};
+
 /// Real programs have a dozen segments and a few dozen sections.
 pub const MAX_HEADERS: u16 = 4096;
 pub const MAX_BUILD_ID: usize = 64;
@@ -44,8 +46,8 @@ pub struct Link {
 pub struct Elf {
     /// Empty if there is none.
     pub build_id: Vec<u8>,
-    /// Whether its code is for this machine's architecture.
-    pub is_native: bool,
+    /// `e_machine`
+    pub machine: u16,
     pub entry: u64,
     /// The address of `.eh_frame_hdr`, which is known even without section headers.
     pub eh_frame_hdr: Option<u64>,
@@ -68,6 +70,15 @@ impl Elf {
             && self.build_id.len() <= MAX_BUILD_ID
             && self.segments.iter().all(fits)
             && self.debug_link.iter().chain(&self.shared_link).all(is_short)
+    }
+
+    /// The architecture of its code, if perfkit knows that one.
+    pub fn definition(&self) -> Option<&'static Definition> {
+        arch::of_machine(self.machine)
+    }
+
+    pub fn is_for(&self, architecture: Architecture) -> bool {
+        self.machine == arch::of(architecture).elf_machine
     }
 
     pub fn has_symbols(&self) -> bool {
@@ -93,9 +104,9 @@ impl Elf {
 
     /// The virtual addresses at which the page at a file offset is loaded. Segments may share one.
     pub fn addresses_of_page(&self, offset: u64) -> impl Iterator<Item = u64> {
-        const PAGE: u64 = 4096;
+        let page = rustix::param::page_size() as u64;
         let holds =
-            move |it: &&Segment| (it.offset & !(PAGE - 1)..it.offset + it.size).contains(&offset);
+            move |it: &&Segment| (it.offset & !(page - 1)..it.offset + it.size).contains(&offset);
         let segments = self.segments.iter().filter(holds);
         segments
             .map(move |segment| segment.address.wrapping_add(offset).wrapping_sub(segment.offset))

@@ -118,6 +118,11 @@ impl Mappings {
         (region.start <= address).then_some(region)
     }
 
+    /// Where the last one ends.
+    pub fn end(&self) -> Option<u64> {
+        self.regions.last_key_value().map(|(_, region)| region.end)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Region> {
         self.regions.values()
     }
@@ -202,8 +207,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_vdso_is_an_elf_file_with_unwind_information() {
-        assert!(vdso().elf().eh_frame_hdr.is_some());
+    fn the_vdso_is_an_elf_file_for_this_machine() {
+        assert!(vdso().elf().is_for(Default::default()));
     }
 
     #[test]

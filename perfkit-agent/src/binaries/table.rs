@@ -1,5 +1,6 @@
 //! The unwind rules of one chunk of a binary's code, as the service hands them over.
 
+use perfkit_common::arch::Architecture;
 use perfkit_common::unwind::Rule;
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +12,16 @@ pub type Row = (u16, Rule);
 pub enum Unwinding {
     /// Call frame information, or else the instructions.
     Tables,
-    /// Every function is taken to keep a frame pointer, but for those that start a thread.
+    /// Every function is taken to keep a frame pointer, but for those that start a thread, and
+    /// leaves that return by a link register.
     FramePointers,
 }
 
 impl Unwinding {
-    pub fn adapt(self, rule: Rule) -> Rule {
-        let is_replaced = self == Self::FramePointers && rule != Rule::OUTERMOST;
+    pub fn adapt(self, architecture: Architecture, rule: Rule) -> Rule {
+        let is_replaced = self == Self::FramePointers
+            && rule != Rule::OUTERMOST
+            && !architecture.returns_by_link(rule);
         if is_replaced { Rule::FRAME_POINTER } else { rule }
     }
 }
@@ -27,8 +31,8 @@ pub struct Table(Vec<(u16, u64)>);
 
 impl Table {
     /// For code of which nothing is known.
-    pub fn unknown(unwinding: Unwinding) -> Self {
-        vec![(0, unwinding.adapt(Rule::GUESS))].into()
+    pub fn unknown(architecture: Architecture, unwinding: Unwinding) -> Self {
+        vec![(0, unwinding.adapt(architecture, Rule::GUESS))].into()
     }
 
     pub fn is_sound(&self) -> bool {

@@ -15,6 +15,7 @@ use super::kernel_runtimes::KernelRuntimes;
 use super::open;
 use super::runtime_process::{RuntimeProcess, Shared};
 use super::table::{Process, ProcessTable};
+use crate::arch::{self, NATIVE};
 use crate::binaries::Binary;
 use crate::binaries::access::{Subject, is_stalled};
 use crate::binaries::mappings::Region;
@@ -116,14 +117,21 @@ impl RuntimeProcesses {
             let (file, stat) = open::mapped_file(tid, region, dump?).ok()?;
             return process.jit.as_ref().map(|jit| jit.add_dump(file, &stat));
         }
-        region.file.as_ref().filter(|file| runtimes::may_be_in(&file.path))?;
+        let path = &region.file.as_ref()?.path;
+        if let Some(name) =
+            path.rsplit(|&byte| byte == b'/').next().and_then(|it| str::from_utf8(it).ok())
+            && let Some(emulated) = arch::emulated_by(name)
+        {
+            self.notice(format!("a program for {emulated} runs under qemu-user, and shows only the emulator's frames"));
+        }
+        runtimes::may_be_in(path).then_some(())?;
         let binary = files.of(tid, region).and_then(|file| files.binary(file))?;
         let found = self.recogniser.runtime_in(binary);
         if binary.is_unresponsive() {
             self.postponed.insert(pid);
         }
         let found = found?;
-        if !binary.elf().is_native {
+        if !binary.elf().is_for(NATIVE.architecture) {
             self.notice(
                 "a Python or JVM shows only its emulator's frames: it is built for another \
                  architecture than this machine's"

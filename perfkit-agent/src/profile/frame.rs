@@ -12,7 +12,7 @@ pub struct Module {
     pub path: TextId,
     /// In lower-case hexadecimal.
     pub build_id: TextId,
-    /// For kernel code, the address where the module starts (`_text` for the kernel itself), else 0.
+    /// For kernel code, the address where the module starts (`_text` or else `_stext` for the kernel itself), else 0.
     pub start: u64,
     /// For kernel code, the address where the module ends, else 0.
     pub end: u64,

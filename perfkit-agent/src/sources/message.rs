@@ -8,6 +8,7 @@ use perfkit_common::message::{Notification, PAGE_BYTES, Sample, Unfinished};
 use perfkit_common::reason::End;
 use perfkit_common::runtimes::InterpreterFrames;
 
+use crate::arch::Architecture;
 use crate::processes::Record;
 use crate::profile::Map;
 use crate::runtimes::LiveMemory;
@@ -45,6 +46,7 @@ impl Chain {
 /// What was saved of a stack that is not unwound yet.
 #[derive(Default)]
 pub struct StackCopy {
+    pub architecture: Architecture,
     /// Those that are known already, leaf first.
     pub frames: Vec<Frame>,
     /// Those of the stack's head.

@@ -8,6 +8,7 @@ use perf_event_open_sys::bindings as abi;
 use perfkit_common::unwind::UnwindState;
 
 use super::side_band::{self, take};
+use crate::arch::Architecture;
 use crate::binaries::mappings::{KERNEL, MappedFile, Region, VDSO};
 use crate::processes::{Record, text, until_nul};
 
@@ -37,10 +38,10 @@ pub struct RecordedStack<'a> {
 
 pub enum UserCopy<'a> {
     Absent,
-    /// It is from another architecture, or from a 32-bit process with this instruction pointer.
+    /// It is from an unknown architecture, or from a 32-bit process with this instruction pointer.
     Foreign(Option<u64>),
     /// The registers, and the stack from its pointer on.
-    Native(Box<UnwindState>, &'a [u8]),
+    Known(Architecture, Box<UnwindState>, &'a [u8]),
 }
 
 /// `None` for a record that changes no stack.

@@ -14,6 +14,7 @@ use regex::bytes::Regex;
 use super::codes::Codes;
 use super::copied_code;
 use super::tables::Tables;
+use crate::arch;
 use crate::binaries::mappings::{Region, is_jit_memory, is_shared_memory};
 use crate::binaries::{Binary, Unwinding};
 use crate::processes::{Files, Process, Processes};
@@ -47,6 +48,7 @@ impl Unwinder {
 struct Saved<'a> {
     tid: u32,
     time: u64,
+    address_mask: u64,
     /// The mapping that the kernel stopped in, and its file.
     first: Option<(Mapping, FileId)>,
     /// False if the process's mappings contradict the kernel's.
@@ -100,7 +102,13 @@ pub fn finish(
         copy.interpreted.take().unwrap_or_else(|| Box::new(InterpreterFrames::zeroed()));
     let in_kernel =
         copy.frames.iter().filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)));
+    let architecture = copy.architecture;
+    let address_mask = match process.mappings.end().filter(|_| process.recorded.is_some()) {
+        Some(end) => arch::address_mask(end - 1),
+        None => arch::native_address_mask(),
+    };
     let mut saved = Saved {
+        address_mask,
         tid,
         time,
         first,
@@ -125,9 +133,13 @@ pub fn finish(
         saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
     }
     let mut end = loop {
-        if let Some(end) =
-            runtimes::advance(&mut walk, layouts.as_ref(), &mut interpreted, &mut saved)
-        {
+        if let Some(end) = runtimes::advance(
+            architecture,
+            &mut walk,
+            layouts.as_ref(),
+            &mut interpreted,
+            &mut saved,
+        ) {
             break runtimes::conclude(end, &mut interpreted, &mut saved);
         }
     };
@@ -178,10 +190,14 @@ impl UnwindSource for Saved<'_> {
             && let Some(binary) = self.files.binary(file).filter(is_program)
         {
             // A guess could skip callers and leave no sign of it.
-            if is_recorded && binary.is_missing() {
+            let architecture = self.copy.architecture;
+            if is_recorded && !binary.elf().is_for(architecture) {
                 return Ok((Frame::file(file, offset), Rule::UNSUPPORTED));
             }
-            return Ok((Frame::file(file, offset), self.tables.rule(file, binary, offset)));
+            return Ok((
+                Frame::file(file, offset),
+                self.tables.rule(file, binary, offset, architecture),
+            ));
         }
         Ok((Frame::address(address), Rule::GUESS))
     }
@@ -193,6 +209,10 @@ impl UnwindSource for Saved<'_> {
     fn code_before(&mut self, address: u64) -> Option<u64> {
         let (file, offset) = self.locate(address.checked_sub(8)?).ok()??;
         Some(u64::from_le_bytes(*self.files.binary(file)?.read(offset, 8)?.first_chunk()?))
+    }
+
+    fn address_mask(&self) -> u64 {
+        self.address_mask
     }
 }
 

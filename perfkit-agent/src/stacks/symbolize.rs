@@ -9,6 +9,7 @@ use perfkit_common::message::flag;
 use super::batch::{Batch, RawStack};
 use super::precise;
 use super::runtime::{published_frame, runtime_frames};
+use crate::arch::NATIVE;
 use crate::binaries::Binary;
 use crate::binaries::symbols::Symbolizer;
 use crate::profile::{self, Change, FrameId, FrameKind, Map, Profile, State, TRUNCATED};
@@ -146,12 +147,19 @@ fn add_from_runtime(frames: &mut Vec<FrameId>, new: &[FrameId], profile: &Profil
 
 /// A wait's stack is taken in an interrupt at the end of the switch, and neither is part of the wait.
 fn drop_interrupt(frames: &mut Vec<FrameId>, profile: &Profile) {
-    let is_extra = |&frame: &FrameId| {
-        let name = profile.frame_name(frame);
-        profile.frames[frame].kind == FrameKind::Kernel
-            && (name.starts_with("finish_task_switch") || name.ends_with("sysvec_irq_work"))
-    };
-    frames.truncate(frames.iter().position(is_extra).unwrap_or(frames.len()).max(1));
+    // The function that ends the switch is missing where a leaf that it calls was interrupted.
+    let end =
+        frames.iter().enumerate().find_map(|(at, &frame)| match &*profile.frame_name(frame) {
+            _ if profile.frames[frame].kind != FrameKind::Kernel => None,
+            "__schedule" => Some(at + 1),
+            name if name.starts_with("finish_task_switch")
+                || name.ends_with(NATIVE.self_interrupt_entry) =>
+            {
+                Some(at)
+            }
+            _ => None,
+        });
+    frames.truncate(end.unwrap_or(frames.len()).max(1));
 }
 
 /// The function at a frame, then those inlined into it.

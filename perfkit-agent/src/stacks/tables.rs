@@ -10,6 +10,7 @@ use perfkit_common::frame::{FileId, Frame};
 use perfkit_common::maps::{Chunk, MAX_CHUNKS};
 use perfkit_common::unwind::{Rule, table};
 
+use crate::arch::Architecture;
 use crate::binaries::{Binary, Row, Unwinding};
 use crate::profile::Map;
 use crate::sys::bpf::{KernelMap, SharedWords};
@@ -30,12 +31,22 @@ impl Tables {
     }
 
     /// The rule at an offset of a file. Its chunk is compiled and given to the kernel if need be.
-    pub fn rule(&mut self, file: FileId, binary: &Binary, offset: u64) -> Rule {
+    pub fn rule(
+        &mut self,
+        file: FileId,
+        binary: &Binary,
+        offset: u64,
+        architecture: Architecture,
+    ) -> Rule {
         let key = table::key(Frame::file(file, offset));
         let chunk = match self.chunks.get(&key) {
             Some(&chunk) => chunk,
             None => {
-                let rows = binary.unwind_table(offset & !(table::CHUNK_BYTES - 1), self.unwinding);
+                let rows = binary.unwind_table(
+                    offset & !(table::CHUNK_BYTES - 1),
+                    architecture,
+                    self.unwinding,
+                );
                 self.place(key, &rows)
             }
         };

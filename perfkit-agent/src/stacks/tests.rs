@@ -75,7 +75,7 @@ impl Machine {
         let mut state = Unfinished::zeroed();
         (state.sample.key.pid, state.sample.key.tid, state.sample.period) = (pid, pid, period);
         (state.sample.header.time, state.walk.sp) = (self.time + 1, 0x7000_0000);
-        state.walk.start(start + 1);
+        state.walk.start(Default::default(), start + 1);
         let memory =
             StackMemory::Bytes(state.walk.sp, bytemuck::cast_slice(&stack[..words]).into());
         self.send(Message::Copied(Box::new((state, StackCopy { memory, ..StackCopy::default() }))));

@@ -20,6 +20,7 @@ pub use interpreted::InterpreterFrames;
 pub use layouts::{Layouts, STAGES};
 pub use thread::{Memory, Thread};
 
+use crate::arch::Architecture;
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
 use crate::unwind::{Step, UnwindState};
@@ -53,6 +54,7 @@ pub fn epoch(layouts: &Layouts, memory: &mut impl Memory) -> u64 {
 /// Pushes the next native frame and those that it interprets. Returns how the stack ends, once it does.
 #[inline(always)]
 pub fn advance<T: Thread>(
+    architecture: Architecture,
     walk: &mut UnwindState,
     layouts: Option<&Layouts>,
     interpreted: &mut InterpreterFrames,
@@ -62,7 +64,7 @@ pub fn advance<T: Thread>(
         Some(layouts) if layouts.hotspot.has_code_at(walk.address()) => {
             hotspot::step(walk, layouts, thread)
         }
-        _ => walk.step(thread),
+        _ => walk.step(architecture, thread),
     };
     push_step(step, walk, interpreted, thread)
 }

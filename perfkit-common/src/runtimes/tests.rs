@@ -1,8 +1,9 @@
 //! An interpreter's frames among native ones, and runtimes in memory that holds nonsense.
 
 use super::*;
+use crate::arch::Architecture::X86_64;
+use crate::arch::x86_64::register::SP;
 use crate::frame::{CodeId, Frame, mix};
-use crate::unwind::register::SP;
 use crate::unwind::{Kind, Rule, UnwindSource};
 
 const STACK: u64 = 0x7000_0000;
@@ -26,6 +27,10 @@ impl<F> UnwindSource for Fake<F> {
 
     fn code_before(&mut self, _: u64) -> Option<u64> {
         None
+    }
+
+    fn address_mask(&self) -> u64 {
+        u64::MAX
     }
 }
 
@@ -57,10 +62,10 @@ fn unwind<F: FnMut(u64) -> u64>(
     let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
     let mut walk = UnwindState::zeroed();
     walk.registers[SP as usize] = STACK;
-    walk.start(1);
+    walk.start(X86_64, 1);
     list_interpreter_frames(layouts, &mut Workspace::zeroed(), 64, interpreted, &mut fake);
     loop {
-        if let Some(end) = advance(&mut walk, Some(layouts), interpreted, &mut fake) {
+        if let Some(end) = advance(X86_64, &mut walk, Some(layouts), interpreted, &mut fake) {
             let end = conclude(end, interpreted, &mut fake);
             return (fake, end);
         }

@@ -1,5 +1,6 @@
 //! Unwinds the whole stack of a JVM's thread, since native and generated frames take turns there.
 
+use perfkit_common::arch::NATIVE;
 use perfkit_common::runtimes::{Layouts, hotspot};
 
 use crate::scratch::Scratch;
@@ -16,7 +17,7 @@ fn unwind(layouts: &Layouts, Scratch { unwinder, state, stack, .. }: &mut Scratc
             if layouts.hotspot.has_code_at(walk.address()) {
                 hotspot::step(walk, layouts, task)
             } else {
-                walk.step(task)
+                walk.step(NATIVE, task)
             }
         },
     );

@@ -101,7 +101,7 @@ fn a_sample(setting: &Setting, time: Duration) -> Result<f64> {
 }
 
 fn baseline_in_ebpf(setting: &Setting) -> Result<Option<f64>> {
-    let object = ebpf::checked_in(setting.root).join(ebpf::OBJECT);
+    let object = ebpf::checked_in_object(setting.root, crate::arch::NATIVE);
     let mut ebpf = EbpfLoader::new().allow_unsupported_maps().load_file(object)?;
     let program: &mut PerfEvent =
         ebpf.program_mut("baseline").context("no baseline")?.try_into()?;

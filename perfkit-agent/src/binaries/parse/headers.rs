@@ -16,8 +16,8 @@ pub fn parse(binary: &Blocks) -> Option<Elf> {
     let bytes = binary.read(0, size_of::<FileHeader64<LE>>() as u64)?;
     let header = FileHeader64::<LE>::parse(&*bytes).ok()?;
     header.endian().ok()?;
-    let is_native = header.e_machine.get(LE) == elf::EM_X86_64;
-    let mut elf = Elf { is_native, entry: header.e_entry.get(LE), ..Elf::default() };
+    let machine = header.e_machine.get(LE).0;
+    let mut elf = Elf { machine, entry: header.e_entry.get(LE), ..Elf::default() };
     let programs: Vec<ProgramHeader64<LE>> =
         table(binary, header.e_phoff.get(LE), header.e_phnum.get(LE))?;
     for program in programs {

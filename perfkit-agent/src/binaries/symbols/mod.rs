@@ -107,6 +107,13 @@ impl Symbolizer {
     }
 }
 
+/// The symbol at which the kernel of this build id starts. Only the running one can be asked.
+pub fn kernel_start_symbol(build_id: &str) -> String {
+    let kernel = Kernel::new("/".into());
+    let start = (kernel.build_id(None) == build_id).then(|| kernel.start()).flatten();
+    start.map_or("_text".into(), |(_, symbol)| symbol)
+}
+
 /// The place in the cache for some other fact about the running kernel.
 pub fn kernel_key(subject: &str) -> Option<Key> {
     Kernel::new("/".into()).key(subject)

@@ -10,8 +10,9 @@ use perfkit_common::count::{CountConfig, MAX_EVENTS, NO_SLOT, Total};
 
 use super::event::Event;
 use super::group::{Group, since};
+use crate::arch::EBPF_OBJECT;
 use crate::events::Cgroup;
-use crate::sources::ebpf::programs::{OBJECT, Programs};
+use crate::sources::ebpf::programs::Programs;
 use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 
@@ -64,7 +65,7 @@ impl Ledger {
         let mut sizes = vec![("SLOTS", config.slots), ("TOTALS", totals)];
         sizes.extend(UNUSED.map(|name| (name, 1)));
         let mut programs =
-            Programs::create(OBJECT, ("COUNT_CONFIG", bytemuck::bytes_of(&config)), &sizes)?;
+            Programs::create(EBPF_OBJECT, ("COUNT_CONFIG", bytemuck::bytes_of(&config)), &sizes)?;
 
         let array = create_event_array(config.event_index(cpu_limit, 0))
             .context("cannot make an array of events")?;

@@ -8,6 +8,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::record::{Image, KERNEL, Origin, Range, Records};
 use super::space::{SLOT, Space};
+use crate::binaries::symbols::kernel_start_symbol;
 use crate::profile::{Change, Frame, FrameKind, Map, Module, ModuleId, Pid, Profile, Tid};
 
 /// Input that tells of no exits must not fill memory. What is dropped past these limits is made up
@@ -222,9 +223,11 @@ fn map_kernel(out: &mut Records, catalog: &Profile, id: ModuleId, function: &str
     let module = catalog.modules[id];
     let mut image = Image::of(catalog, id, true);
     let mut range = Range { start: module.start, end: module.end, offset: 0 };
+    let name;
     if image.name == KERNEL {
+        name = format!("{KERNEL}{}", kernel_start_symbol(&catalog.texts[module.build_id]));
         // The offset is the address of the symbol in the name, or 0 to relocate nothing.
-        (image.name, range.offset) = ("[kernel.kallsyms]_text", module.start);
+        (image.name, range.offset) = (&name, module.start);
         if range.end <= range.start {
             (range.start, range.end) = (range.start.max(1 << 63), u64::MAX);
         }

@@ -49,7 +49,10 @@ impl Reader {
         let (methods, compiled) =
             (Methods::new(structs, encoding)?, Compiled::new(structs, encoding)?);
         let block_used = structs.get("HeapBlock::Header::_used")?;
-        Some((layout(structs, memory)?, Some(Self { methods, compiled, call_stub, block_used })))
+        Some((
+            layout(structs, version, memory)?,
+            Some(Self { methods, compiled, call_stub, block_used }),
+        ))
     }
 }
 
@@ -147,7 +150,7 @@ fn java_version(structs: &Structs, memory: &mut LiveMemory) -> u32 {
     }
 }
 
-fn layout(structs: &Structs, memory: &mut LiveMemory) -> Option<Layout> {
+fn layout(structs: &Structs, version: u32, memory: &mut LiveMemory) -> Option<Layout> {
     let list = memory.peek(structs.address("CodeCache::_heaps")?);
     let count = memory.field(list, structs.get("GrowableArrayBase::_len")?) as u32;
     let list = memory.field(list, structs.get("GrowableArray<int>::_data")?);
@@ -186,6 +189,7 @@ fn layout(structs: &Structs, memory: &mut LiveMemory) -> Option<Layout> {
         const_size: structs.get("ConstMethod")?,
         pool_class: structs.get("ConstantPool::_pool_holder")?,
         class_name: structs.get("Klass::_name")?,
+        version: version.into(),
     })
 }
 

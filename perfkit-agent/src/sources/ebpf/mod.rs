@@ -37,6 +37,7 @@ use self::targets::Targets;
 use super::{
     CallGraph, Chain, Message, Opened, Options, Source, TakeCounts, UnwinderMaps, kernel_limits,
 };
+use crate::arch;
 use crate::events::{EventSpec, Rate, SampledEvent, Scope, Switch, Target};
 use crate::processes::{KernelRuntimes, Record};
 use crate::sys::bpf::KernelMap;
@@ -65,7 +66,7 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
     let sampler = Sampler::new(events, target)?;
     let config = config(&sampler.events, target, options)?;
     let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
-    let object = options.object.as_deref().unwrap_or(programs::OBJECT);
+    let object = options.object.as_deref().unwrap_or(arch::EBPF_OBJECT);
     // Counting goes on for long, and meets more code. More room takes longer to set up.
     let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
     let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
@@ -135,6 +136,8 @@ fn config(events: &[SampledEvent], target: &Target, options: &Options) -> Result
         pid_namespace: programs::pid_namespace(),
         rules: options.filter.kinds(),
         inherits: target.inherits.into(),
+        address_mask: arch::native_address_mask(),
+        page_bytes: rustix::param::page_size() as u64,
         copy_nanoseconds: copy_limits.min().unwrap_or(u64::MAX),
     })
 }

@@ -13,6 +13,7 @@ use perfkit_common::wait::ParkedHead;
 
 use super::programs::Programs;
 use super::ring::{frames, split};
+use crate::arch::NATIVE;
 use crate::profile::Map;
 use crate::sys::bpf::store_descriptor;
 use crate::sys::perf_event::{Attr, PerfEvent, UnreadBuffer, Who};
@@ -47,7 +48,7 @@ pub fn attach(programs: &mut Programs) -> Result<Interrupts> {
     let KernelMap::PerfEventArray(array) = programs.take("INTERRUPTS")? else {
         anyhow::bail!("INTERRUPTS is no array of events");
     };
-    programs.attach("wait_sample", "irq_work_entry")?;
+    programs.attach("wait_sample", NATIVE.self_interrupt)?;
     let btf = aya::Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
     programs.attach_typed("wait_switch", "sched_switch", &btf)?;
     programs.attach_typed("wait_wakeup", "sched_wakeup", &btf)?;

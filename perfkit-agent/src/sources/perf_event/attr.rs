@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as abi;
 use rustix::thread::{CapabilitySet as Caps, capabilities};
 
 use super::record::SAMPLE_FIELDS;
-use crate::arch::USER_REGISTERS;
+use crate::arch::NATIVE;
 use crate::events::{SampledEvent, Target, online_cpus};
 use crate::sources::buffers::BufferOptions;
 use crate::sources::side_band;
@@ -119,7 +119,8 @@ impl Abilities {
             let cgroup = if self.cgroups { abi::PERF_SAMPLE_CGROUP } else { 0 };
             let (name, attr) = (&mut event.spec.name, &mut event.spec.attr);
             attr.sample_type = (SAMPLE_FIELDS | period | cgroup).into();
-            (attr.sample_regs_user, attr.sample_stack_user) = (USER_REGISTERS, stack_bytes as u32);
+            (attr.sample_regs_user, attr.sample_stack_user) =
+                (NATIVE.perf_mask(), stack_bytes as u32);
             attr.set_exclude_callchain_user(1);
             attr.set_exclude_callchain_kernel((!self.kernel).into());
             if self.counts_lost {

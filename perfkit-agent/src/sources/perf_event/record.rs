@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings as abi;
 use perfkit_common::frame::Frame;
 use perfkit_common::unwind::UnwindState;
 
-use crate::arch::{USER_REGISTERS, user_registers};
+use crate::arch::NATIVE;
 use crate::sources::side_band::take;
 
 /// Those that every sample has. Some also have a period, and a cgroup.
@@ -95,13 +95,14 @@ impl RawSample {
         let kernel = chain.filter(|&address| address < abi::PERF_CONTEXT_MAX).map(Frame).collect();
         let width = take::<u64>(body)? as u32;
         let has_registers = width != abi::PERF_SAMPLE_REGS_ABI_NONE;
-        let registers = body
-            .split_off(..usize::from(has_registers) * 8 * USER_REGISTERS.count_ones() as usize)?;
+        let registers = body.split_off(
+            ..usize::from(has_registers) * 8 * NATIVE.perf_mask().count_ones() as usize,
+        )?;
         let stack = match take::<u64>(body)? as usize {
             0 => &[][..],
             room => body.split_off(..room)?.get(..take::<u64>(body)? as usize)?,
         };
-        let user = match user_registers(registers, USER_REGISTERS) {
+        let user = match NATIVE.user_registers(registers, NATIVE.perf_mask()) {
             // An io_uring worker has user registers, and never runs there.
             None | Some(UnwindState { ip: 0, .. }) => User::Absent,
             Some(state) if width == abi::PERF_SAMPLE_REGS_ABI_32 => User::Compat(state.ip),
@@ -123,9 +124,21 @@ mod tests {
     fn a_sample_keeps_its_kernel_frames_its_registers_and_the_used_part_of_its_stack() {
         let head =
             [1, 8 << 32 | 7, 500, 30, 3, abi::PERF_CONTEXT_KERNEL, 0xff00 << 48, 0xff01 << 48];
-        // The ABI, and then AX, BX, CX, DX, SI, DI, BP, SP, IP and R8 to R15.
-        let registers = [2, 0, 0, 0, 0, 0, 0, 0, 0x7000, 0x40_1000, 0, 0, 0, 0, 0, 0, 0, 0];
-        let words = [&head[..], &registers, &[24, 11, 12, 13, 16, 99]].concat();
+        let sp = NATIVE.perf_registers[NATIVE.architecture.stack_pointer()];
+        let value = |number| match number {
+            _ if number == sp => 0x7000,
+            _ if number == NATIVE.perf_instruction_pointer => 0x40_1000,
+            _ => 0,
+        };
+        let registers =
+            Vec::from_iter((0..64).filter(|it| NATIVE.perf_mask() >> it & 1 != 0).map(value));
+        let words = [
+            &head[..],
+            &[abi::PERF_SAMPLE_REGS_ABI_64.into()],
+            &registers,
+            &[24, 11, 12, 13, 16, 99],
+        ]
+        .concat();
         let (time, sample) = parse(&words).unwrap();
         assert_eq!(
             (time, sample.pid, sample.tid, sample.period, sample.cgroup),

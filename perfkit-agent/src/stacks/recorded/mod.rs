@@ -116,11 +116,11 @@ impl RecordedStacks {
             UserCopy::Foreign(ip) => {
                 (unwound, is_whole) = (Vec::from_iter(ip.map(Frame::address)), false)
             }
-            UserCopy::Native(walk, bytes) => {
+            UserCopy::Known(architecture, walk, bytes) => {
                 let mut state = Unfinished { walk: *walk, ..Unfinished::zeroed() };
                 state.sample.key.pid = pid;
                 let memory = StackMemory::Bytes(walk.sp, bytes.into());
-                let mut copy = StackCopy { memory, ..StackCopy::default() };
+                let mut copy = StackCopy { architecture, memory, ..StackCopy::default() };
                 let (leaf, chain) =
                     finish(&state, &mut copy, None, &mut self.processes, &mut self.unwinder);
                 (unwound, is_whole) =
@@ -245,7 +245,7 @@ fn gather<'a>(stack: RecordedStack<'a>, out: &mut Vec<u64>) -> UserCopy<'a> {
     }
     let copy = if has_user { UserCopy::Absent } else { stack.copy };
     let copy_has_leaf = stack.context == abi::PERF_CONTEXT_USER
-        && matches!(copy, UserCopy::Native(..) | UserCopy::Foreign(Some(_)));
+        && matches!(copy, UserCopy::Known(..) | UserCopy::Foreign(Some(_)));
     if out[start..].iter().all(|&address| address >= abi::PERF_CONTEXT_MAX) && !copy_has_leaf {
         out.splice(start..start, stack.ip);
     }

@@ -55,6 +55,8 @@ pub struct Layout {
     pub const_size: u32,
     pub pool_class: u32,
     pub class_name: u32,
+    /// Java's major version.
+    pub version: u64,
 }
 
 impl Layout {
@@ -85,7 +87,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub(super) fn blob_at<T: Thread>(&self, address: u64, memory: &mut T) -> Option<u64> {
+    pub(crate) fn blob_at<T: Thread>(&self, address: u64, memory: &mut T) -> Option<u64> {
         let heap = self.heaps.iter().find(|heap| address.wrapping_sub(heap.start) < heap.len)?;
         let bits = self.segment_bits % 64;
         let mut place = heap.segment_map.wrapping_add(address.wrapping_sub(heap.start) >> bits);

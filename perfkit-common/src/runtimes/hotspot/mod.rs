@@ -3,10 +3,12 @@
 //! All of that code is in blobs in the code cache. A map with a byte for each segment of the cache
 //! leads from an address to its blob, whose name tells what it is.
 
-mod frames_x86_64;
+mod frame;
 mod identify;
 mod layout;
+mod step;
 
-pub use frames_x86_64::step;
+pub(crate) use frame::{Blob, Caller, MAX_ARGUMENTS, MAX_FRAME};
 pub use identify::{identify_blob, identify_method};
 pub use layout::{Heap, Layout, MAX_HEAPS, name};
+pub use step::step;

@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 pub use layout::Layout;
 
 use super::{CodeRef, InterpreterFrames, Layouts, Memory, Thread, kind};
+use crate::arch::NATIVE;
 use crate::frame::{Frame, mix};
 
 const MAX_THREADS: u32 = 8192;
@@ -26,7 +27,9 @@ pub struct Cursor {
     thread: u64,
     cframe: u64,
     frame: u64,
-    /// Where threads' states were last seen.
+    /// From the last `pthread_self` that was found to its thread pointer.
+    distance: u64,
+    /// Where threads' states were last seen, by thread pointer.
     threads: [u64; REMEMBERED],
 }
 
@@ -74,7 +77,7 @@ pub fn list<T: Thread>(
     interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) {
-    if layouts.python.interpreters == 0 || thread_pointer == 0 {
+    if layouts.python.interpreters == 0 {
         return;
     }
     cursor.find(layouts, thread_pointer, thread);
@@ -85,16 +88,18 @@ pub fn list<T: Thread>(
 impl Cursor {
     /// Moves to the current frame of a thread, which is 0 if it runs no Python code.
     #[inline(always)]
-    fn find<T: Thread>(&mut self, layouts: &Layouts, id: u64, memory: &mut T) {
+    fn find<T: Thread>(&mut self, layouts: &Layouts, pointer: u64, memory: &mut T) {
         let at = &layouts.python;
+        let is_own = |id: u64| pointer.wrapping_sub(id) <= NATIVE.max_thread_descriptor();
         // Only the top bits, since Linux 6.1 loses track of the range of an exclusive or.
         let slot = |id| (mix(layouts.salt, id) >> (64 - REMEMBERED.ilog2())) as usize;
         self.frame = 0;
         self.interpreter = memory.peek(at.interpreters);
-        self.thread = self.threads[slot(id)];
+        self.thread = self.threads[slot(pointer)];
         // With several interpreters a thread has several states, and the newest one counts.
         if memory.field(self.interpreter, at.interpreter_next) == 0
-            && memory.field(self.thread, at.thread_id) == id
+            && pointer != 0
+            && is_own(memory.field(self.thread, at.thread_id))
             && self.is_listed(at, memory)
             && self.enter(at, memory)
         {
@@ -107,12 +112,21 @@ impl Cursor {
                 self.thread = memory.field(self.interpreter, at.interpreter_threads);
                 return self.interpreter != 0;
             }
-            let found = memory.field(self.thread, at.thread_id);
-            self.threads[slot(found)] = self.thread;
-            if found == id && self.enter(at, memory) {
+            let (found, next) = (
+                memory.field(self.thread, at.thread_id),
+                memory.field(self.thread, at.thread_next),
+            );
+            if is_own(found) {
+                self.distance = pointer.wrapping_sub(found);
+            }
+            self.threads[slot(found.wrapping_add(self.distance))] = self.thread;
+            // Where a program sets the thread pointer by itself, the kernel learns of it at the
+            // next switch. Until then it is 0, in the main thread, whose state is the oldest.
+            let is_it = if pointer == 0 { next == 0 } else { is_own(found) };
+            if is_it && self.enter(at, memory) {
                 return false;
             }
-            self.thread = memory.field(self.thread, at.thread_next);
+            self.thread = next;
             true
         });
     }

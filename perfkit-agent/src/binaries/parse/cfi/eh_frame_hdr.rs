@@ -76,7 +76,8 @@ pub fn insert(binary: &ElfFile, builder: &mut TableBuilder<'_>) -> Option<()> {
             joined.extend_from_slice(entry);
             let at = shared.len();
             joined[at + 4..at + 8].copy_from_slice(&(at as u32 + 4).to_le_bytes());
-            let section = EhFrame::new(&joined, LittleEndian);
+            let mut section = EhFrame::new(&joined, LittleEndian);
+            section.set_vendor(builder.definition.dwarf_vendor);
             let bases = BaseAddresses::default().set_eh_frame(address.wrapping_sub(at as u64));
             let parsed =
                 section.fde_from_offset(&bases, EhFrameOffset(at), EhFrame::cie_from_offset);

@@ -6,23 +6,20 @@
 
 mod builder;
 mod eh_frame_hdr;
-mod go_x86_64;
-mod idioms_x86_64;
-mod inferred_x86_64;
+mod go;
+mod inferred;
 mod ranges;
-mod rules_x86_64;
 mod section;
-mod stubs_x86_64;
 #[cfg(test)]
 mod tests;
 
 use gimli::UnwindContext;
 use perfkit_common::unwind::table::CHUNK_BYTES;
 
-use super::{ElfFile, go};
+use super::ElfFile;
+use super::go::Module;
 use crate::binaries::{Row, Unwinding};
 use builder::TableBuilder;
-use idioms_x86_64::Idioms;
 use ranges::RuleRanges;
 use section::Sections;
 
@@ -32,12 +29,12 @@ const MOST_WORK: u64 = 16 << 20;
 /// What all chunks of a file need. Every method must be given the file that this was loaded from.
 pub struct Compiler {
     sections: Sections,
-    go: Option<go::Module>,
+    go: Option<Module>,
 }
 
 impl Compiler {
     pub fn load(binary: &ElfFile) -> Self {
-        Self { sections: Sections::read(binary), go: go::Module::find(binary) }
+        Self { sections: Sections::read(binary), go: Module::find(binary) }
     }
 
     /// The memory that this holds.
@@ -49,7 +46,10 @@ impl Compiler {
     pub fn compile(&self, binary: &ElfFile, chunk: u64, unwinding: Unwinding) -> Vec<Row> {
         let (mut ranges, mut work) = (RuleRanges::default(), MOST_WORK);
         let mut context = UnwindContext::new();
-        for (offset, address, size) in binary.elf().code().filter(|_| binary.elf().is_native) {
+        let Some(definition) = binary.elf().definition() else {
+            return ranges.rows(|rule| rule);
+        };
+        for (offset, address, size) in binary.elf().code() {
             let (first, end) =
                 (offset.max(chunk), (offset + size).min(chunk.saturating_add(CHUNK_BYTES)));
             if first >= end || work == 0 {
@@ -57,6 +57,8 @@ impl Compiler {
             }
             let start = address + (first - offset);
             let mut builder = TableBuilder {
+                binary,
+                definition,
                 range: start..start + (end - first),
                 in_chunk: first - chunk,
                 ranges: &mut ranges,
@@ -64,19 +66,18 @@ impl Compiler {
                 work: &mut work,
             };
             builder.spend(CHUNK_BYTES);
-            stubs_x86_64::insert(binary, &mut builder);
-            let idioms = Idioms::read(binary, &builder);
-            idioms.supply(&mut builder);
+            let excerpt = builder.excerpt();
+            (definition.supply_rules)(&excerpt, &mut builder);
             self.sections.insert(&mut builder);
             eh_frame_hdr::insert(binary, &mut builder);
             if let Some(module) = &self.go {
-                go_x86_64::insert(binary, module, &mut builder);
+                go::insert(module, &mut builder);
             }
-            idioms.correct(&mut builder);
+            (definition.correct_rules)(&excerpt, &mut builder);
             if unwinding == Unwinding::Tables {
-                inferred_x86_64::insert(binary, address..address + size, &mut builder);
+                inferred::insert(address..address + size, &mut builder);
             }
         }
-        ranges.rows(|rule| unwinding.adapt(rule))
+        ranges.rows(|rule| unwinding.adapt(definition.architecture, rule))
     }
 }

@@ -4,7 +4,7 @@ use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSe
 
 use super::TableBuilder;
 use super::eh_frame_hdr::Index;
-use super::rules_x86_64::Bytes;
+use crate::arch::Bytes;
 use crate::binaries::parse::ElfFile;
 
 /// A larger section would hold up the samples of other programs while it is read.
@@ -49,8 +49,12 @@ impl Sections {
     }
 
     pub fn insert(&self, builder: &mut TableBuilder<'_>) {
-        self.debug_frame.insert(&self.debug_frame.as_debug_frame(), builder);
-        self.eh_frame.insert(&EhFrame::new(&self.eh_frame.bytes, LittleEndian), builder);
+        let mut debug_frame = self.debug_frame.as_debug_frame();
+        debug_frame.set_vendor(builder.definition.dwarf_vendor);
+        self.debug_frame.insert(&debug_frame, builder);
+        let mut eh_frame = EhFrame::new(&self.eh_frame.bytes, LittleEndian);
+        eh_frame.set_vendor(builder.definition.dwarf_vendor);
+        self.eh_frame.insert(&eh_frame, builder);
     }
 }
 

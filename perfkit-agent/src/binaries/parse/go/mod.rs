@@ -161,7 +161,8 @@ impl Function<'_> {
             && let Some(len) = varint(&mut bytes)
         {
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let end = (address + u64::from(len)).min(self.code.end);
+            let end = (address + u64::from(len) * u64::from(self.table.module.quantum))
+                .min(self.code.end);
             rows.push((address..end, value));
             address = end;
         }

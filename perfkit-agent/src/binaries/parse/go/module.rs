@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use object::elf::R_X86_64_RELATIVE;
-
 use crate::binaries::Section;
 use crate::binaries::parse::ElfFile;
 
@@ -33,6 +31,8 @@ pub struct Module {
     /// Pairs of a start and the offset of a description, and then the descriptions.
     pub functions: Range<u64>,
     pub count: u64,
+    /// The bytes of the shortest instruction, in which `values` counts.
+    pub quantum: u8,
     pub text: u64,
     pub function_data: u64,
     /// The offset from `text` of every [`STRIDE`]th function.
@@ -57,10 +57,10 @@ impl Module {
             (72..=128).contains(&w[1].wrapping_sub(w[0])) && w[2] == w[3] && w[4] > w[1]
         };
         let mut candidates = data.windows(WORDS).filter(is_likely).take(MAX_CANDIDATES);
-        let (fields, magic, count) = candidates.find_map(|fields| {
+        let (fields, magic, count, quantum) = candidates.find_map(|fields| {
             let header = binary.read_mapped(fields[0], 16)?;
             let magic = word(&header, 0).filter(|magic| [GO_1_18, GO_1_20].contains(magic))?;
-            Some((fields, magic, u64::from(word(&header, 8)?)))
+            Some((fields, magic, u64::from(word(&header, 8)?), header[6]))
         })?;
         let part = |at: usize, size: u64| {
             Some(fields[at]..fields[at].checked_add(fields[at + 1].checked_mul(size)?)?)
@@ -78,6 +78,7 @@ impl Module {
             values: part(10, 1)?,
             functions,
             count,
+            quantum,
             text: Some(fields[22]).filter(|&text| text < 1 << 62)?,
             function_data: fields[if magic == GO_1_18 { 38 } else { before_end.unwrap_or(40) }],
             starts: pairs.chunks(8 * STRIDE).filter_map(|pairs| word(pairs, 0)).collect(),
@@ -89,10 +90,11 @@ impl Module {
 fn relocate(binary: &ElfFile, section: &Section, data: &mut [u64]) -> Option<()> {
     const BLOCK: u64 = 24 << 12;
     let table = binary.elf().section(".rela.dyn")?;
+    let relative = binary.elf().definition()?.relative_relocation;
     for at in (0..table.size.min(MAX_RELOCATIONS)).step_by(BLOCK as usize) {
         let block = words(&binary.read(table.offset.checked_add(at)?, BLOCK.min(table.size - at))?);
         for &[address, kind, addend] in block.as_chunks().0 {
-            if kind == u64::from(R_X86_64_RELATIVE.0)
+            if kind == u64::from(relative)
                 && let Some(word) = data.get_mut(address.wrapping_sub(section.address) as usize / 8)
             {
                 *word = addend;

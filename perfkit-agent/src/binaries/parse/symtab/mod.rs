@@ -4,7 +4,7 @@
 //! it: a profile touches few of the functions of a large library.
 
 mod index;
-mod plt_x86_64;
+mod plt;
 mod tables;
 
 use std::cmp::Reverse;
@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use super::demangle::demangle;
 use super::{ElfFile, SourceLine, Span};
 use index::Index;
-use plt_x86_64::{Stubs, Target};
+use plt::{Stubs, Target};
 use tables::Tables;
 
 /// Every method must be given the files that this was loaded from.

@@ -100,7 +100,14 @@ impl Tables {
         let symbols = [false, true].map(|dynamic| {
             let (table, file) = self.table(files, dynamic);
             let entries = table.symbols.entries(file);
-            entries.filter_map(move |entry| code_symbol(file.elf(), &entry, dynamic, max_label))
+            let has_marks = file.elf().definition().is_some_and(|it| it.has_mapping_symbols);
+            let is_mark = move |it: &Symbol| {
+                let first = || file.read(table.strings.offset.checked_add(it.name.into())?, 1);
+                has_marks && it.label && first().is_some_and(|byte| byte == b"$")
+            };
+            let symbols = entries
+                .filter_map(move |entry| code_symbol(file.elf(), &entry, dynamic, max_label));
+            symbols.filter(move |symbol| !is_mark(symbol))
         });
         symbols.into_iter().flatten().take(MAX_SYMBOLS).collect()
     }

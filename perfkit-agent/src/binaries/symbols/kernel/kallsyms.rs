@@ -64,13 +64,14 @@ pub struct Core<'a> {
 }
 
 impl Kallsyms {
-    /// Where the kernel's code starts. That is among the first lines, so it is cheap to learn.
-    pub fn start(input: impl BufRead) -> Option<u64> {
+    /// Where the kernel's code starts, and the symbol that says so, which is `_stext` where `_text`
+    /// is not listed. That is among the first lines, so it is cheap to learn.
+    pub fn start(input: impl BufRead) -> Option<(u64, String)> {
         let start = |line: Vec<u8>| match code_line(&line)? {
-            (start, "_text" | "_stext", "") => Some(start),
+            (start, name @ ("_text" | "_stext"), "") => Some((start, name.to_owned())),
             _ => None,
         };
-        input.split(b'\n').map_while(Result::ok).find_map(start).filter(|&start| start != 0)
+        input.split(b'\n').map_while(Result::ok).find_map(start).filter(|start| start.0 != 0)
     }
 
     /// It has no address, so it does not give away where the kernel is.
@@ -189,7 +190,11 @@ impl Kallsyms {
 /// The address, the name and the owner in `ADDRESS TYPE NAME[\t[OWNER]]`, if it is code.
 fn code_line(line: &[u8]) -> Option<(u64, &str, &str)> {
     let (address, rest) = line.split_first_chunk::<16>()?;
-    let [b' ', b't' | b'T' | b'w' | b'W', b' ', rest @ ..] = rest else { return None };
+    let [b' ', kind, b' ', rest @ ..] = rest else { return None };
+    // The end of the code may count as the start of the data.
+    if !b"tTwW".contains(kind) && rest.trim_ascii_end() != b"_etext" {
+        return None;
+    }
     let mut bytes = [0; 8];
     hex::decode_to_slice(address, &mut bytes).ok()?;
     let rest = str::from_utf8(rest.trim_ascii_end()).ok()?;

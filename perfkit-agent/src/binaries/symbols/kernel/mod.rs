@@ -119,8 +119,11 @@ impl Kernel {
 
     fn cached(&self) -> Option<Kallsyms> {
         let core = cache::load(self.key(SYMBOLS)?)?;
-        let listing = BufReader::new(File::open(self.root.join("proc/kallsyms")).ok()?);
-        Some(Kallsyms::from_core(core, Kallsyms::start(listing)?, self.build_id(None)))
+        Some(Kallsyms::from_core(core, self.start()?.0, self.build_id(None)))
+    }
+
+    pub fn start(&self) -> Option<(u64, String)> {
+        Kallsyms::start(BufReader::new(File::open(self.root.join("proc/kallsyms")).ok()?))
     }
 
     /// Unlike a file's, the build id of the running kernel can be believed.

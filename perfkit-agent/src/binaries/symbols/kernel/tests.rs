@@ -82,7 +82,7 @@ fn the_core_of_an_earlier_boot_names_a_kernel_that_has_moved() {
     let core = symbols.core();
     let moved = CORE.replace("ffffffff81", "ffffffff95");
     let (root, mut kernel) = machine("");
-    let start = Kallsyms::start(moved.as_bytes()).unwrap();
+    let start = Kallsyms::start(moved.as_bytes()).unwrap().0;
     kernel.symbols = Some(Kallsyms::from_core(core, start, String::new()));
     assert_eq!(describe(&mut kernel, 0x9500_0105), "__do_sys_getpid+5 [kernel.kallsyms]");
     write(&root, "proc/kallsyms", moved);
@@ -94,6 +94,14 @@ fn an_announced_program_replaces_a_listed_one() {
     let (_root, mut kernel) = machine(CORE);
     kernel.generated.add(0xffff_ffff_c010_0080, 16, "bpf_prog_22dd_new");
     assert_eq!(describe(&mut kernel, 0xc010_0081), "bpf_prog_22dd_new+1 [bpf]");
+}
+
+#[test]
+fn code_may_start_at_stext_and_end_at_a_symbol_of_data() {
+    let listing = CORE.replace("ffffffff81000000 T _text\n", "").replace("T _etext", "D _etext");
+    let (_folder, mut kernel) = machine(&listing);
+    assert_eq!(describe(&mut kernel, 0x8100_0105), "__do_sys_getpid+5 [kernel.kallsyms]");
+    assert_eq!(kernel.start(), Some((0xffff_ffff_8100_0000, "_stext".into())));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::counts::Counts;
 use super::deferred::{self, Deferred, RECORD_CALLCHAIN_DEFERRED, Waiting};
 use super::description::Description;
 use super::stream::Record;
-use crate::arch::{ARCHITECTURE, user_registers};
+use crate::arch::{self, NATIVE};
 use crate::processes::threads::unnamed;
 use crate::processes::{self, RecordedFiles, text};
 use crate::profile::{Event, EventId, Map, Pid, Profile, Sample, State, Thread, ThreadId, Tid};
@@ -173,15 +173,17 @@ fn recorded_stack<'a>(
         abi::PERF_RECORD_MISC_USER => abi::PERF_CONTEXT_USER,
         _ => abi::PERF_CONTEXT_GUEST,
     };
-    let is_native = about.architecture.as_ref().is_none_or(|it| it == ARCHITECTURE);
-    let copy =
-        match is_native.then(|| user_registers(fields.registers, attr.user_registers)).flatten() {
-            _ if !attr.copies_stacks() || fields.registers_abi == 0 => UserCopy::Absent,
-            Some(walk) if fields.registers_abi == u64::from(abi::PERF_SAMPLE_REGS_ABI_64) => {
-                UserCopy::Native(Box::new(walk), fields.stack)
-            }
-            walk => UserCopy::Foreign(walk.map(|walk| walk.ip)),
-        };
+    let definition = about.architecture.as_deref().map_or(Some(NATIVE), arch::named);
+    let walk = definition.and_then(|it| it.user_registers(fields.registers, attr.user_registers));
+    let copy = match definition.zip(walk) {
+        _ if !attr.copies_stacks() || fields.registers_abi == 0 => UserCopy::Absent,
+        Some((definition, walk))
+            if fields.registers_abi == u64::from(abi::PERF_SAMPLE_REGS_ABI_64) =>
+        {
+            UserCopy::Known(definition.architecture, Box::new(walk), fields.stack)
+        }
+        _ => UserCopy::Foreign(walk.map(|walk| walk.ip)),
+    };
     let pid = fields.task.map(|(pid, _)| pid);
     RecordedStack { pid, context, ip: fields.ip, chain: fields.chain, copy }
 }

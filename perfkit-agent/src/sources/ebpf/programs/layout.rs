@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use perfkit_common::config::Layout;
 
 use super::btf::Btf;
+use crate::arch::NATIVE;
 use crate::binaries::cache;
 use crate::binaries::symbols::kernel_key;
 
@@ -74,7 +75,7 @@ fn describe(btf: &Btf<'_>) -> Result<Layout> {
         task_start_time: at("task_struct.start_time")?,
         task_exec_id: at("task_struct.self_exec_id")?,
         task_thread_pid: at("task_struct.thread_pid")?,
-        task_thread_pointer: at("task_struct.thread.fsbase")?,
+        task_thread_pointer: at(NATIVE.thread_pointer)?,
         task_cgroups: at("task_struct.cgroups")?,
         pid_level: at("pid.level")?,
         pid_numbers: at("pid.numbers")?,

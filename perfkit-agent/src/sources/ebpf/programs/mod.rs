@@ -20,7 +20,6 @@ use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::sys::bpf::SharedWords;
 
-pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../ebpf/perfkit.x86_64.bpf.o");
 /// The kernel's `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// Each program that takes samples, its array of stages, and how the names of those end.

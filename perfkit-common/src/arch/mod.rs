@@ -1,0 +1,123 @@
+//! All that differs between architectures in a step.
+//!
+//! The agent has both, since it unwinds recordings of either. In a kernel program the architecture
+//! is a constant, and the other's code is left out.
+
+pub mod aarch64;
+#[cfg(test)]
+mod tests;
+pub mod x86_64;
+
+use crate::reason::End;
+use crate::runtimes::Thread;
+use crate::runtimes::hotspot::{Blob, Caller, Layout};
+use crate::unwind::{Rule, UnwindSource, UnwindState};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    X86_64,
+    Aarch64,
+}
+
+use Architecture::{Aarch64, X86_64};
+
+/// That of the machine that this is built for.
+pub const NATIVE: Architecture =
+    if cfg!(any(target_arch = "aarch64", bpf_target_arch = "aarch64")) { Aarch64 } else { X86_64 };
+
+impl Default for Architecture {
+    fn default() -> Self {
+        NATIVE
+    }
+}
+
+impl Architecture {
+    pub const ALL: [Self; 2] = [X86_64, Aarch64];
+
+    /// Its DWARF number, as are the next two.
+    #[inline(always)]
+    pub const fn stack_pointer(self) -> usize {
+        (match self {
+            X86_64 => x86_64::register::SP,
+            Aarch64 => aarch64::register::SP,
+        }) as usize
+    }
+
+    #[inline(always)]
+    pub const fn frame_pointer(self) -> usize {
+        (match self {
+            X86_64 => x86_64::register::BP,
+            Aarch64 => aarch64::register::FP,
+        }) as usize
+    }
+
+    /// The second register that rules follow.
+    #[inline(always)]
+    pub const fn other_register(self) -> usize {
+        (match self {
+            X86_64 => x86_64::register::BX,
+            Aarch64 => aarch64::register::LR,
+        }) as usize
+    }
+
+    /// How far a thread's `pthread_t` may lie below its thread pointer.
+    #[inline(always)]
+    pub const fn max_thread_descriptor(self) -> u64 {
+        match self {
+            X86_64 => 0,
+            Aarch64 => 4096,
+        }
+    }
+
+    /// Whether a rule has the return address in a register, where no frame pointer leads to it.
+    pub fn returns_by_link(self, rule: Rule) -> bool {
+        self == Aarch64 && self.is_frameless(rule)
+    }
+
+    /// Whether no function can have this rule at a call.
+    #[inline(always)]
+    pub(crate) fn is_frameless(self, rule: Rule) -> bool {
+        match self {
+            X86_64 => rule == x86_64::step::AT_RETURN,
+            Aarch64 => aarch64::rule::keeps_link(rule),
+        }
+    }
+
+    /// Whether these eight bytes of code can end in a call.
+    #[inline(always)]
+    pub(crate) fn ends_in_call(self, code: u64) -> bool {
+        match self {
+            X86_64 => x86_64::step::ends_in_call(code),
+            Aarch64 => aarch64::instruction::is_call((code >> 32) as u32),
+        }
+    }
+
+    /// Moves to the caller, or says how the stack ends.
+    #[inline(always)]
+    pub(crate) fn leave(
+        self,
+        walk: &mut UnwindState,
+        rule: Rule,
+        source: &mut impl UnwindSource,
+    ) -> Result<(), End> {
+        match self {
+            X86_64 => x86_64::step::leave(walk, rule, source),
+            Aarch64 => aarch64::step::leave(walk, rule, source),
+        }
+    }
+
+    /// The caller of a frame in code that HotSpot generated.
+    #[inline(always)]
+    pub(crate) fn hotspot_caller(
+        self,
+        walk: &UnwindState,
+        at: &Layout,
+        blob: &mut Blob,
+        thread: &mut impl Thread,
+    ) -> Caller {
+        match self {
+            X86_64 => x86_64::hotspot::caller(walk, at, blob, thread),
+            Aarch64 => aarch64::hotspot::caller(walk, at, blob, thread),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The registers of a sample on x86-64.
+
+use aya_ebpf::programs::PerfEventContext;
+use perfkit_common::arch::NATIVE;
+pub use perfkit_common::arch::x86_64::entry::Registers;
+use perfkit_common::arch::x86_64::entry::{self, BP, BX, CS, CX, IP, Interrupted, SP};
+use perfkit_common::unwind::UnwindState;
+
+use crate::kernel::{self, event_word};
+
+/// In `bpf_perf_event_data`, the period follows the registers.
+const PERIOD: usize = 21;
+const USER32_CS: u64 = 0x23;
+
+#[inline(always)]
+pub fn period(context: &PerfEventContext) -> u64 {
+    event_word::<PERIOD>(context)
+}
+
+#[inline(always)]
+pub fn instruction_pointer(context: &PerfEventContext) -> u64 {
+    event_word::<IP>(context)
+}
+
+#[inline(always)]
+pub fn stack_pointer(context: &PerfEventContext) -> u64 {
+    event_word::<SP>(context)
+}
+
+#[inline(always)]
+pub fn in_user_mode(context: &PerfEventContext) -> bool {
+    event_word::<CS>(context) & 3 != 0
+}
+
+/// Starts a walk at the registers of the event. Returns false for 32-bit code.
+#[inline(always)]
+pub fn start_at_event(walk: &mut UnwindState, context: &PerfEventContext) -> bool {
+    macro_rules! word {
+        ($index:expr) => {
+            event_word::<{ $index }>(context)
+        };
+    }
+    start!(walk, word)
+}
+
+/// Reads the current thread's user registers. `interrupt` is an event that stopped it in the kernel.
+/// Returns false if they cannot be known.
+#[inline(always)]
+pub fn read_saved(registers: &mut Registers, interrupt: Option<&PerfEventContext>) -> bool {
+    let address = kernel::tasks::address(kernel::entry_registers());
+    kernel::read_into(registers, address);
+    interrupt.is_none_or(|event| {
+        let (sp, bp) = (event_word::<SP>(event), event_word::<BP>(event));
+        let (bx, cx) = (event_word::<BX>(event), event_word::<CX>(event));
+        entry::recover(registers, address, Interrupted { sp, bp, bx, cx })
+    })
+}
+
+/// Starts a walk at saved registers. Returns false for 32-bit code.
+#[inline(always)]
+pub fn start_at(walk: &mut UnwindState, registers: &Registers) -> bool {
+    macro_rules! word {
+        ($index:expr) => {
+            registers[$index]
+        };
+    }
+    start!(walk, word)
+}
+
+/// Reorders `pt_regs` by DWARF number.
+macro_rules! start {
+    ($walk:ident, $word:ident) => {
+        start!($walk, $word, 0=10 1=12 2=11 3=5 4=13 5=14 6=4 7=19 8=9 9=8 10=7 11=6 12=3 13=2 14=1 15=0)
+    };
+    ($walk:ident, $word:ident, $($dwarf:literal = $index:literal)*) => {{
+        $($walk.registers[$dwarf] = $word!($index);)*
+        $walk.start(NATIVE, $word!(IP));
+        $word!(CS) & 0xffff != USER32_CS
+    }};
+}
+use start;

@@ -1,0 +1,77 @@
+//! Waits, the agent, the package, and programs of other machines.
+
+use super::guest::{HZ, Scenario, build, seconds, summary, whole};
+use crate::harness::{Row, Stacks, xtask};
+
+pub const WAITS: Scenario = Scenario {
+    prepare: |lab, _| {
+        build(lab, "waits.c", "");
+        "record waits -F 199 --off-cpu -- waits sleep 1500
+         sleep 1000 | waits park 0 > parked & until grep -q ready parked; do sleep 0.1; done
+         record parked -F 199 --off-cpu --duration 1 -p $!; kill $!"
+            .into()
+    },
+    check: |lab, _| {
+        let naps = whole(lab, "waits", "waits", 99.0).through("nap").through("__schedule");
+        naps.expect_share(99.0, |stack| {
+            stack.descends(&["nap", "el0_svc"]) && stack.leaf() == "__schedule"
+        });
+        let (found, due) = (naps.total() as f64, seconds(lab, "waits", "nap") * HZ);
+        assert!((0.9..1.05).contains(&(found / due)), "{found} of {due}");
+        let parked = whole(lab, "parked", "waits", 99.0).through("park");
+        parked.expect_share(100.0, |stack| stack.passes_through(&["parker", "park", "__schedule"]));
+        assert!(parked.total() as f64 > 0.9 * HZ, "{parked}");
+    },
+};
+
+pub const AGENT: Scenario = Scenario {
+    prepare: |lab, _| {
+        build(lab, "split.c", "");
+        "perfkit doctor > doctor || true
+         perfkit agent -a -F 199 --interval 500ms --store /tmp/store --stdout -- sh -c 'split 2000 > agent.out' > rows
+         perfkit convert /tmp/store -o stored.folded".into()
+    },
+    check: |lab, _| {
+        let streamed =
+            Stacks(Row::parse(&lab.read("rows")).into_iter().map(|row| row.stack).collect());
+        let heavy = streamed.through("heavy");
+        heavy.expect_share(99.0, |stack| stack.descends(&["heavy"]));
+        let due = seconds(lab, "agent", "heavy") * HZ;
+        assert!((0.7..1.2).contains(&(heavy.total() as f64 / due)), "{} of {due}", heavy.total());
+        assert_eq!(lab.stacks("stored.folded").through("heavy").total(), heavy.total());
+    },
+};
+
+pub const FOREIGN: Scenario = Scenario {
+    prepare: |lab, _| {
+        lab.run("GOARCH=arm go build -o guest/narrow \"$PROGRAMS/goroutines.go\"");
+        "record narrow -F 199 -- narrow compute".into()
+    },
+    check: |lab, _| {
+        let stacks = lab.stacks("narrow.folded").of("narrow");
+        stacks.expect_share(90.0, |stack| stack.is_truncated());
+        stacks.through("main.compute").expect_none();
+        assert!(
+            summary(lab, "narrow")["truncated"]["32_bit"].as_u64().unwrap() * 10
+                >= stacks.total() * 9
+        );
+    },
+};
+
+pub const PACKAGE: Scenario = Scenario {
+    prepare: |lab, _| {
+        let (xtask, binary) = (xtask().unwrap(), lab.installed("arm64/perfkit").unwrap());
+        let package =
+            format!("'{}' package --binary '{binary}' --output packages", xtask.display());
+        let refused = lab.attempt(&package).expect_status(1);
+        assert!(refused.stderr.contains("--arch"), "{}", refused.stderr);
+        lab.run(&format!("{package} --arch arm64 && cp packages/*_arm64.deb packages/*-aarch64-linux.tar.gz guest"));
+        "mkdir /tmp/deb /tmp/tar; busybox dpkg-deb -x /usr/bin/*.deb /tmp/deb; tar -C /tmp/tar -xzf /usr/bin/*.tar.gz
+         /tmp/deb/usr/bin/perfkit agent --check --config /tmp/deb/etc/perfkit/agent.toml
+         /tmp/tar/bin/perfkit --version > version".into()
+    },
+    check: |lab, _| {
+        assert!(lab.read("version").starts_with("perfkit "));
+        assert_eq!(lab.run("dpkg-deb -f packages/*.deb Architecture").stdout, "arm64\n");
+    },
+};
