@@ -188,3 +188,20 @@ fn a_circle_through_a_re_export_is_found() {
         circles("pub struct Leaf;\n#[cfg(test)]\nmod tests { fn it(_: crate::Oak) {} }").is_empty()
     );
 }
+
+#[test]
+fn no_code_outside_arch_names_an_architecture() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let [ignored, name] = [r"//.*|#\[cfg\(test\)\]\s*mod \w+ \{(?s:.*)", "(?i)x86|a(arch|rm|md)64"]
+        .map(|it| Regex::new(it).unwrap());
+    for package in ["perfkit-agent", "perfkit-common", "perfkit-ebpf"] {
+        let mut texts = BTreeMap::new();
+        read_modules(&root.join(package).join("src"), "crate", &mut texts);
+        texts.retain(|module, text| {
+            !module.starts_with("crate::arch")
+                && module != "crate::layers"
+                && name.is_match(&ignored.replace_all(text, ""))
+        });
+        assert!(texts.is_empty(), "in {package}: {:?}", texts.keys());
+    }
+}

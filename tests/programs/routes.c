@@ -154,7 +154,7 @@ ASSEMBLY(bare, "push %rbp; mov $16, %ebp; sub %rbp, %rsp; call leaf; add %rbp, %
 // The first has a frame record at the bottom of its frame, as OpenSSL's routines do.
 ASSEMBLY(spilled, "stp x29, x30, [sp, -64]!; mov x29, sp; sub x9, sp, 64; and sp, x9, -64;"
                   "bl leaf; mov sp, x29; ldp x29, x30, [sp], 64; ret")
-ASSEMBLY(bare, "mov x9, 32; sub sp, sp, x9; stp x29, x30, [sp]; mov x29, 1;"
+ASSEMBLY(bare, "mov x9, 16; lsl x9, x9, 1; sub sp, sp, x9; stp x29, x30, [sp]; mov x29, 1;"
                "bl leaf; ldp x29, x30, [sp]; add sp, sp, 32; ret")
 #endif
 

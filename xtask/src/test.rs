@@ -33,6 +33,7 @@ const TOOLS: &[Tool] = &[
     debian("perf", "linux-perf"),
     debian("prometheus", "prometheus"),
     debian("promtool", "prometheus"),
+    debian("qemu-aarch64", "qemu-user"),
     debian("redis-server", "redis-server"),
     debian("script", "bsdutils"),
     debian("setcap", "libcap2-bin"),

@@ -61,13 +61,15 @@ impl Definition {
         numbers.map(|number| 1 << number).sum()
     }
 
+    /// The second register that rules follow. Where that is a link register, perf records it alone
+    /// beside a chain of frame pointers.
+    pub fn other_register(&self, registers: &[u8], mask: u64) -> Option<u64> {
+        perf_register(registers, mask, self.perf_registers[self.architecture.other_register()])
+    }
+
     /// Where an unwind starts, given the registers of a sample and the mask of those that it has.
     pub fn user_registers(&self, registers: &[u8], mask: u64) -> Option<UnwindState> {
-        let register = |number: u32| {
-            let index = (mask & ((1 << number) - 1)).count_ones() as usize;
-            let word = registers.as_chunks().0.get(index).filter(|_| mask >> number & 1 != 0);
-            word.copied().map(u64::from_le_bytes)
-        };
+        let register = |number| perf_register(registers, mask, number);
         let mut state: UnwindState = bytemuck::Zeroable::zeroed();
         for (value, &number) in state.registers.iter_mut().zip(self.perf_registers) {
             *value = register(number).unwrap_or(0);
@@ -75,4 +77,10 @@ impl Definition {
         state.start(self.architecture, register(self.perf_instruction_pointer)?);
         Some(state)
     }
+}
+
+fn perf_register(registers: &[u8], mask: u64, number: u32) -> Option<u64> {
+    let index = (mask & ((1 << number) - 1)).count_ones() as usize;
+    let word = registers.as_chunks().0.get(index).filter(|_| mask >> number & 1 != 0);
+    word.copied().map(u64::from_le_bytes)
 }

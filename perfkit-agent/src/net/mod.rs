@@ -11,9 +11,10 @@ pub const USER_AGENT: &str = concat!("perfkit/", env!("CARGO_PKG_VERSION"));
 
 /// `timeout` bounds the wait for a response, and then for each piece of its body. The client trusts
 /// the system's certificates, honours the proxy variables, and must stay off the async runtime.
-pub fn http_builder(timeout: Duration) -> ClientBuilder {
+pub fn http_builder(url: &str, timeout: Duration) -> ClientBuilder {
     choose_cryptography();
-    Client::builder().user_agent(USER_AGENT).http1_only().timeout(timeout)
+    let builder = Client::builder().user_agent(USER_AGENT).http1_only().timeout(timeout);
+    if can_do_without_certificates(url) { builder.tls_certs_only([]) } else { builder }
 }
 
 /// On a system without certificates, a client for plain HTTP must be told not to ask for them.

@@ -25,19 +25,25 @@ impl CgroupV1 {
         Self { path: self.path.clone(), next_read: 0 }
     }
 
-    /// Keeps what it knew if the process has gone. This file takes none of the process's locks.
+    /// `None` without cgroup v1, or a path in it. This file takes none of the process's locks.
+    pub fn of(tid: u32) -> Option<Self> {
+        OWN.lines().find(|line| !line.starts_with("0::"))?;
+        let lines = std::fs::read(format!("/proc/{tid}/cgroup")).ok()?;
+        // The kernel shows a process that is exiting in the root cgroup.
+        Some(Self { path: Some(choose(&String::from_utf8_lossy(&lines))?.into()), next_read: 0 })
+    }
+
+    /// Keeps what it knew if the process has gone.
     pub fn read(&mut self, tid: u32, time: u64) {
-        if time >= self.next_read && OWN.lines().any(|line| !line.starts_with("0::")) {
+        if time >= self.next_read {
             self.next_read = time + READ_GAP;
-            let lines = std::fs::read(format!("/proc/{tid}/cgroup")).unwrap_or_default();
-            // The kernel shows a process that is exiting in the root cgroup.
-            self.path = choose(&String::from_utf8_lossy(&lines)).map(Rc::from).or(self.path.take());
+            Self::of(tid).into_iter().for_each(|later| self.update(later));
         }
     }
 
-    /// Takes the path of a later reading, if that found one.
+    /// Takes the path of a later reading.
     pub fn update(&mut self, later: Self) {
-        self.path = later.path.or(self.path.take());
+        self.path = later.path;
     }
 
     /// Of this path and the one in cgroup v2, that which says more.

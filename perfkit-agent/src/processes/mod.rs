@@ -84,9 +84,7 @@ impl Processes {
     pub fn prefetch(&mut self, record: &Record) {
         match record {
             &Record::Exec { pid, .. } => {
-                let cgroup = self.prefetched.entry(pid).or_default();
-                *cgroup = cgroup.inherited();
-                cgroup.read(pid, 0);
+                self.prefetched.extend(CgroupV1::of(pid).map(|it| (pid, it)))
             }
             Record::Map { tid, region, .. } => self.files.prefetch(*tid, region),
             Record::Cgroup { path, .. } => self.containers.iter().for_each(|it| it.prefetch(path)),

@@ -6,7 +6,3 @@ pub fn rise(reported: &mut u64, total: u64) -> u64 {
     *reported += more;
     more
 }
-
-pub fn samples_in(nanoseconds: u64, frequency: u64) -> u64 {
-    (u128::from(nanoseconds) * u128::from(frequency) / 1_000_000_000) as u64
-}

@@ -16,10 +16,11 @@ pub mod perf_data;
 pub mod perf_event;
 mod side_band;
 mod source;
+mod throttling;
 
 pub use backend::open;
 pub use filter::TargetFilter;
-use losses::{rise, samples_in};
+use losses::rise;
 pub use message::{Chain, Message, StackCopy, StackMemory};
 pub use options::{Backend, CallGraph, Options};
 pub use source::{Opened, Source, TakeCounts, UnwinderMaps};

@@ -33,6 +33,8 @@ pub struct RecordedStack<'a> {
     pub ip: Option<u64>,
     /// The words of `PERF_SAMPLE_CALLCHAIN`.
     pub chain: &'a [u8],
+    /// The link register, which has the caller that a leaf's frame pointer leads past.
+    pub link: Option<(Architecture, u64)>,
     pub copy: UserCopy<'a>,
 }
 

@@ -71,7 +71,7 @@ impl Architecture {
 
     /// Whether a rule has the return address in a register, where no frame pointer leads to it.
     pub fn returns_by_link(self, rule: Rule) -> bool {
-        self == Aarch64 && self.is_frameless(rule)
+        self == Aarch64 && aarch64::rule::keeps_link(rule)
     }
 
     /// Whether no function can have this rule at a call.

@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(30 * 60);
 /// `record NAME ARGUMENTS` leaves NAME.folded, NAME.json, and what was printed in NAME.out and NAME.err.
 const PRELUDE: &str = r#"
     export HOME=/tmp
-    grep -m1 Features /proc/cpuinfo > features; grep -m1 KernelPageSize /proc/self/smaps > page
+    grep -m1 Features /proc/cpuinfo > features; LD_SHOW_AUXV=1 python3 -V | grep AT_PAGESZ > page
     record() {
         name=$1; shift; cat /proc/uptime >&2
         perfkit record --backend ${backend:-ebpf} -o $name.folded --summary $name.json "$@" > $name.out 2> $name.err || { cat $name.err >&2; false; }
@@ -47,7 +47,7 @@ impl Guest {
         boot.finish_within(PATIENCE).expect_status(0);
         assert_eq!(lab.read("status"), "0\n", "{}", lab.read("stderr"));
         assert_eq!(lab.read("features").contains(" paca"), cpu.starts_with("max"));
-        assert!(lab.read("page").contains(&format!(" {} kB", page >> 10)));
+        assert!(lab.read("page").ends_with(&format!(" {page}\n")));
         // One failure should not hide the others.
         let fails =
             |it: &&Scenario| catch_unwind(AssertUnwindSafe(|| (it.check)(&lab, self))).is_err();

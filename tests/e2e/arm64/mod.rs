@@ -12,10 +12,11 @@ use guest::{Guest, Scenario};
 /// QEMU's own algorithm for signatures is the quickest.
 const SIGNING: &str = "max,pauth-impdef=on";
 
-const ALL: [Scenario; 13] = [
+const ALL: [Scenario; 15] = [
     native::LANGUAGES,
     native::ROUTES,
     native::BY_GDB,
+    native::MUSL,
     native::GO,
     native::WITHOUT_EBPF,
     others::WAITS,
@@ -23,6 +24,7 @@ const ALL: [Scenario; 13] = [
     others::FOREIGN,
     runtimes::PYTHON,
     runtimes::JAVA,
+    runtimes::JAVA_CALLS,
     counters::CYCLES,
     counters::CROWDED,
     recordings::BOTH_WAYS,

@@ -125,12 +125,34 @@ pub const ROUTES: Scenario = Scenario {
     },
 };
 
+/// musl and the program have no unwind information at all.
+pub const MUSL: Scenario = Scenario {
+    prepare: |lab, guest| {
+        let usr = lab.installed(&format!("arm64/{}/usr", guest.release)).unwrap();
+        let [include, lib] = ["include", "lib"].map(|it| format!("{usr}/{it}/aarch64-linux-musl"));
+        lab.run(&format!(
+            "aarch64-linux-gnu-gcc -O2 -fomit-frame-pointer -static -nostdlib -nostdinc -isystem {include} \
+             {lib}/crt1.o {lib}/crti.o \"$PROGRAMS/routes.c\" {lib}/libc.a -lgcc {lib}/libc.a {lib}/crtn.o -o musl
+             aarch64-linux-gnu-objcopy -R .eh_frame -R .debug_frame musl guest/musl"
+        ));
+        "record musl -F 299 -- sh -ec 'for route in libc signalled threaded; do musl $route 1000; done'".into()
+    },
+    check: |lab, _| {
+        let stacks = whole(lab, "musl", "musl", 99.0);
+        stacks.through("libc").expect_share(99.0, |it| it.has_call("main", "libc"));
+        stacks.through("handler").expect_share(100.0, |it| {
+            it.passes_through(&["main", "signalled", "raise", "handler"])
+        });
+        stacks.through("beside").expect_share(100.0, |it| it.root() == "__clone");
+    },
+};
+
 pub const GO: Scenario = Scenario {
     prepare: |lab, _| {
         build(lab, "goroutines.go", "-ldflags='-s -w'");
         build(lab, "crossing.go", "");
         "record go -F 299 -- sh -ec 'for part in clock collect schedule signal; do goroutines $part; done
-             for round in 1 2 3 4; do crossing; done'".into()
+             crossing'".into()
     },
     check: |lab, _| {
         let stacks = whole(lab, "go", "goroutines", 99.0);
@@ -145,7 +167,7 @@ pub const GO: Scenario = Scenario {
             .through("runtime.systemstack")
             .expect_share(90.0, |it| it.root().starts_with("runtime."));
         let calls = ["runtime.asmcgocall", "in_c", "crosscall2", "main.backInGo"];
-        let callbacks = lab.stacks("go.folded").through("main.backInGo");
+        let callbacks = whole(lab, "go", "crossing", 99.0).through("main.backInGo");
         callbacks.expect_share(95.0, |it| {
             from_go_main(it, &calls) || it.passes_through(&["c_thread", "in_c", "crosscall2"])
         });

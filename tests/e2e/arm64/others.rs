@@ -1,13 +1,13 @@
 //! Waits, the agent, the package, and programs of other machines.
 
 use super::guest::{HZ, Scenario, build, seconds, summary, whole};
-use crate::harness::{Row, Stacks, xtask};
+use crate::harness::{Lab, Row, Stacks, xtask};
 
 pub const WAITS: Scenario = Scenario {
     prepare: |lab, _| {
         build(lab, "waits.c", "");
         "record waits -F 199 --off-cpu -- waits sleep 1500
-         sleep 1000 | waits park 0 > parked & until grep -q ready parked; do sleep 0.1; done
+         sleep 1000 | waits park 0 > parked & until grep -qs ready parked; do sleep 0.1; done
          record parked -F 199 --off-cpu --duration 1 -p $!; kill $!"
             .into()
     },
@@ -19,7 +19,7 @@ pub const WAITS: Scenario = Scenario {
         let (found, due) = (naps.total() as f64, seconds(lab, "waits", "nap") * HZ);
         assert!((0.9..1.05).contains(&(found / due)), "{found} of {due}");
         let parked = whole(lab, "parked", "waits", 99.0).through("park");
-        parked.expect_share(100.0, |stack| stack.passes_through(&["parker", "park", "__schedule"]));
+        parked.expect_share(100.0, |stack| stack.passes_through(&["parker", "park", "pipe_read"]));
         assert!(parked.total() as f64 > 0.9 * HZ, "{parked}");
     },
 };
@@ -75,3 +75,13 @@ pub const PACKAGE: Scenario = Scenario {
         assert_eq!(lab.run("dpkg-deb -f packages/*.deb Architecture").stdout, "arm64\n");
     },
 };
+
+#[test]
+fn a_program_under_qemu_user_is_refused_by_name_and_gets_none_of_its_own() {
+    let Some(lab) = Lab::new(&["aarch64-linux-gnu-gcc", "qemu-aarch64"]) else { return };
+    build(&lab, "split.c", "-static -o split");
+    let recording = lab.record("-- qemu-aarch64 ./split 500");
+    let said = &recording.run.stderr;
+    assert!(said.contains("a program for aarch64 runs under qemu-user"), "{said}");
+    recording.stacks.of("qemu-aarch64").expect_share(100.0, |stack| !stack.has("heavy"));
+}

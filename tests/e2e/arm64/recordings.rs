@@ -10,14 +10,13 @@ pub const BOTH_WAYS: Scenario = Scenario {
         build(lab, "steps.c", "-fno-omit-frame-pointer -o guest/framed_steps");
         lab.build("routes.c", "");
         lab.run(
-            "perf record -e cpu-clock -F 299 --call-graph dwarf -o guest/host.data -- ./routes signalled 500
-             perfkit record -F 299 -o guest/own.data -- ./routes signalled 500
-             cp -a build-ids guest/host-ids",
+            "perf --buildid-dir \"$PWD/guest/host-ids\" record --buildid-all -e cpu-clock:u -F 299 --call-graph dwarf,32768 -o guest/host.data -- ./routes signalled 500
+             perfkit record -F 299 -o guest/own.data -- ./routes signalled 500",
         );
-        "perf --buildid-dir /work/guest-ids record -e cpu-clock -F 199 --call-graph dwarf,4096 -o guest.data -- sh -c 'routes libc 700; routes vdso 700' > /dev/null
+        "perf --buildid-dir /work/guest-ids record --buildid-all -e cycles -F 199 --call-graph dwarf,4096 -o guest.data -- sh -c 'routes libc 700; routes vdso 700' > /dev/null
          perf --buildid-dir /work/guest-ids record -e cpu-clock:u -F 499 -g -o framed.data -- framed_steps 1000
          perf script -i framed.data -F comm,ip,sym > framed.txt
-         rm -r guest-ids/*kernel*
+         rm -rf guest-ids/*kernel*
          record own -F 199 -o own.data -- sh -c 'routes signalled 500; dd if=/dev/zero of=/dev/null count=20000'
          perf script -i own.data -F comm,ip,sym > own.txt
          PERF_BUILDID_DIR=/usr/bin/host-ids perfkit convert /usr/bin/host.data -o host.folded

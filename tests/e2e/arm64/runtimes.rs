@@ -1,6 +1,7 @@
 //! CPython and HotSpot.
 
 use super::guest::{Guest, Scenario, whole};
+use crate::harness::Lab;
 
 pub const PYTHON: Scenario = Scenario {
     prepare: |lab, _| {
@@ -20,36 +21,57 @@ fn versions(guest: &Guest) -> &'static [u32] {
     if guest.release == "bookworm" { &[17] } else { &[21, 25] }
 }
 
-pub const JAVA: Scenario = Scenario {
-    prepare: |lab, guest| {
-        let home = lab.installed("openjdk-17/lib/jvm").unwrap();
-        lab.run(&format!("{home}/bin/javac -d guest \"$PROGRAMS/java/Chain.java\""));
-        // With one CPU the JVM would leave out its optimising compiler's usual collector.
-        let line = |version| {
-            format!(
-                "record java{version} -F 199 -- /usr/lib/jvm/java-{version}-openjdk-arm64/bin/java \
-                 -XX:ActiveProcessorCount=2 -cp /usr/bin demo.Chain 6000\n"
-            )
-        };
-        versions(guest).iter().map(line).collect()
-    },
-    check: |lab, guest| {
-        let chain = [
-            "JavaThread::thread_main_inner",
-            "java.lang.Thread.run",
-            "demo.Chain.outer",
-            "demo.Chain.middle",
-        ];
-        for version in versions(guest) {
-            let recording = format!("java{version}");
-            // The main thread interprets the JVM's start.
-            whole(lab, &recording, "java", 95.0);
-            let busy = whole(lab, &recording, "busy", 95.0);
-            busy.expect_share(90.0, |stack| stack.passes_through(&chain));
-            busy.through("demo.Chain.leaf").expect_share(99.0, |stack| {
-                stack.has_call("demo.Chain.middle", "demo.Chain.small")
-                    && stack.has_call("demo.Chain.small", "demo.Chain.leaf")
+/// Records `demo.Chain` on each JVM, as `NAME17` and so on.
+fn record_java(lab: &Lab, guest: &Guest, name: &str, flags: &str) -> String {
+    let home = lab.installed("openjdk-17/lib/jvm").unwrap();
+    lab.run(&format!("{home}/bin/javac -d guest \"$PROGRAMS/java/Chain.java\""));
+    // With one CPU, the JVM would choose another collector than a server's.
+    let line = |version| {
+        format!(
+            "record {name}{version} -F 499 -- /usr/lib/jvm/java-{version}-openjdk-arm64/bin/java \
+             -XX:ActiveProcessorCount=2 {flags} -cp /usr/bin demo.Chain 2500\n"
+        )
+    };
+    versions(guest).iter().map(line).collect()
+}
+
+#[track_caller]
+fn expect_java(lab: &Lab, guest: &Guest, name: &str) {
+    let chain = ["demo.Chain.outer", "demo.Chain.middle", "demo.Chain.small", "demo.Chain.leaf"];
+    for version in versions(guest) {
+        let recording = format!("{name}{version}");
+        // The main thread interprets the JVM's start.
+        whole(lab, &recording, "java", 95.0);
+        let busy = whole(lab, &recording, "busy", 95.0).filter(|stack| !stack.is_truncated());
+        busy.expect_share(90.0, |stack| stack.has(chain[1]));
+        for pair in chain.windows(2) {
+            busy.through(pair[1]).expect_share(99.5, |stack| {
+                stack.has_call(pair[0], pair[1])
+                    && stack.passes_through(&[
+                        "JavaThread::thread_main_inner",
+                        "java.lang.Thread.run",
+                        chain[0],
+                    ])
             });
         }
+    }
+}
+
+pub const JAVA: Scenario = Scenario {
+    prepare: |lab, guest| record_java(lab, guest, "java", ""),
+    check: |lab, guest| expect_java(lab, guest, "java"),
+};
+
+/// Each has many samples between two methods: compiled ones, interpreted ones, or one of each.
+const MIXTURES: [(&str, &str); 3] = [
+    ("compiled", "-XX:-Inline"),
+    ("interpreted", "-Xint"),
+    ("mixed", "-XX:CompileCommand=exclude,demo.Chain::small"),
+];
+
+pub const JAVA_CALLS: Scenario = Scenario {
+    prepare: |lab, guest| {
+        MIXTURES.map(|(name, flags)| record_java(lab, guest, name, flags)).concat()
     },
+    check: |lab, guest| MIXTURES.iter().for_each(|(name, _)| expect_java(lab, guest, name)),
 };

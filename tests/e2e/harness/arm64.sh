@@ -13,4 +13,4 @@ sh "$(dirname "$0")/qemu.sh" "$folder" aarch64 -M virt -icount shift=2,sleep=off
     -kernel "$folder/linux-$kernel" -initrd initrd \
     -append 'console=ttyAMA0 results=/dev/ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests'
 rm initrd
-tar -xzf results.tar.gz || { cat console >&2; exit 1; }
+tar -xzmf results.tar.gz || { cat console >&2; exit 1; }

@@ -17,11 +17,14 @@ use crate::arch::{Code, GoFunction};
 
 /// No function that switches stacks is longer.
 const SWITCH_BYTES: u64 = 1024;
+/// A frame is made within this many rows of sizes.
+const MAX_PROLOGUE: usize = 4;
 /// `sub x29, sp, #8`
 const SET_FRAME_POINTER: u32 = 0xd100_23fd;
 /// `stur x29, [sp, #-8]`
 const SAVE_FRAME_POINTER: u32 = 0xf81f_83fd;
-/// `str x4, [sp, #8]`
+/// `mov x2, sp` and `str x4, [sp, #8]`
+const KEEP_STACK_POINTER: u32 = 0x9100_03e2;
 const SAVE_DEPTH: u32 = 0xf900_07e4;
 
 pub fn insert(function: &GoFunction, target: &mut dyn Code) {
@@ -29,7 +32,7 @@ pub fn insert(function: &GoFunction, target: &mut dyn Code) {
     let is_injected = matches!(name, "runtime.asyncPreempt" | "runtime.sigpanic");
     let kind = if is_injected { Kind::Injected } else { Kind::Offset };
     for (range, size) in &function.sizes {
-        target.insert(range.clone(), by_size(kind, SP, *size));
+        target.insert(range.clone(), by_size(function, kind, SP, *size));
     }
     // The instruction that makes room stores the return address, and the next one the frame pointer.
     if let Some((range, size)) = function.sizes.iter().find(|row| row.1 > 0)
@@ -73,13 +76,21 @@ pub fn insert(function: &GoFunction, target: &mut dyn Code) {
     }
 }
 
+/// `size` is how far the stack pointer is below the CFA, which in assembly may be beyond the frame.
 /// The frame pointer points at the slot of the last one, 8 bytes below the frame.
-fn by_size(kind: Kind, register: u8, size: i32) -> Rule {
-    let bottom = -i64::from(size);
+fn by_size(function: &GoFunction, kind: Kind, register: u8, size: i32) -> Rule {
+    let frame = function
+        .sizes
+        .iter()
+        .take(MAX_PROLOGUE)
+        .map(|row| row.1)
+        .find(|&it| it > 0)
+        .unwrap_or(size);
+    let bottom = -i64::from(frame);
     match size {
         0 => rule::new(kind, SP, 0, Place::Unchanged, Place::Unchanged),
-        1..0x7fff_0000 => {
-            let offset = if register == FP { size + 8 } else { size };
+        1.. => {
+            let offset = if register == FP { frame.saturating_add(8) } else { size };
             rule::new(kind, register, offset, Place::At(bottom - 8), Place::At(bottom))
         }
         _ => Rule::UNSUPPORTED,
@@ -88,7 +99,10 @@ fn by_size(kind: Kind, register: u8, size: i32) -> Rule {
 
 fn writes(code: u32, register: u8) -> bool {
     match effect(code) {
-        Effect::Move { to, .. } | Effect::Overwrite(to) => to == register,
+        Effect::Move { to, .. } | Effect::Constant { to, .. } | Effect::Overwrite(to) => {
+            to == register
+        }
+        Effect::MoveStack { .. } => register == SP,
         Effect::Access { is_load, registers, .. } => is_load && registers.contains(&register),
         Effect::None => false,
     }
@@ -113,7 +127,7 @@ fn insert_switching(
         let is_restored =
             matches!(effect(before), Effect::Access { base: SP, .. }) && writes(before, FP);
         if let Some(size @ 1..) = size_at(function, address).filter(|_| !is_restored) {
-            target.insert(address..address + 4, by_size(Kind::Offset, FP, size));
+            target.insert(address..address + 4, by_size(function, Kind::Offset, FP, size));
         }
     }
     Some(())
@@ -130,9 +144,12 @@ fn insert_call_to_c(
     let noted = find(code, lost, |code| code == SAVE_DEPTH)? + 4;
     let back = find(code, noted, |code| writes(code, SP))? + 4;
     let (size, end) = (size_at(function, noted)?, find(code, back, |code| writes(code, LR))? + 4);
-    target.insert(lost..noted, Rule::UNSUPPORTED);
-    target.insert(noted..back, by_size(Kind::Goroutine, SP, size));
-    target.insert(back..end, by_size(Kind::Offset, SP, size));
+    let is_kept = find(code, 0, |code| code == KEEP_STACK_POINTER).is_some_and(|at| at < lost);
+    let meanwhile =
+        if is_kept { by_size(function, Kind::Offset, 2, size) } else { Rule::UNSUPPORTED };
+    target.insert(lost..noted, meanwhile);
+    target.insert(noted..back, by_size(function, Kind::Goroutine, SP, size));
+    target.insert(back..end, by_size(function, Kind::Offset, SP, size));
     Some(())
 }
 

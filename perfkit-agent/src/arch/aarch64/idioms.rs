@@ -1,10 +1,11 @@
 //! Rules for the few routines that have no call frame information, or the wrong one. They are
 //! found by their instructions, since a stripped file has no names.
 
-use memchr::memmem::find_iter;
-use perfkit_common::arch::aarch64::instruction::{RET, is_call, is_jump};
-use perfkit_common::arch::aarch64::rule::AFTER_CLONE;
-use perfkit_common::unwind::Rule;
+use memchr::memmem::{find, find_iter};
+use perfkit_common::arch::aarch64::instruction::{LANDING, NOP, RET, is_call, is_jump};
+use perfkit_common::arch::aarch64::register::SP;
+use perfkit_common::arch::aarch64::rule::{self, AFTER_CLONE, FRAMELESS, Place};
+use perfkit_common::unwind::{Kind, Rule};
 
 use crate::arch::{Code, Excerpt};
 
@@ -16,6 +17,9 @@ const CLONES: [u32; 2] = [0xd280_1b88, 0xd280_3668];
 /// `cmp x0, #0` and `mov x0, x19`
 const COMPARE_RESULT: u32 = 0xf100_001f;
 const PASS_X19: u32 = 0xaa13_03e0;
+/// `stp x8, x9, [sp, #-208]!`; and `ldp x8, x9, [sp], #208; ldp x17, x30, [sp], #16`.
+const BINDER_START: u32 = 0xa9b3_27e8;
+const BINDER_END: &[u8] = b"\xe8\x27\xcd\xa8\xf1\x7b\xc1\xa8";
 /// musl's child calls its function and exits within this.
 const CHILD_BYTES: usize = 20;
 
@@ -56,6 +60,16 @@ pub fn correct(excerpt: &Excerpt, target: &mut dyn Code) {
                 insert(at + 12, at + 12 + CHILD_BYTES, Rule::OUTERMOST);
             }
             _ => {}
+        }
+    }
+    // glibc's lazy binder is described as if the PLT had pushed nothing.
+    for (at, before, _) in around(excerpt, BINDER_START) {
+        let rest = &excerpt.bytes[at..excerpt.bytes.len().min(at + Excerpt::REACH as usize)];
+        if let Some(end) = find(rest, BINDER_END).map(|distance| at + distance) {
+            let pushed = |size| rule::new(Kind::Offset, SP, size, Place::Unchanged, Place::At(-8));
+            insert(if matches!(before, LANDING | NOP) { at - 4 } else { at }, end + 8, pushed(16));
+            insert(at + 4, end + 4, pushed(16 + 208));
+            insert(end + 8, end + 12, FRAMELESS);
         }
     }
     // `makecontext` has a coroutine return to glibc's `__startcontext`, which goes on with

@@ -27,6 +27,15 @@ pub enum Effect {
         offset: i32,
         moves: i32,
     },
+    /// How a large frame is made and taken down: `to = value`, and then `sp += sign * register`.
+    Constant {
+        to: u8,
+        value: i32,
+    },
+    MoveStack {
+        register: u8,
+        sign: i32,
+    },
     Overwrite(u8),
 }
 
@@ -93,6 +102,13 @@ pub fn effect(code: u32) -> Effect {
                 from: field(5),
                 offset: if bit(30) { -size } else { size },
             }
+        }
+        // `movz` with no shift, and `add` and `sub` of a register to `sp`
+        _ if code >> 21 == 0x694 => {
+            Effect::Constant { to: general(0), value: (code >> 5 & 0xffff) as i32 }
+        }
+        _ if code & 0xbfe0_ffff == 0x8b20_63ff => {
+            Effect::MoveStack { register: general(16), sign: if bit(30) { -1 } else { 1 } }
         }
         // `ldp` and `stp`
         _ if code & 0x3a00_0000 == 0x2800_0000 => {

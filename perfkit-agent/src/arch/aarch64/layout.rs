@@ -14,6 +14,10 @@ pub struct Layout {
     frame_depth: Option<i32>,
     frame_pointer: Place,
     link: Place,
+    /// Whether a call has spoilt the link register, and nothing has been put there since.
+    has_called: bool,
+    /// The last register that was given a constant, and that constant.
+    constant: Option<(u8, i32)>,
 }
 
 impl search::Layout for Layout {
@@ -23,18 +27,38 @@ impl search::Layout for Layout {
         frame_depth: None,
         frame_pointer: Place::Unchanged,
         link: Place::Unchanged,
+        has_called: false,
+        constant: None,
     };
 
-    /// `None` if the instruction would pop what the caller has pushed, or call with the return
-    /// address unsaved.
+    /// `None` if the instruction would pop what the caller has pushed, call with the return
+    /// address unsaved, or save it again, as does the function after a call that never returns.
     fn after(mut self, instruction: &Instruction<Effect>) -> Option<Self> {
         let had_frame = self.has_frame();
         match instruction.effect {
             _ if matches!(instruction.flow, Flow::Call(_)) => {
-                return matches!(self.link, Place::At(_)).then_some(self);
+                return matches!(self.link, Place::At(_)).then_some(Self {
+                    has_called: true,
+                    constant: None,
+                    ..self
+                });
+            }
+            Effect::Access { is_load: false, registers, .. }
+                if self.has_called && registers.contains(&LR) =>
+            {
+                return None;
             }
             Effect::None => {}
             Effect::Move { to, from, offset } => self.assign(to, from, offset),
+            Effect::Constant { to, value } => {
+                self.overwrite(to);
+                // Only these hold the size of a frame.
+                self.constant = (9..=17).contains(&to).then_some((to, value)).or(self.constant);
+            }
+            Effect::MoveStack { register, sign } => match self.constant {
+                Some((holder, value)) if holder == register => self.assign(SP, SP, sign * value),
+                _ => self.overwrite(SP),
+            },
             Effect::Overwrite(register) => self.overwrite(register),
             Effect::Access { is_load, registers, base, offset, moves } => {
                 let start = self.depth_of(base).map(|depth| i64::from(offset) - i64::from(depth));
@@ -107,6 +131,8 @@ impl Layout {
     }
 
     fn overwrite(&mut self, register: u8) {
+        self.constant = self.constant.filter(|constant| constant.0 != register);
+        self.has_called &= register != LR;
         self.depth = self.depth.filter(|_| register != SP);
         self.frame_depth = self.frame_depth.filter(|_| register != FP);
         if let Some(place @ Place::Unchanged) = self.place(register) {

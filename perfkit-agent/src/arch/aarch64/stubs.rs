@@ -1,6 +1,6 @@
 //! The stubs and the entry code that linkers and C libraries leave without call frame information.
 
-use perfkit_common::arch::aarch64::instruction::{NOP, is_call};
+use perfkit_common::arch::aarch64::instruction::{LANDING, NOP, is_call};
 use perfkit_common::arch::aarch64::register::SP;
 use perfkit_common::arch::aarch64::rule::{self, FRAMELESS, Place};
 use perfkit_common::unwind::{Kind, Rule};
@@ -8,8 +8,6 @@ use perfkit_common::unwind::{Kind, Rule};
 use super::instruction::{signed, words};
 use crate::arch::Code;
 
-/// `bti c`, which marks where a computed call may land.
-const LANDING: u32 = 0xd503_245f;
 /// `stp x16, x30, [sp, #-16]!` and `br x17`: the first and the last of the call of the lazy binder.
 const PUSH_SLOT: u32 = 0xa9bf_7bf0;
 const JUMP_TO_X17: u32 = 0xd61f_0220;

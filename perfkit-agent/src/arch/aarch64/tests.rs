@@ -45,6 +45,7 @@ fn a_veneer_is_a_leaf() {
 fn a_call_that_never_returns_leaves_the_next_function_alone() {
     let found = rules(&[PUSH_RECORD, CALL, PUSH_RECORD, POP_RECORD, RET]);
     assert_eq!(found, ["x31+0", "x31+16 -8", "x31+0", "x31+16 -8", "x31+0"]);
+    assert_eq!(rules(&[PUSH_RECORD, CALL, PUSH_RECORD, CALL]), found[..4]);
 }
 
 #[test]

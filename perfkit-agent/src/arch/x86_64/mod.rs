@@ -10,8 +10,9 @@ mod stubs;
 mod tests;
 
 use object::elf;
+use perfkit_common::arch::Architecture;
 
-use super::{Architecture, Definition, search};
+use super::{Definition, search};
 
 pub static DEFINITION: Definition = Definition {
     architecture: Architecture::X86_64,

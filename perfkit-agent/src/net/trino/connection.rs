@@ -67,10 +67,7 @@ impl Connection {
         // A token names its own user.
         let own = || token.is_none().then(|| setting("USER").unwrap_or("perfkit".into()));
         let user = setting("TRINO_USER").or_else(own);
-        let mut builder = net::http_builder(ANSWER).connect_timeout(CONNECT);
-        if net::can_do_without_certificates(server.as_str()) {
-            builder = builder.tls_certs_only([]);
-        }
+        let builder = net::http_builder(server.as_str(), ANSWER).connect_timeout(CONNECT);
         let client = builder.redirect(redirect::Policy::none()).build();
         let client = client.context("cannot set up TLS; check the CA certificates")?;
         Ok(Self { client, server: server.clone(), user, password, token })

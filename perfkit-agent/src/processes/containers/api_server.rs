@@ -54,7 +54,8 @@ impl ApiServer {
         let url =
             Url::parse(&format!("https://{host}:{port}")).context("bad KUBERNETES_SERVICE_HOST")?;
         let authorities = Certificate::from_pem_bundle(account_file("ca.crt")?.as_bytes())?;
-        let builder = net::http_builder(TIMEOUT).no_proxy().redirect(redirect::Policy::none());
+        let builder =
+            net::http_builder(url.as_str(), TIMEOUT).no_proxy().redirect(redirect::Policy::none());
         Ok(Self { url, client: builder.tls_certs_only(authorities).build()?, keys: keys.into() })
     }
 

@@ -3,6 +3,7 @@
 //! The program counts what it fails to deliver, and the gaps between its runs. What it cannot see
 //! is the samples that are due by the event's own reading, less those that it accounts for.
 
+use std::cell::LazyCell;
 use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +15,8 @@ use super::sampler::Sampler;
 use crate::events::{Rate, SampledEvent, max_frequency};
 use crate::profile::Map;
 use crate::sources::multiplexing::Multiplexing;
-use crate::sources::{rise, samples_in};
+use crate::sources::rise;
+use crate::sources::throttling::Throttling;
 use crate::sys::bpf::SharedWords;
 use crate::sys::perf_event::Reading;
 
@@ -23,9 +25,11 @@ const REASONS: usize = Loss::ALL.len();
 
 #[derive(Default)]
 struct Cpu {
-    throttled_since: Option<u64>,
+    throttling: Throttling,
     /// Nanoseconds of throttling that no loss has been put down to yet.
     paused: u64,
+    /// The samples due in those, for an event that does not count meanwhile.
+    estimated: u64,
     /// What its events counted before it last went offline.
     earlier: Reading,
     multiplexing: Multiplexing,
@@ -37,21 +41,23 @@ pub struct Losses {
     counters: Arc<SharedWords>,
     /// By the place of their counters.
     cpus: Map<usize, Cpu>,
+    /// The kernel's highest frequency, once it has been needed since the last [`Self::take`].
+    limit: LazyCell<u64>,
 }
 
 impl Losses {
     pub fn new(counters: Arc<SharedWords>) -> Self {
-        Self { counters, cpus: Map::default() }
+        Self { counters, cpus: Map::default(), limit: LazyCell::new(max_frequency) }
     }
 
-    pub fn throttle(&mut self, slot: usize, on: bool, time: u64) {
-        self.cpus.entry(slot).or_default().throttle(on, time);
+    pub fn throttle(&mut self, slot: usize, rate: Rate, on: bool, time: u64) {
+        self.cpus.entry(slot).or_default().throttle(rate, &self.limit, on, time);
     }
 
     /// Readies a CPU for a new event, given the last reading of the old one. No tick was due meanwhile.
     pub fn restart(&mut self, slot: usize, last: Reading) {
         let cpu = self.cpus.entry(slot).or_default();
-        (cpu.earlier, cpu.throttled_since) = (cpu.earlier + last, None);
+        (cpu.earlier, cpu.throttling) = (cpu.earlier + last, Throttling::default());
         let next_tick = slot * COUNTER_WORDS + offset_of!(CpuCounters, next_tick) / 8;
         self.counters[next_tick].store(0, Relaxed);
     }
@@ -74,35 +80,34 @@ impl Losses {
                 *fresh += rise(reported, total);
             }
 
-            cpu.throttle(cpu.throttled_since.is_some(), now);
-            let paused = std::mem::take(&mut cpu.paused);
+            cpu.throttle(sampled.rate, &self.limit, cpu.throttling.is_on(), now);
+            let [paused, estimated] = [&mut cpu.paused, &mut cpu.estimated].map(std::mem::take);
             let not_run = not_run(sampled, reading, &counters, now);
             let not_run = not_run.map(|total| rise(&mut cpu.reported_not_run, total));
-            let [throttled, missed] = match (sampled.clock_period(), sampled.rate, not_run) {
-                (Some(period), _, Some(not_run)) => {
+            let [throttled, missed] = match (sampled.clock_period(), not_run) {
+                (Some(period), Some(not_run)) => {
                     let throttled = paused.div_ceil(period).min(not_run);
                     [throttled, not_run - throttled]
                 }
-                (Some(period), _, None) => [paused / period, 0],
-                // Other events stop counting while throttled, so their rate is all there is to go by.
-                (None, Rate::Frequency(frequency), _) => [samples_in(paused, frequency), 0],
-                (None, Rate::Period(_), _) => {
-                    [samples_in(paused, max_frequency()), not_run.unwrap_or(0)]
-                }
+                (Some(period), None) => [paused / period, 0],
+                (None, _) => [estimated, not_run.unwrap_or(0)],
             };
             fresh[Loss::Throttled as usize] += throttled;
             fresh[Loss::Missed as usize] += missed;
             fresh[Loss::Multiplexed as usize] +=
                 cpu.multiplexing.take(reading, counters.wanted_hits, sampled.rate);
         }
+        self.limit = LazyCell::new(max_frequency);
         Loss::ALL.iter().copied().zip(fresh).filter(|&(_, count)| count > 0).collect()
     }
 }
 
 impl Cpu {
-    fn throttle(&mut self, on: bool, time: u64) {
-        if let Some(since) = std::mem::replace(&mut self.throttled_since, on.then_some(time)) {
-            self.paused += time.saturating_sub(since);
+    fn throttle(&mut self, rate: Rate, limit: &LazyCell<u64>, on: bool, time: u64) {
+        let paused = self.throttling.set(on, time);
+        if paused > 0 {
+            self.paused += paused;
+            self.estimated += self.throttling.samples(paused, rate, **limit);
         }
     }
 }

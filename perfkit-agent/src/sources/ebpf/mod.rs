@@ -171,7 +171,10 @@ impl Source for Ebpf {
             into.extend(self.targets.wants(&record).then_some((time, Message::SideBand(record))));
         });
         for (id, on, time) in throttles {
-            self.cpus.slots.get(&id).inspect(|&&slot| self.losses.throttle(slot, on, time));
+            if let Some(&slot) = self.cpus.slots.get(&id) {
+                let events = &self.targets.sampler.events;
+                self.losses.throttle(slot, events[slot % events.len()].rate, on, time);
+            }
         }
     }
 

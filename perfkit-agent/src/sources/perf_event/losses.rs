@@ -3,6 +3,7 @@
 //! The kernel counts those that found its buffer full. A clock of a whole CPU shows the others as
 //! gaps between its samples. For any other event with a fixed period, its count says how many were due.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::num::NonZero;
 
@@ -11,16 +12,15 @@ use perfkit_common::maps::CpuCounters;
 use perfkit_common::reason::Loss;
 
 use super::events::Events;
-use crate::events::{Rate, SampledEvent, Scope, Target, max_frequency};
+use crate::events::{SampledEvent, Scope, Target, max_frequency};
 use crate::profile::Map;
 use crate::sources::multiplexing::Multiplexing;
-use crate::sources::{rise, samples_in};
+use crate::sources::rise;
+use crate::sources::throttling::{SCHEDULER_TICK, Throttling};
 use crate::sys::perf_event::Reading;
 
 /// Reading a running thread's event interrupts it, so that is done only this often, in nanoseconds.
 const READ_GAP: u64 = 1_000_000_000;
-/// Throttling ends at the next scheduler tick for which a thread runs. This is one at `HZ=100`.
-const SCHEDULER_TICK: u64 = 10_000_000;
 
 /// A CPU, and a place in the list of sampled events.
 type Slot = (u32, usize);
@@ -44,7 +44,9 @@ pub struct Losses {
     events_of_a_task: Option<u64>,
     events: Vec<Event>,
     clocks: Map<Slot, CpuCounters>,
-    throttled_since: Map<Slot, u64>,
+    throttling: Map<Slot, Throttling>,
+    /// The kernel's highest frequency, once it has been needed since the last [`Self::take`].
+    limit: LazyCell<u64>,
     /// The records that the kernel has said it dropped, and how many of them have been reported.
     dropped: u64,
     reported_dropped: u64,
@@ -68,7 +70,8 @@ impl Losses {
             },
             events: (0..events).map(|_| Event::default()).collect(),
             clocks: Map::default(),
-            throttled_since: Map::default(),
+            throttling: Map::default(),
+            limit: LazyCell::new(max_frequency),
             dropped: 0,
             reported_dropped: 0,
             readings: None,
@@ -111,25 +114,17 @@ impl Losses {
 
     /// A clock goes on counting while it is throttled, so its losses show in other ways.
     pub fn throttle(&mut self, slot: Slot, event: &SampledEvent, on: bool, time: u64) {
-        if on {
-            self.throttled_since.insert(slot, time);
-        } else if let Some(since) =
-            self.throttled_since.remove(&slot).filter(|_| !event.spec.is_clock())
-        {
-            let frequency = if let Rate::Frequency(frequency) = event.rate {
-                frequency
-            } else {
-                max_frequency()
-            };
-            self.add(
-                Loss::Throttled,
-                samples_in(time.saturating_sub(since).min(SCHEDULER_TICK), frequency),
-            );
+        let throttling = self.throttling.entry(slot).or_default();
+        let paused = throttling.set(on, time).min(SCHEDULER_TICK);
+        if paused > 0 && !event.spec.is_clock() {
+            let samples = throttling.samples(paused, event.rate, *self.limit);
+            self.add(Loss::Throttled, samples);
         }
     }
 
     /// The losses since the last call.
     pub fn take(&mut self, events: &Events, now: u64) -> Vec<(Loss, u64)> {
+        self.limit = LazyCell::new(max_frequency);
         // What is counted now is held against the samples at the next call, when all have been read.
         let earlier = self.readings.take();
         let readings = if events.are_enabled() {
@@ -180,7 +175,7 @@ fn has_modifiers(event: &SampledEvent) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::EventSpec;
+    use crate::events::{EventSpec, Rate};
 
     const MS: u64 = 1_000_000;
 

@@ -15,6 +15,7 @@ use perfkit_common::reason::End;
 
 use super::finish::{Unwinder, finish};
 use super::runtime::published_frame;
+use crate::arch::{self, Architecture};
 use crate::binaries::Unwinding;
 use crate::binaries::mappings::is_shared_memory;
 use crate::binaries::symbols::Symbolizer;
@@ -111,8 +112,11 @@ impl RecordedStacks {
         key.clear();
         key.extend([self.kernel.mappings.version, process.mappings.version]);
         let (mut unwound, mut is_whole) = (Vec::new(), true);
+        let link = stack.link;
         match gather(stack, &mut key) {
-            UserCopy::Absent => {}
+            UserCopy::Absent => {
+                _ = link.and_then(|link| self.add_leaf_s_caller(pid, link, &mut key))
+            }
             UserCopy::Foreign(ip) => {
                 (unwound, is_whole) = (Vec::from_iter(ip.map(Frame::address)), false)
             }
@@ -142,6 +146,25 @@ impl RecordedStacks {
         });
         self.key = key;
         id
+    }
+
+    /// Puts the link register after the first user address of a chain, if that is in a leaf.
+    fn add_leaf_s_caller(
+        &mut self,
+        pid: u32,
+        (architecture, link): (Architecture, u64),
+        chain: &mut Vec<u64>,
+    ) -> Option<()> {
+        let leaf = 1 + chain.iter().rposition(|&it| it == abi::PERF_CONTEXT_USER)?;
+        let (address, mappings) = (*chain.get(leaf)?, &self.processes.table.get(pid).mappings);
+        let (region, mask) = (mappings.find(address)?, arch::address_mask(mappings.end()? - 1));
+        let file = self.processes.files.of(pid, region)?;
+        let (binary, offset) = (self.processes.files.binary(file)?, region.offset_of(address));
+        let rule = (offset <= Frame::MAX_OFFSET)
+            .then(|| self.unwinder.tables.rule(file, binary, offset, architecture))?;
+        architecture
+            .returns_by_link(rule)
+            .then(|| chain.insert(leaf + 1, (link & mask).saturating_sub(1)))
     }
 
     /// The frames, leaf first.

@@ -10,6 +10,7 @@ use crate::runtimes::Thread;
 use crate::runtimes::hotspot::{Blob, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, name};
 use crate::unwind::UnwindState;
 
+const EXPRESSION_POINTER: u8 = 20;
 const BYTECODE_POINTER: u8 = 22;
 /// How far an interpreted frame's slots are below its frame pointer.
 const CALLER_SP: u64 = 8;
@@ -27,7 +28,8 @@ const MAX_EPILOGUE: u64 = 6;
 /// A stub calls its own routines within this distance.
 const NEAR: u64 = 4096;
 
-/// `mov sp, x29`
+/// `and sp, x20, #-16` and `mov sp, x29`
+const RESTORE_SP: u32 = 0x927c_ee9f;
 const DROP_FRAME: u32 = 0x9100_03bf;
 /// `add sp, sp, #16` and `ldp x8, x12, [sp], #16`, which undo a push around a call of native code.
 const AFTER_NATIVE_CALL: [u32; 2] = [0x9100_43ff, 0xa8c1_33e8];
@@ -94,8 +96,21 @@ fn interpreted(
     caller.sp = thread.slot(fp.wrapping_sub(CALLER_SP));
     if walk.is_interrupted() {
         let linked = by_link(walk, walk.sp, thread);
-        if thread.peek(walk.ip) as u32 == RET {
-            return linked;
+        // A return pops the frame record, takes the caller's stack pointer from a slot below that,
+        // and may pass it through the expression stack's pointer.
+        let around = thread.peek(walk.ip.wrapping_sub(4));
+        match (around as u32, (around >> 32) as u32) {
+            (_, RET) => return linked,
+            (_, RESTORE_SP) => {
+                return Caller { sp: register(walk, EXPRESSION_POINTER, thread) & !15, ..linked };
+            }
+            (POP_RECORD, _) => {
+                return Caller {
+                    sp: thread.slot(walk.sp.wrapping_sub(RECORD + CALLER_SP)),
+                    ..linked
+                };
+            }
+            _ => {}
         }
         let passed = passed_sp(walk, at, thread);
         // Between two interpreted methods the frame pointer is the caller's, which then has the

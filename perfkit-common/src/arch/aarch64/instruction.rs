@@ -1,6 +1,8 @@
 //! The encodings that matter to an unwind, from the Arm Architecture Reference Manual.
 
 pub const NOP: u32 = 0xd503_201f;
+/// `bti c`, which marks where a computed call may land.
+pub const LANDING: u32 = 0xd503_245f;
 pub const RET: u32 = 0xd65f_03c0;
 /// `stp x29, x30, [sp, #-16]!`
 pub const PUSH_RECORD: u32 = 0xa9bf_7bfd;

@@ -87,5 +87,5 @@ pub fn link(rule: Rule) -> Place {
 /// Whether the return address is still in the link register.
 #[inline(always)]
 pub fn keeps_link(rule: Rule) -> bool {
-    rule.kind() == Kind::Offset && link(rule) == Place::Unchanged
+    matches!(rule.kind(), Kind::Offset | Kind::Inferred) && link(rule) == Place::Unchanged
 }

@@ -185,7 +185,10 @@ fn recorded_stack<'a>(
         _ => UserCopy::Foreign(walk.map(|walk| walk.ip)),
     };
     let pid = fields.task.map(|(pid, _)| pid);
-    RecordedStack { pid, context, ip: fields.ip, chain: fields.chain, copy }
+    let link = definition.and_then(|it| {
+        Some((it.architecture, it.other_register(fields.registers, attr.user_registers)?))
+    });
+    RecordedStack { pid, context, ip: fields.ip, chain: fields.chain, link, copy }
 }
 
 fn is_wait(event: usize, about: &Description) -> bool {

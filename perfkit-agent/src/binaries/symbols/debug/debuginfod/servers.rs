@@ -32,7 +32,8 @@ pub struct Servers {
     timeout: Duration,
     max_time: Option<Duration>,
     max_size: u64,
-    client: OnceLock<Result<Client>>,
+    /// For plain HTTP, which needs no certificates, and for TLS.
+    clients: [OnceLock<Result<Client>>; 2],
     failure: Once,
 }
 
@@ -51,7 +52,7 @@ impl Servers {
             timeout: seconds("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS)?.unwrap_or(FOREVER),
             max_time: seconds("DEBUGINFOD_MAXTIME", 0)?,
             max_size: limit("DEBUGINFOD_MAXSIZE", DEFAULT_MAX_SIZE)?.unwrap_or(u64::MAX),
-            client: OnceLock::new(),
+            clients: Default::default(),
             failure: Once::new(),
         })
     }
@@ -111,13 +112,11 @@ impl Servers {
             let size = file.metadata()?.len();
             return Ok(Some((Box::new(file), size)));
         }
-        let client = self.client.get_or_init(|| {
-            let mut builder = net::http_builder(self.timeout);
-            if net::can_do_without_certificates(url.as_str()) {
-                builder = builder.tls_certs_only([]);
-            }
-            builder.build().context("cannot set up TLS; check the CA certificates")
-        });
+        let client =
+            self.clients[usize::from(url.as_str().starts_with("https:"))].get_or_init(|| {
+                let builder = net::http_builder(url.as_str(), self.timeout);
+                builder.build().context("cannot set up TLS; check the CA certificates")
+            });
         let client = client.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let mut request = client.get(url).headers(self.headers.clone());
         if let Some(time) = self.max_time {
