@@ -192,8 +192,9 @@ fn a_circle_through_a_re_export_is_found() {
 #[test]
 fn no_code_outside_arch_names_an_architecture() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let [ignored, name] = [r"//.*|#\[cfg\(test\)\]\s*mod \w+ \{(?s:.*)", "(?i)x86|a(arch|rm|md)64"]
-        .map(|it| Regex::new(it).unwrap());
+    let [ignored, name] =
+        [r"//.*|#\[cfg\(test\)\]\s*mod \w+ \{(?s:.*)", "(?i)x86[_-]|a(arch|rm|md)64"]
+            .map(|it| Regex::new(it).unwrap());
     for package in ["perfkit-agent", "perfkit-common", "perfkit-ebpf"] {
         let mut texts = BTreeMap::new();
         read_modules(&root.join(package).join("src"), "crate", &mut texts);

@@ -46,7 +46,7 @@ pub struct Link {
 pub struct Elf {
     /// Empty if there is none.
     pub build_id: Vec<u8>,
-    /// `e_machine`
+    /// `e_machine`, or 0 if it is no ELF file.
     pub machine: u16,
     pub entry: u64,
     /// The address of `.eh_frame_hdr`, which is known even without section headers.

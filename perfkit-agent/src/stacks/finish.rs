@@ -191,7 +191,8 @@ impl UnwindSource for Saved<'_> {
         {
             // A guess could skip callers and leave no sign of it.
             let architecture = self.copy.architecture;
-            if is_recorded && !binary.elf().is_for(architecture) {
+            let is_foreign = || binary.elf().machine != 0 && !binary.elf().is_for(architecture);
+            if is_recorded && (binary.is_missing() || is_foreign()) {
                 return Ok((Frame::file(file, offset), Rule::UNSUPPORTED));
             }
             return Ok((

@@ -69,6 +69,13 @@ impl Architecture {
         }
     }
 
+    /// Whether a program sets its thread pointer without the kernel, which learns of it only at the
+    /// next switch. Only a main thread does so: the others are started with theirs.
+    #[inline(always)]
+    pub const fn sets_own_thread_pointer(self) -> bool {
+        matches!(self, Aarch64)
+    }
+
     /// Whether a rule has the return address in a register, where no frame pointer leads to it.
     pub fn returns_by_link(self, rule: Rule) -> bool {
         self == Aarch64 && aarch64::rule::keeps_link(rule)

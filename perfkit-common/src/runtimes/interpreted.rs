@@ -65,6 +65,11 @@ impl InterpreterFrames {
         true
     }
 
+    #[inline(always)]
+    pub(super) fn last_anchor(&self) -> u64 {
+        self.last_anchor
+    }
+
     /// Ends the list. A run that has no anchor has no place, and is left out.
     #[inline(always)]
     pub(super) fn close(&mut self, is_sound: bool) {

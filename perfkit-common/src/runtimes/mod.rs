@@ -32,7 +32,7 @@ pub struct Workspace {
     pub python: python::Cursor,
 }
 
-/// Lists the frames that are not on the native stack. `thread_pointer` is that of the C library.
+/// Lists the frames that are not on the native stack, for a thread that is not running.
 #[inline(always)]
 pub fn list_interpreter_frames(
     layouts: &Layouts,
@@ -41,7 +41,8 @@ pub fn list_interpreter_frames(
     interpreted: &mut InterpreterFrames,
     thread: &mut impl Thread,
 ) {
-    python::list(layouts, &mut workspace.python, thread_pointer, interpreted, thread);
+    let sampled = python::Sampled { thread_pointer, main_sp: 0 };
+    python::list(layouts, &mut workspace.python, sampled, interpreted, thread);
 }
 
 /// A number that changes before code that is running now can be replaced. Whoever finishes a stack

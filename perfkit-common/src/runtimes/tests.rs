@@ -114,3 +114,33 @@ fn memory_full_of_loops_and_wild_pointers_costs_a_bounded_number_of_reads() {
         assert!(fake.reads < 1 << 20, "{seed}: {} reads", fake.reads);
     }
 }
+
+#[test]
+fn a_main_thread_with_an_old_thread_pointer_has_the_frames_that_are_on_its_stack() {
+    let mut layouts = Layouts::zeroed();
+    let at = &mut layouts.python;
+    (at.interpreters, at.interpreter_threads, at.thread_id, at.thread_frame) = (0x100, 8, 8, 16);
+    (at.frame_code, at.frame_entry, at.entry_from) = (8, 16, 1);
+    // An interpreter, its one thread, a frame with its code and name, and the entry frame.
+    let words = [
+        (0x100, 0x200),
+        (0x208, 0x300),
+        (0x308, 0xa000),
+        (0x310, 0x400),
+        (0x400, STACK + 8),
+        (0x408, 0x500),
+        (0x500, 0x600),
+        (0x600, 4),
+        (STACK + 24, 1),
+    ];
+    let listed = |thread_pointer, main_sp| {
+        let memory = |address| words.iter().find(|it| it.0 == address).map_or(0, |it| it.1);
+        let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
+        let (mut interpreted, sampled) =
+            (InterpreterFrames::zeroed(), python::Sampled { thread_pointer, main_sp });
+        python::list(&layouts, &mut Zeroable::zeroed(), sampled, &mut interpreted, &mut fake);
+        interpreted.matter()
+    };
+    assert!(listed(0xa000, 0) && listed(0, STACK) && listed(0xf000, STACK));
+    assert!(!listed(0xf000, 0) && !listed(0xf000, 2 * STACK));
+}

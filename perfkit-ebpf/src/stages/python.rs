@@ -1,5 +1,6 @@
 //! Lists a CPython thread's frames, which the walk then puts among the native ones.
 
+use perfkit_common::arch::NATIVE;
 use perfkit_common::message::flag;
 use perfkit_common::runtimes::{Layouts, python};
 
@@ -13,11 +14,14 @@ super::stage!(list: python_event, python_trace, python_wait);
 #[inline(always)]
 fn list(layouts: &Layouts, Scratch { unwinder, state, stack, .. }: &mut Scratch) {
     let Unwinder { task, interpreted, .. } = unwinder;
+    let is_main = state.sample.key.pid == state.sample.key.tid;
+    let main_sp = if NATIVE.sets_own_thread_pointer() && is_main { state.walk.sp } else { 0 };
     stack.head.flags |= flag::INTERPRETER_LISTED;
     if let Some(workspace) = WORKSPACE.find(&0)
         && let Some(mut task) = CurrentTask::new(task, &mut state.mapping, stack)
     {
         let thread_pointer = read(field!(kernel::current_task(), task_thread_pointer));
-        python::list(layouts, &mut workspace.python, thread_pointer, interpreted, &mut task);
+        let sampled = python::Sampled { thread_pointer, main_sp };
+        python::list(layouts, &mut workspace.python, sampled, interpreted, &mut task);
     }
 }

@@ -64,10 +64,8 @@ pub fn build(lab: &Lab, source: &str, flags: &str) {
         "c" => format!("aarch64-linux-gnu-gcc {c}"),
         "cpp" => format!("aarch64-linux-gnu-g++ {c}"),
         "go" => "GOARCH=arm64 CC=aarch64-linux-gnu-gcc CGO_ENABLED=1 go build".into(),
-        _ => format!(
-            "$(ls \"$PROGRAMS/../../target/tools/rust-aarch64/bin/rustc\" || echo rustc) -O --edition 2024 \
-             --target aarch64-unknown-linux-gnu -Clinker=aarch64-linux-gnu-gcc -Cforce-frame-pointers=no"
-        ),
+        _ => "$(ls \"$PROGRAMS/../../target/tools/rust-aarch64/bin/rustc\" || echo rustc) -O --edition 2024 \
+             --target aarch64-unknown-linux-gnu -Clinker=aarch64-linux-gnu-gcc -Cforce-frame-pointers=no".into(),
     };
     let output = if flags.contains("-o ") { String::new() } else { format!("-o guest/{name}") };
     lab.run(&format!("{compiler} {output} {flags} \"$PROGRAMS/{source}\""));

@@ -13,7 +13,7 @@ const PUSH_SLOT: u32 = 0xa9bf_7bf0;
 const JUMP_TO_X17: u32 = 0xd61f_0220;
 /// The longest entry code, which is the dynamic loader's, fits in this.
 const ENTRY_BYTES: u64 = 128;
-/// musl's has only six instructions, and other functions follow it.
+/// musl's has only seven instructions, and other functions follow it.
 const SHORT_ENTRY_BYTES: u64 = 28;
 
 /// The instructions of a routine, after any that only mark its start.

@@ -16,6 +16,8 @@ const MAX_THREADS: u32 = 8192;
 /// More than fit in a stack, since only the outermost frame of a run tells where the run belongs.
 const MAX_FRAMES: u32 = 2048;
 const MAX_NAME: u64 = 1 << 16;
+/// The kernel keeps other mappings at least this far from the top of the main thread's stack.
+const MAX_MAIN_STACK: u64 = 128 << 20;
 const REMEMBERED: usize = 512;
 /// Since 3.14, a frame's reference to its code has a tag in these bits.
 const TAG: u64 = 3;
@@ -27,6 +29,8 @@ pub struct Cursor {
     thread: u64,
     cframe: u64,
     frame: u64,
+    /// The last state of the last list that was searched.
+    oldest: u64,
     /// From the last `pthread_self` that was found to its thread pointer.
     distance: u64,
     /// Where threads' states were last seen, by thread pointer.
@@ -69,20 +73,38 @@ fn first_instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memor
     memory.peek(copies.wrapping_add(8 + 8 * index))
 }
 
+/// Which thread is sampled.
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    /// That of the C library, as the kernel last saw it.
+    pub thread_pointer: u64,
+    /// The stack pointer of a main thread whose thread pointer may be out of date, and else 0.
+    pub main_sp: u64,
+}
+
 #[inline(always)]
 pub fn list<T: Thread>(
     layouts: &Layouts,
     cursor: &mut Cursor,
-    thread_pointer: u64,
+    sampled: Sampled,
     interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) {
-    if layouts.python.interpreters == 0 {
+    if layouts.python.interpreters == 0 || (sampled.thread_pointer | sampled.main_sp) == 0 {
         return;
     }
-    cursor.find(layouts, thread_pointer, thread);
+    cursor.find(layouts, sampled.thread_pointer, thread);
+    // The main thread's state is the oldest, unless another thread has started Python.
+    let is_guess = cursor.frame == 0 && sampled.main_sp != 0;
+    if is_guess {
+        cursor.thread = cursor.oldest;
+        cursor.enter(&layouts.python, thread);
+    }
     T::repeat(MAX_FRAMES, |_| cursor.frame != 0 && cursor.step(layouts, interpreted, thread));
     interpreted.close(cursor.frame == 0);
+    if is_guess && interpreted.last_anchor().wrapping_sub(sampled.main_sp) > MAX_MAIN_STACK {
+        interpreted.clear();
+    }
 }
 
 impl Cursor {
@@ -93,12 +115,11 @@ impl Cursor {
         let is_own = |id: u64| pointer.wrapping_sub(id) <= NATIVE.max_thread_descriptor();
         // Only the top bits, since Linux 6.1 loses track of the range of an exclusive or.
         let slot = |id| (mix(layouts.salt, id) >> (64 - REMEMBERED.ilog2())) as usize;
-        self.frame = 0;
+        (self.frame, self.oldest) = (0, 0);
         self.interpreter = memory.peek(at.interpreters);
         self.thread = self.threads[slot(pointer)];
         // With several interpreters a thread has several states, and the newest one counts.
         if memory.field(self.interpreter, at.interpreter_next) == 0
-            && pointer != 0
             && is_own(memory.field(self.thread, at.thread_id))
             && self.is_listed(at, memory)
             && self.enter(at, memory)
@@ -112,21 +133,15 @@ impl Cursor {
                 self.thread = memory.field(self.interpreter, at.interpreter_threads);
                 return self.interpreter != 0;
             }
-            let (found, next) = (
-                memory.field(self.thread, at.thread_id),
-                memory.field(self.thread, at.thread_next),
-            );
+            let found = memory.field(self.thread, at.thread_id);
             if is_own(found) {
                 self.distance = pointer.wrapping_sub(found);
             }
             self.threads[slot(found.wrapping_add(self.distance))] = self.thread;
-            // Where a program sets the thread pointer by itself, the kernel learns of it at the
-            // next switch. Until then it is 0, in the main thread, whose state is the oldest.
-            let is_it = if pointer == 0 { next == 0 } else { is_own(found) };
-            if is_it && self.enter(at, memory) {
+            if is_own(found) && self.enter(at, memory) {
                 return false;
             }
-            self.thread = next;
+            (self.oldest, self.thread) = (self.thread, memory.field(self.thread, at.thread_next));
             true
         });
     }
