@@ -47,6 +47,7 @@ pub struct Definition {
     pub go_rules: fn(&GoFunction, &mut dyn Code),
     /// Works out rules from what instructions do to the stack.
     pub infer_rules: fn(&Pieces<'_>) -> Rules,
+    pub instruction_alignment: u64,
     /// A shorter gap between two descriptions is padding.
     pub shortest_function: u64,
     /// The return addresses of the calls in some code.

@@ -147,18 +147,15 @@ fn add_from_runtime(frames: &mut Vec<FrameId>, new: &[FrameId], profile: &Profil
 
 /// A wait's stack is taken in an interrupt at the end of the switch, and neither is part of the wait.
 fn drop_interrupt(frames: &mut Vec<FrameId>, profile: &Profile) {
-    // The function that ends the switch is missing where a leaf that it calls was interrupted.
-    let end =
-        frames.iter().enumerate().find_map(|(at, &frame)| match &*profile.frame_name(frame) {
-            _ if profile.frames[frame].kind != FrameKind::Kernel => None,
-            "__schedule" => Some(at + 1),
-            name if name.starts_with("finish_task_switch")
-                || name.ends_with(NATIVE.self_interrupt_entry) =>
-            {
-                Some(at)
-            }
-            _ => None,
-        });
+    let find = |is_it: fn(&str) -> bool| {
+        frames.iter().position(|&it| {
+            profile.frames[it].kind == FrameKind::Kernel && is_it(&profile.frame_name(it))
+        })
+    };
+    // An interrupt that comes late finds the switch over.
+    let end = find(|name| name.starts_with("finish_task_switch"))
+        .or_else(|| Some(find(|name| name == "__schedule")? + 1))
+        .or_else(|| find(|name| name.ends_with(NATIVE.self_interrupt_entry)));
     frames.truncate(end.unwrap_or(frames.len()).max(1));
 }
 

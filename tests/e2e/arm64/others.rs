@@ -19,7 +19,7 @@ pub const WAITS: Scenario = Scenario {
         let (found, due) = (naps.total() as f64, seconds(lab, "waits", "nap") * HZ);
         assert!((0.9..1.05).contains(&(found / due)), "{found} of {due}");
         let parked = whole(lab, "parked", "waits", 99.0).through("park");
-        parked.expect_share(100.0, |stack| stack.passes_through(&["parker", "park", "pipe_read"]));
+        parked.expect_share(100.0, |stack| stack.passes_through(&["parker", "park", "vfs_read"]));
         assert!(parked.total() as f64 > 0.9 * HZ, "{parked}");
     },
 };

@@ -113,7 +113,7 @@ fn find(code: &[(u64, u32)], from: u64, test: impl Fn(u32) -> bool) -> Option<u6
 }
 
 fn size_at(function: &GoFunction, address: u64) -> Option<i32> {
-    function.sizes.iter().find(|row| row.0.contains(&address)).map(|row| row.1)
+    function.sizes.get(function.sizes.partition_point(|row| row.0.end <= address)).map(|row| row.1)
 }
 
 /// Such a function keeps its frame pointer on the stack that it came from, until its epilogue.

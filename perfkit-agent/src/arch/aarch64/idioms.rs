@@ -20,8 +20,8 @@ const PASS_X19: u32 = 0xaa13_03e0;
 /// `stp x8, x9, [sp, #-208]!`; and `ldp x8, x9, [sp], #208; ldp x17, x30, [sp], #16`.
 const BINDER_START: u32 = 0xa9b3_27e8;
 const BINDER_END: &[u8] = b"\xe8\x27\xcd\xa8\xf1\x7b\xc1\xa8";
-/// musl's child calls its function and exits within this.
-const CHILD_BYTES: usize = 20;
+/// musl's child calls its function and exits within so many instructions.
+const MAX_CHILD: usize = 8;
 
 /// Where an instruction is, with the one before it and the three after.
 fn around(excerpt: &Excerpt, code: u32) -> Vec<(usize, u32, [u32; 3])> {
@@ -57,7 +57,9 @@ pub fn correct(excerpt: &Excerpt, target: &mut dyn Code) {
             // musl's `cbz x0, child`
             [0xb400_0040, RET, _] => {
                 insert(at + 4, at + 12, AFTER_CLONE);
-                insert(at + 12, at + 12 + CHILD_BYTES, Rule::OUTERMOST);
+                let child = excerpt.bytes[at + 12..].as_chunks().0.iter().take(MAX_CHILD);
+                let exit = child.map(|&it| u32::from_le_bytes(it)).position(|it| it == SYSTEM_CALL);
+                insert(at + 12, at + 12 + exit.map_or(0, |it| 4 * it + 4), Rule::OUTERMOST);
             }
             _ => {}
         }

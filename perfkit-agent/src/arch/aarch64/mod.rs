@@ -45,6 +45,7 @@ pub static DEFINITION: Definition = Definition {
         let code = pieces.iter().flat_map(|&(address, bytes)| instruction::decode(address, bytes));
         search::rules::<layout::Layout>(code)
     },
+    instruction_alignment: 4,
     // A linker's veneer has two or three instructions.
     shortest_function: 8,
     #[cfg(test)]

@@ -42,6 +42,7 @@ pub static DEFINITION: Definition = Definition {
         let code = pieces.iter().flat_map(|&(address, bytes)| instruction::decode(address, bytes));
         search::rules::<layout::Layout>(code)
     },
+    instruction_alignment: 1,
     shortest_function: 16,
     #[cfg(test)]
     calls: |address, bytes| search::calls(instruction::decode(address, bytes)),

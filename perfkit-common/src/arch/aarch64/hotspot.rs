@@ -25,9 +25,15 @@ const LARGE_FRAME: i64 = 512 + RECORD as i64;
 /// the last that takes one down to the return.
 const MAX_PROLOGUE: u64 = 32;
 const MAX_EPILOGUE: u64 = 6;
+/// An adapter has about two instructions for each argument.
+const MAX_ADAPTER: u32 = 512;
 /// A stub calls its own routines within this distance.
 const NEAR: u64 = 4096;
 
+/// `mov x0, sp` and `br x0`, and where the second has its register.
+const COPY_SP: u32 = 0x9100_03e0;
+const JUMP_TO_REGISTER: u32 = 0xd61f_0000;
+const REGISTER_OPERAND: u32 = 31 << 5;
 /// `and sp, x20, #-16` and `mov sp, x29`
 const RESTORE_SP: u32 = 0x927c_ee9f;
 const DROP_FRAME: u32 = 0x9100_03bf;
@@ -70,17 +76,32 @@ pub fn caller(
 ) -> Caller {
     match blob.name {
         name::INTERPRETER => interpreted(walk, at, blob, thread),
-        name::ADAPTERS if walk.is_interrupted() => {
-            by_link(walk, passed_sp(walk, at, thread).unwrap_or(walk.sp), thread)
-        }
+        name::ADAPTERS if walk.is_interrupted() => in_adapter(walk, at, thread),
         _ => compiled(walk, at, blob, thread),
     }
 }
 
-/// On the way into an interpreted method, a register has the caller's stack pointer.
+/// On the way into an interpreted method, this register has the caller's stack pointer.
+#[inline(always)]
+fn sp_holder(at: &Layout) -> u8 {
+    if at.version < 20 { 13 } else { 19 }
+}
+
+/// An adapter passes the stack pointer on before it moves it.
+#[inline(always)]
+fn in_adapter<T: Thread>(walk: &UnwindState, at: &Layout, thread: &mut T) -> Caller {
+    let (pass, mut code) = (COPY_SP | u32::from(sp_holder(at)), 0);
+    T::repeat(MAX_ADAPTER, |back| {
+        code = thread.peek(walk.ip.wrapping_sub(4 * u64::from(back) + 4)) as u32;
+        code != pass && code & !REGISTER_OPERAND != JUMP_TO_REGISTER
+    });
+    let passed = if code == pass { passed_sp(walk, at, thread) } else { None };
+    by_link(walk, passed.unwrap_or(walk.sp), thread)
+}
+
 #[inline(always)]
 fn passed_sp(walk: &UnwindState, at: &Layout, thread: &mut impl Thread) -> Option<u64> {
-    let sp = register(walk, if at.version < 20 { 13 } else { 19 }, thread);
+    let sp = register(walk, sp_holder(at), thread);
     (sp.wrapping_sub(walk.sp) < MAX_ARGUMENTS).then_some(sp)
 }
 

@@ -13,6 +13,8 @@ const CONTEXT_REGISTERS: u64 = 312;
 const PC: u8 = 32;
 /// What Go's signal handler pushes when it fakes a call: the link register, and padding.
 const INJECTED_BYTES: u64 = 16;
+/// The most that a frame is taken to have above its record.
+const MAX_ABOVE_RECORD: u64 = 64 << 10;
 /// More arguments than a program can be started with.
 const MAX_ARGUMENTS: u64 = 1 << 20;
 
@@ -50,30 +52,45 @@ pub fn leave(
     if cfa == walk.sp && ip == walk.ip && !walk.is_interrupted() {
         return Err(End::truncated(Truncation::DidNotAdvance));
     }
-    // musl's entry jumps to C code with a link register of 0, and the count of arguments on the stack.
-    if ip == 0 && source.word(cfa).is_some_and(|count| (1..MAX_ARGUMENTS).contains(&count)) {
+    // musl's entry jumps to C code with a link register of 0.
+    if ip == 0 && has_arguments(cfa, source) {
         return Err(End::COMPLETE);
     }
     rule::frame_pointer(rule).follow(&mut walk.frame_pointer, cfa);
     walk.other = Lazy::UNKNOWN;
-    walk.arrive(ip, cfa, kind);
+    let is_doubted = kind == Kind::Offset && number == SP && came_by_record(walk);
+    walk.arrive(ip, cfa, if is_doubted { Kind::Inferred } else { kind });
     if kind == Kind::Injected {
         (walk.other, walk.sp, walk.calls) = (Lazy::at(cfa), cfa.wrapping_add(INJECTED_BYTES), 0);
     }
     Ok(())
 }
 
+/// Whether the stack is as the kernel leaves it for a new program: a count, and pointers to texts above.
+#[inline(always)]
+fn has_arguments(sp: u64, source: &mut impl UnwindSource) -> bool {
+    source.word(sp).is_some_and(|count| (1..MAX_ARGUMENTS).contains(&count))
+        && source
+            .word(sp.wrapping_add(8))
+            .is_some_and(|first| first.wrapping_sub(sp) < MAX_GUESSED_FRAME)
+}
+
+#[inline(always)]
+fn came_by_record(walk: &UnwindState) -> bool {
+    walk.came_by(Kind::Guess) || walk.came_by(Kind::FramePointer)
+}
+
 /// A frame record may lie anywhere in its frame, so following one gives only a lower bound of the
 /// stack pointer. If this frame has a record too, the frame pointer tells the rest.
 #[inline(always)]
 fn stack_pointer(walk: &UnwindState, rule: Rule, source: &mut impl UnwindSource) -> u64 {
-    if (walk.came_by(Kind::Guess) || walk.came_by(Kind::FramePointer))
+    if came_by_record(walk)
         && let Place::At(record) = rule::frame_pointer(rule)
         && rule::link(rule) == Place::At(record + 8)
         && let Ok(address) = register(walk, FP, source)
     {
         let sp = address.wrapping_sub((record + rule.offset()) as u64);
-        if sp.wrapping_sub(walk.sp) <= MAX_GUESSED_FRAME {
+        if sp.wrapping_sub(walk.sp) <= MAX_ABOVE_RECORD {
             return sp;
         }
     }

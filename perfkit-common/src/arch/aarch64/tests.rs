@@ -3,6 +3,7 @@ use super::rule::{self, AFTER_CLONE, FRAMELESS, Place};
 use crate::arch::Architecture::Aarch64;
 use crate::arch::tests::{Process, STACK};
 use crate::reason::{End, Truncation};
+use crate::unwind::state::NO_INFO;
 use crate::unwind::{Kind, Rule};
 
 /// A frame of `size` bytes with its record at the bottom, as GCC lays it out.
@@ -55,7 +56,17 @@ fn a_new_thread_has_no_caller_and_its_parent_has() {
 }
 
 #[test]
-fn an_inferred_return_address_of_zero_is_the_end_only_below_the_count_of_arguments() {
-    let end = |above| unwind(&[framed(Kind::Inferred, 16)], &[0, 0, above], &[]).1;
-    assert_eq!([end(2), end(0)], [End::COMPLETE, End::truncated(Truncation::NoUnwindInfo)]);
+fn an_inferred_return_address_of_zero_is_the_end_only_below_a_program_s_arguments() {
+    let end = |count, first| unwind(&[framed(Kind::Inferred, 16)], &[0, 0, count, first], &[]).1;
+    assert_eq!(
+        [end(2, STACK + 900), end(0, STACK + 900), end(2, 3)],
+        [End::COMPLETE, NO_INFO, NO_INFO]
+    );
+}
+
+#[test]
+fn a_return_address_that_is_counted_from_a_guessed_stack_pointer_is_doubted() {
+    let unframed = rule::new(Kind::Offset, SP, 16, Place::Unchanged, Place::At(-16));
+    let found = unwind(&[Rule::GUESS, unframed], &[7, 0x210, 0, 0, 0x310, 7], &[(FP, STACK)]);
+    assert_eq!(found, (vec![0x100, 0x20f], NO_INFO));
 }

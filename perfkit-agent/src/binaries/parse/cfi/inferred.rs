@@ -28,15 +28,26 @@ pub fn insert(segment: Range<u64>, builder: &mut TableBuilder<'_>) -> Option<()>
         gaps.iter_mut().for_each(|gap| *gap = gap.start.max(start)..gap.end.min(end));
     }
     gaps.retain(|gap| gap.end.saturating_sub(gap.start) >= builder.definition.shortest_function);
-    let first = gaps.first()?.start;
-    let bytes = builder.binary.read_mapped(first, gaps.last()?.end - first)?;
+    // A rule for one byte of an instruction does not hide that instruction.
+    let alignment = builder.definition.instruction_alignment;
+    let whole = |gap: &Range<u64>| {
+        Some(gap.start - gap.start % alignment..gap.end.checked_next_multiple_of(alignment)?)
+    };
+    let first = whole(gaps.first()?)?.start;
+    let bytes = builder.binary.read_mapped(first, whole(gaps.last()?)?.end - first)?;
     let mut pieces = Vec::new();
-    for Range { start, end } in gaps {
+    for gap in &gaps {
+        let Range { start, end } = whole(gap)?;
         builder.spend((end - start) * WORK_A_BYTE).then_some(())?;
-        pieces.push((start, bytes.get((start - first) as usize..(end - first) as usize)?));
+        pieces.push((
+            start,
+            bytes.get((start - first) as usize..bytes.len().min((end - first) as usize))?,
+        ));
     }
     for (range, rule) in (builder.definition.infer_rules)(&pieces) {
-        builder.insert(range, rule);
+        // The byte before a trampoline keeps its rule, since that is where it is looked up.
+        let gap = gaps.get(gaps.partition_point(|gap| gap.end <= range.start))?;
+        builder.insert(range.start..range.end.min(gap.end), rule);
     }
     Some(())
 }

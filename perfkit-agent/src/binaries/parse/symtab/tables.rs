@@ -1,5 +1,7 @@
 //! Finding and reading `.symtab` and `.dynsym`.
 
+use std::collections::BTreeSet;
+
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, Sym64};
 use object::pod::{Pod, slice_from_all_bytes};
@@ -72,6 +74,14 @@ impl Table {
             [symbols, strings].map(|s| Extent { offset: s.offset, size: s.size });
         Some(Self { symbols, strings })
     }
+
+    /// The names are read in their order in the file, so that no block is read twice.
+    fn drop_mapping_symbols(self, binary: &ElfFile, symbols: &mut Vec<Symbol>) {
+        let mut names = BTreeSet::from_iter(symbols.iter().filter(|it| it.label).map(|it| it.name));
+        let first = |name: u32| binary.read(self.strings.offset.checked_add(name.into())?, 1);
+        names.retain(|&name| first(name).is_some_and(|byte| byte == b"$"));
+        symbols.retain(|symbol| !symbol.label || !names.contains(&symbol.name));
+    }
 }
 
 /// Where a file's tables are. One that it lacks is empty.
@@ -100,16 +110,17 @@ impl Tables {
         let symbols = [false, true].map(|dynamic| {
             let (table, file) = self.table(files, dynamic);
             let entries = table.symbols.entries(file);
-            let has_marks = file.elf().definition().is_some_and(|it| it.has_mapping_symbols);
-            let is_mark = move |it: &Symbol| {
-                let first = || file.read(table.strings.offset.checked_add(it.name.into())?, 1);
-                has_marks && it.label && first().is_some_and(|byte| byte == b"$")
-            };
-            let symbols = entries
-                .filter_map(move |entry| code_symbol(file.elf(), &entry, dynamic, max_label));
-            symbols.filter(move |symbol| !is_mark(symbol))
+            let symbols =
+                entries.filter_map(|entry| code_symbol(file.elf(), &entry, dynamic, max_label));
+            let mut symbols = Vec::from_iter(symbols.take(MAX_SYMBOLS));
+            if file.elf().definition().is_some_and(|it| it.has_mapping_symbols) {
+                table.drop_mapping_symbols(file, &mut symbols);
+            }
+            symbols
         });
-        symbols.into_iter().flatten().take(MAX_SYMBOLS).collect()
+        let [mut all, dynamic] = symbols;
+        all.extend(dynamic.into_iter().take(MAX_SYMBOLS - all.len()));
+        all
     }
 
     pub fn name(&self, files: Files<'_>, symbol: &Symbol) -> Option<String> {
