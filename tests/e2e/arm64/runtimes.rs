@@ -40,8 +40,9 @@ fn expect_java(lab: &Lab, guest: &Guest, name: &str) {
     let chain = ["demo.Chain.outer", "demo.Chain.middle", "demo.Chain.small", "demo.Chain.leaf"];
     for version in versions(guest) {
         let recording = format!("{name}{version}");
-        // The main thread interprets the JVM's start.
-        whole(lab, &recording, "java", 95.0);
+        // The main thread interprets the JVM's start. A cold perfkit on the same CPU finishes some of
+        // those stacks only after a collection, and has to cut them.
+        whole(lab, &recording, "java", 80.0);
         let busy = whole(lab, &recording, "busy", 95.0).filter(|stack| !stack.is_truncated());
         busy.expect_share(90.0, |stack| stack.has(chain[1]));
         for pair in chain.windows(2) {

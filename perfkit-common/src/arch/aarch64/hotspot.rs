@@ -34,6 +34,8 @@ const NEAR: u64 = 4096;
 const COPY_SP: u32 = 0x9100_03e0;
 const JUMP_TO_REGISTER: u32 = 0xd61f_0000;
 const REGISTER_OPERAND: u32 = 31 << 5;
+/// Where `stp` and `ldp` have their two registers.
+const PAIR_OPERANDS: u32 = 31 << 10 | 31;
 /// `and sp, x20, #-16` and `mov sp, x29`
 const RESTORE_SP: u32 = 0x927c_ee9f;
 const DROP_FRAME: u32 = 0x9100_03bf;
@@ -87,16 +89,19 @@ fn sp_holder(at: &Layout) -> u8 {
     if at.version < 20 { 13 } else { 19 }
 }
 
-/// An adapter passes the stack pointer on before it moves it.
+/// Until an adapter has passed the stack pointer on, it only pushes and pops pairs of registers.
 #[inline(always)]
 fn in_adapter<T: Thread>(walk: &UnwindState, at: &Layout, thread: &mut T) -> Caller {
     let (pass, mut code) = (COPY_SP | u32::from(sp_holder(at)), 0);
+    let mut sp = walk.sp;
     T::repeat(MAX_ADAPTER, |back| {
         code = thread.peek(walk.ip.wrapping_sub(4 * u64::from(back) + 4)) as u32;
+        let is = |pair: u32| u64::from((code ^ pair) & !PAIR_OPERANDS == 0) * RECORD;
+        sp = sp.wrapping_add(is(PUSH_RECORD)).wrapping_sub(is(POP_RECORD));
         code != pass && code & !REGISTER_OPERAND != JUMP_TO_REGISTER
     });
     let passed = if code == pass { passed_sp(walk, at, thread) } else { None };
-    by_link(walk, passed.unwrap_or(walk.sp), thread)
+    by_link(walk, passed.unwrap_or(sp), thread)
 }
 
 #[inline(always)]
