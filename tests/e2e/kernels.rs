@@ -71,7 +71,9 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
              cp -r {python}/lib/python3.12/encodings extra/lib/python3.12"
         ));
         let script = r#"
-            printf 'def inner():\n for _ in range(10 ** 6): pass\ndef outer(): inner()\nouter()' > p
+            # It has to outlast the verifier's work on Python's stage, which is slow here.
+            printf 'import time\ndef inner():\n for _ in range(10 ** 4): pass\n' > p
+            printf 'def outer():\n while time.process_time() < 5: inner()\nouter()' >> p
             perfkit record -F 199 -D 1500 --off-cpu -o record.folded --summary record.json -- sh -c '
                 early 50; sleep 1.5; split 600 > split; waits sleep 600 > waits; PYTHONHOME=/ python -S p'
             perfkit record -e syscalls:sys_enter_getppid -o calls.folded -- waits ask 50
