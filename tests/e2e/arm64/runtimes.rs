@@ -25,11 +25,14 @@ fn versions(guest: &Guest) -> &'static [u32] {
 fn record_java(lab: &Lab, guest: &Guest, name: &str, flags: &str) -> String {
     let home = lab.installed("openjdk-17/lib/jvm").unwrap();
     lab.run(&format!("{home}/bin/javac -d guest \"$PROGRAMS/java/Chain.java\""));
-    // With one CPU, the JVM would choose another collector than a server's.
+    // Here the verifier takes seconds over HotSpot's stage, so a JVM of another name has it loaded
+    // first. With one CPU, the JVM would choose another collector than a server's.
     let line = |version| {
+        let java = format!("/usr/lib/jvm/java-{version}-openjdk-arm64/bin/java");
         format!(
-            "record {name}{version} -F 499 -- /usr/lib/jvm/java-{version}-openjdk-arm64/bin/java \
-             -XX:ActiveProcessorCount=2 {flags} -cp /usr/bin demo.Chain 2500\n"
+            "ln -sf {java} /tmp/first
+             record {name}{version} -F 499 -- sh -ec '/tmp/first -version; sleep 6
+                 {java} -XX:ActiveProcessorCount=2 {flags} -cp /usr/bin demo.Chain 2500'\n"
         )
     };
     versions(guest).iter().map(line).collect()
