@@ -9,6 +9,10 @@ export default [
     languageOptions: { globals: globals.browser },
   },
   {
+    files: ["tests/programs/node/*.mjs"],
+    languageOptions: { globals: globals.node },
+  },
+  {
     files: ["tests/browser/*.mjs"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },

@@ -17,7 +17,7 @@ use crate::{agent, counters, formats, runtimes};
 type Target = (&'static str, fn(&[u8]));
 
 /// Those of `cargo xtask fuzz`.
-const TARGETS: [Target; 8] = [
+const TARGETS: [Target; 9] = [
     ("perf-data", |data| profile(&[b"PERFILE2", data.get(8..).unwrap_or_default()].concat())),
     ("perf-script", profile),
     ("perf-stat", |data| _ = counters::text::read(data)),
@@ -26,6 +26,7 @@ const TARGETS: [Target; 8] = [
     ("spool", agent::fuzz),
     ("tables", tables),
     ("runtimes", |data| runtimes::fuzz(file_of(data), data.len() as u64)),
+    ("javascript", runtimes::fuzz_v8),
 ];
 
 /// Feeds the parser that `PERFKIT_FUZZ` names.

@@ -86,6 +86,8 @@ pub struct Layout {
     /// A count of changes to the mappings, or 0 where the kernel keeps none.
     pub mm_changes: u32,
     pub mm_vdso: u32,
+    /// How many pages of code it has mapped.
+    pub mm_code_pages: u32,
     pub mm_start_code: u32,
     pub mm_end_code: u32,
     pub mm_start_stack: u32,

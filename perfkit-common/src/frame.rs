@@ -54,6 +54,10 @@ impl Frame {
     pub const MAX_OFFSET: u64 = (1 << OFFSET_BITS) - 1;
     /// Stands for any offset in a runtime's code that is out of range.
     pub const MAX_CODE_OFFSET: u64 = (1 << CODE_OFFSET_BITS) - 1;
+    /// A frame of a runtime whose code cannot be told.
+    pub const UNKNOWN_CODE: Self = Self(IN_RUNTIME);
+    /// Stands before a frame of an interpreter for which none of the program's frames was left.
+    pub const NO_RUN: Self = Self(IN_RUNTIME | 1);
 
     #[inline(always)]
     pub const fn address(address: u64) -> Self {
@@ -78,6 +82,12 @@ impl Frame {
     #[inline(always)]
     pub const fn in_file(self) -> bool {
         self.0 >> 62 == 1
+    }
+
+    /// For a frame in a file.
+    #[inline(always)]
+    pub const fn file_offset(self) -> u64 {
+        self.0 & Self::MAX_OFFSET
     }
 
     pub const fn location(self) -> FrameLocation {
@@ -108,7 +118,7 @@ pub fn files_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item =
 /// The runtimes' code that some frames are in.
 pub fn codes_of(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = CodeId> {
     frames.into_iter().filter_map(|frame| match frame.location() {
-        FrameLocation::Runtime { code, .. } => Some(code),
+        FrameLocation::Runtime { code, .. } if code.0 != 0 => Some(code),
         _ => None,
     })
 }

@@ -9,13 +9,15 @@ use bytemuck::{Pod, Zeroable};
 use crate::frame::Frame;
 use crate::maps::{Mapping, SampleKey};
 use crate::reason::End;
-use crate::runtimes::CodeRef;
+use crate::runtimes::{CodeRef, go};
 use crate::unwind::UnwindState;
 use crate::wait::{Waited, state};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_USER_FRAMES: usize = 512;
 pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
+/// The most words of a goroutine's labels: see [`go::labels`](crate::runtimes::go::labels).
+pub const MAX_LABEL_WORDS: usize = go::MAX_KEYS * (1 + go::MAX_VALUE / 8);
 pub const PAGE_BYTES: usize = 4096;
 
 /// Values of [`Header::kind`].
@@ -30,6 +32,10 @@ pub mod kind {
     pub const NEW_CODE: u32 = 8;
     /// [`Notification`](super::Notification) that an exec has removed a process from the map of runtimes.
     pub const RUNTIMES_RESET: u32 = 9;
+    /// Likewise that the kernel has added one, since it knows its program.
+    pub const RUNTIMES_KNOWN: u32 = 10;
+    /// Likewise of a thread whose runtime may have a longer name for it.
+    pub const NEW_THREAD: u32 = 11;
 }
 
 #[repr(C)]
@@ -70,7 +76,7 @@ pub struct Notification {
     pub header: Header,
     pub pid: u32,
     pub tid: u32,
-    /// Of a new process, only the hash is set.
+    /// Of a new process or thread, only the hash is set.
     pub code: CodeRef,
 }
 
@@ -78,28 +84,30 @@ pub struct Notification {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackHead {
     pub header: Header,
-    /// Of `end`, `flags` and all frames but the first.
+    /// Of `end`, `flags`, the labels and all frames but the first.
     pub hash: u64,
     pub end: End,
     pub len: u32,
     /// Bits of [`flag`].
-    pub flags: u64,
+    pub flags: u32,
+    /// How many words of labels follow the frames.
+    pub label_words: u32,
 }
 
 /// Bits of [`StackHead::flags`].
 pub mod flag {
     /// An interpreter's frames were looked for.
-    pub const INTERPRETER_LISTED: u64 = 1;
+    pub const INTERPRETER_LISTED: u32 = 1;
     /// The leaf is a precise event's address, and the other frames are all those of its interrupt.
-    pub const PRECISE_LEAF: u64 = 2;
+    pub const PRECISE_LEAF: u32 = 2;
 }
 
-/// Frames, leaf first. Only the first `head.len` are sent.
+/// Frames, leaf first. Only the first `head.len` are sent, and the labels after them.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Stack {
     pub head: StackHead,
-    pub frames: [Frame; MAX_FRAMES],
+    pub frames: [Frame; MAX_FRAMES + MAX_LABEL_WORDS],
 }
 
 /// One page of a thread's stack. It comes without `words` if they are those of the last page that

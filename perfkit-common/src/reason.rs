@@ -39,9 +39,9 @@ reasons! {
         DidNotAdvance = "did_not_advance": "the unwind information led back to the same frame",
         CopyLimit = "copy_limit": "the stack had to be copied, and too many others were",
         BufferFull = "buffer_full": "there was no room to store the callers",
-        BadRuntimeFrame = "bad_runtime_frame": "a Python or Java frame led nowhere, or its code may have been replaced",
+        BadRuntimeFrame = "bad_runtime_frame": "a runtime's frame led nowhere, or its code may have been replaced",
         Compat = "32_bit": "the process is a 32-bit one",
-        RuntimeNotReady = "runtime_not_ready": "Python or Java frames are missing, since perfkit had not yet found that runtime or cannot read it",
+        RuntimeNotReady = "runtime_not_ready": "a runtime's frames are missing, since perfkit had not yet found that runtime or cannot read it",
         KernelEntry = "kernel_entry": "the thread was entering or leaving the kernel, and its user registers were not saved",
         Unresponsive = "unresponsive": "a binary or the process's memory did not answer in time, as on a dead FUSE or NFS mount",
     }

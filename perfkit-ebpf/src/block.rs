@@ -2,7 +2,7 @@
 
 use perfkit_common::message::PAGE_BYTES;
 
-use crate::kernel::read_user_words;
+use crate::kernel::{global, read_user_words};
 
 pub const PAGE: u64 = PAGE_BYTES as u64;
 const WORDS: usize = 256;
@@ -18,6 +18,8 @@ pub struct Block {
     len: u64,
     /// The most bytes of the next read.
     next: u64,
+    /// The word that was asked for last.
+    word: u64,
     words: [u64; WORDS],
 }
 
@@ -30,18 +32,24 @@ impl Block {
     /// An aligned word.
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        if address.wrapping_sub(self.start) >= self.len {
-            self.read(address);
-        }
-        let index = address.wrapping_sub(self.start) as usize / 8;
-        (self.len != 0 && address.is_multiple_of(8)).then(|| self.words[index % WORDS])
+        (fetch_word(self, address) != 0).then(|| self.word)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn read(&mut self, address: u64) {
         let within = ((address % PAGE) & !7).saturating_sub(MARGIN);
         let len = self.next.min(PAGE - within);
         (self.start, self.next) = (address & !(PAGE - 1) | within, WORDS as u64 * 8);
         self.len = if read_user_words(&mut self.words, len, self.start) { len } else { 0 };
+    }
+}
+
+global! {
+    fn fetch_word(block: &mut Block; address) -> u32 {
+        if address.wrapping_sub(block.start) >= block.len {
+            block.read(address);
+        }
+        block.word = block.words[address.wrapping_sub(block.start) as usize / 8 % WORDS];
+        (block.len != 0 && address.is_multiple_of(8)).into()
     }
 }

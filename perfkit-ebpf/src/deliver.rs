@@ -16,12 +16,13 @@ use crate::ring::{self, is_filling};
 #[inline(always)]
 fn send_stack(stack: &mut Stack, header: Header, wake: bool) -> bool {
     stack.head.header = header;
-    ring::send(stack, size_of::<StackHead>() + stack.head.len as usize * 8, wake)
+    let words = stack.head.len as usize + stack.head.label_words as usize;
+    ring::send(stack, size_of::<StackHead>() + words * 8, wake)
 }
 
 #[inline(never)]
 pub fn finished(sample: &mut Sample, stack: &mut Stack) -> Result<(), Loss> {
-    let ending = stack.head.flags << 32 | u64::from(stack.head.end.0);
+    let ending = u64::from(stack.head.flags) << 32 | u64::from(stack.head.end.0);
     let hash = mix(stack.head.hash, ending).max(SampleKey::NO_CHAIN + 1);
     stack.head.hash = hash;
     sample.key.leaf = stack.frames[0];

@@ -10,7 +10,9 @@ use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
 
 use crate::kernel::tasks::Typed;
-use crate::kernel::{LAYOUT, Lookup, config, field, read, read_into, read_volatile, repeat};
+use crate::kernel::{
+    LAYOUT, Lookup, config, field, global, read, read_into, read_volatile, repeat,
+};
 use crate::maps::FILES;
 
 const VM_EXEC: u64 = 4;
@@ -42,6 +44,8 @@ pub struct AddressSpace {
     /// A node of the tree: its parent, its pivots, then its slots.
     node: [u64; 32],
     entry: u64,
+    /// The last address of the mapping or the gap that was looked up last.
+    pub last: u64,
 }
 
 impl AddressSpace {
@@ -78,7 +82,7 @@ impl AddressSpace {
                 return Ok(Frame(recent.first.0.wrapping_add(distance)));
             }
         }
-        let end = self.look_up(address, found);
+        let end = End(look_up_mapping(self, found, address));
         if end != End::COMPLETE {
             return Err(end);
         }
@@ -87,7 +91,7 @@ impl AddressSpace {
     }
 
     /// Makes the mapping at `address` the newest of the recent ones.
-    #[inline(never)]
+    #[inline(always)]
     fn look_up(&mut self, address: u64, found: &mut Mapping) -> End {
         let vma = self.find(address, found);
         let flags: u64 = read(field!(vma, vma_flags));
@@ -119,6 +123,23 @@ impl AddressSpace {
         End::COMPLETE
     }
 
+    /// A hash of the file and the offset of the code that is mapped at an address, or 0.
+    #[inline(never)]
+    pub fn hash_at(&mut self, address: u64, found: &mut Mapping) -> u64 {
+        let vma = self.find(address, found);
+        let file: u64 = read(field!(vma, vma_file));
+        if vma == 0 || file == 0 || read::<u64>(field!(vma, vma_flags)) & VM_EXEC == 0 {
+            return 0;
+        }
+        let key = &mut found.file;
+        identify(file, key);
+        let time = mix(key.seconds, key.nanoseconds.into());
+        let inode = mix(mix(key.device, key.inode), key.generation.into());
+        [inode, key.size, time, read(field!(vma, vma_page_offset))]
+            .into_iter()
+            .fold(config!(seed), mix)
+    }
+
     /// Whether a mapping lies in the program's text, or just before the rest of some file.
     #[inline(always)]
     fn is_inside_file(&mut self, mapping: &Mapping) -> bool {
@@ -145,8 +166,7 @@ impl AddressSpace {
     /// What the tree has at an address, unchecked.
     #[inline(always)]
     fn entry_at(&mut self, address: u64) -> u64 {
-        self.entry = read(field!(self.mm, mm_root));
-        repeat(MAX_HEIGHT, |_| self.descend(address));
+        find_entry(self, address);
         self.entry
     }
 
@@ -170,13 +190,31 @@ impl AddressSpace {
         let mut slot = 0;
         while slot < pivots {
             let pivot = self.node[(1 + slot) % 32];
-            if pivot >= address || (pivot == 0 && slot != 0) {
+            if pivot >= address {
+                self.last = pivot;
+                break;
+            }
+            if pivot == 0 && slot != 0 {
                 break;
             }
             slot += 1;
         }
         self.entry = self.node[(1 + pivots + slot) % 32];
         kind != LEAF && self.entry != 0
+    }
+}
+
+global! {
+    fn look_up_mapping(space: &mut AddressSpace, found: &mut Mapping; address) -> u32 {
+        space.look_up(address, found).0
+    }
+}
+
+global! {
+    fn find_entry(space: &mut AddressSpace; address) -> u32 {
+        (space.entry, space.last) = (read(field!(space.mm, mm_root)), u64::MAX);
+        repeat(MAX_HEIGHT, |_| space.descend(address));
+        0
     }
 }
 

@@ -1,10 +1,10 @@
-//! Tells the agent, once, of a process or of a runtime's code that a sample has met.
+//! Tells the agent, once, of a process, a thread or a runtime's code that a sample has met.
 
 use perfkit_common::frame::mix;
-use perfkit_common::maps::REPORTED_SLOTS;
+use perfkit_common::maps::{REPORTED_SLOTS, SampleKey};
 use perfkit_common::message::{Header, Notification, Sample, kind};
 
-use crate::kernel::{Lookup, config};
+use crate::kernel::{Lookup, config, global};
 use crate::maps::REPORTED;
 use crate::ring;
 
@@ -16,20 +16,65 @@ pub fn begin(notification: &mut Notification, sample: &Sample, just_met: bool) {
     notification.header = Header { kind: kind::NEW_PROCESS, ..sample.header };
     (notification.pid, notification.tid) = (key.pid, key.tid);
     if !just_met {
-        let life = u64::from(key.pid) << 32 | u64::from(key.execs);
-        notification.code.hash = mix(mix(config!(seed), key.started), life);
-        report_once(notification);
+        notification.code.hash = life(key);
+        report_once(notification, kind::NEW_PROCESS);
     }
-    notification.header.kind = kind::NEW_CODE;
+}
+
+/// A hash that tells a process from all others, and from itself before an exec.
+#[inline(always)]
+pub fn life(key: &SampleKey) -> u64 {
+    mix(mix(config!(seed), key.started), u64::from(key.pid) << 32 | u64::from(key.execs))
+}
+
+/// Tells of a thread whose name the kernel may have cut.
+#[inline(always)]
+pub fn report_long_name(notification: &mut Notification, key: &SampleKey) {
+    if key.comm[14] != 0 {
+        let name = u128::from_le_bytes(key.comm);
+        let words = [key.tid.into(), name as u64, (name >> 64) as u64];
+        notification.code.hash = words.into_iter().fold(life(key), mix);
+        report_once(notification, kind::NEW_THREAD);
+    }
 }
 
 #[inline(always)]
-pub fn report_once(notification: &Notification) {
-    if let Some(reported) = REPORTED.find(&(notification.code.hash as u32 % REPORTED_SLOTS as u32))
-        && *reported != notification.code.hash
-        && !ring::is_crowded()
-        && ring::send(notification, size_of::<Notification>(), true)
-    {
-        *reported = notification.code.hash;
+pub fn report_once(notification: &mut Notification, kind: u32) {
+    send_unless_reported(notification, kind.into());
+}
+
+global! {
+    fn send_unless_reported(notification: &mut Notification; kind) -> u32 {
+        if let Some(reported) = slot(notification.code.hash)
+            && *reported != notification.code.hash
+            && send(notification, kind as u32)
+        {
+            *reported = notification.code.hash;
+        }
+        0
     }
+}
+
+#[inline(always)]
+pub fn send(notification: &mut Notification, kind: u32) -> bool {
+    notification.header.kind = kind;
+    !ring::is_crowded() && ring::send(notification, size_of::<Notification>(), true)
+}
+
+#[inline(always)]
+pub fn is_reported(hash: u64) -> bool {
+    slot(hash).is_some_and(|reported| *reported == hash)
+}
+
+/// Notes something as done that the agent need not hear of.
+#[inline(always)]
+pub fn mark(hash: u64) {
+    if let Some(reported) = slot(hash) {
+        *reported = hash;
+    }
+}
+
+#[inline(always)]
+fn slot(hash: u64) -> Option<&'static mut u64> {
+    REPORTED.find(&(hash as u32 % REPORTED_SLOTS as u32))
 }

@@ -34,7 +34,8 @@ pub fn runtime_fork(context: RawTracePointContext) -> u32 {
 pub fn runtime_exec(_: RawTracePointContext) -> u32 {
     if let Some(ids) = task::current().filter(|ids| forget(ids.pid)) {
         let header = Header { kind: kind::RUNTIMES_RESET, cpu: kernel::cpu(), time: kernel::now() };
-        let code = CodeRef { kind: 0, address: 0, hash: 0 };
+        let code =
+            CodeRef { kind: 0, address: 0, owner: 0, salt: 0, hash: 0, variant: 0, witness: 0 };
         kernel::output(
             &RESETS,
             &Notification { header, pid: ids.pid, tid: ids.tid, code },

@@ -13,7 +13,7 @@ use perfkit_common::reason::{End, Loss, Truncation};
 use crate::arch;
 use crate::counters;
 use crate::kernel::tasks::Typed;
-use crate::kernel::{self, LAYOUT, Lookup, config, read_volatile, repeat};
+use crate::kernel::{self, LAYOUT, Lookup, config, global, read_volatile, repeat};
 use crate::mapping::AddressSpace;
 use crate::scratch::{SCRATCH, Scratch};
 use crate::stages::{self, Stages};
@@ -57,8 +57,11 @@ pub fn sample(
     (sample.header.cpu, sample.key.event) = (cpu, due.event);
     (sample.key.pid, sample.key.tid) = (ids.pid, ids.tid);
     if begin(context, event, scratch) {
-        stages::run(context, stages, |index| read_volatile(&scratch.unwinder.stages[index]));
+        let needs =
+            |scratch: &Scratch, index: usize| read_volatile(&scratch.unwinder.stages[index]);
+        stages::run(context, stages, stages::LEADING, |index| needs(scratch, index));
         unwind_native(scratch);
+        stages::run(context, stages, stages::TRAILING, |index| needs(scratch, index));
     }
     if let Err(loss) = send(scratch)
         && let Some(lost) = counters.lost.get_mut(loss as usize)
@@ -91,7 +94,7 @@ fn begin(context: *mut c_void, event: Option<&PerfEventContext>, scratch: &mut S
     stack.head.len = 0;
     stack.head.hash = config!(seed);
     stack.head.end = End::COMPLETE;
-    stack.head.flags = 0;
+    (stack.head.flags, stack.head.label_words) = (0, 0);
     stack.frames[0] = Frame(0);
     // A precise event's address does not go with its other registers, which are the interrupt's.
     let precise_events = config!(precise_events);
@@ -129,19 +132,17 @@ fn begin(context: *mut c_void, event: Option<&PerfEventContext>, scratch: &mut S
     is_64_bit
 }
 
-/// A function of its own, so that its stack is not in use while a stage runs.
-#[inline(never)]
-fn unwind_native(Scratch { state, stack, unwinder, .. }: &mut Scratch) {
-    if !unwinder.has_generated_code {
-        unwinder.run(
-            state,
-            stack,
-            #[inline(always)]
-            |walk, task| walk.step(NATIVE, task),
-        );
-    }
-    if stack.head.len == 0 && stack.head.end != End::DEFERRED {
-        unwind::push(stack, Frame::address(state.walk.ip));
+global! {
+    /// A function of its own, so that its stack is not in use while a stage runs.
+    fn unwind_native(scratch: &mut Scratch) -> u32 {
+        let Scratch { state, stack, unwinder, .. } = scratch;
+        if !unwinder.has_generated_code {
+            unwinder.run(state, stack, #[inline(always)] |walk, task| walk.step(NATIVE, task));
+        }
+        if stack.head.len == 0 && stack.head.end != End::DEFERRED {
+            unwind::push(stack, Frame::address(state.walk.ip));
+        }
+        0
     }
 }
 

@@ -1,8 +1,11 @@
 //! Runs the unwinder against the current task.
+//!
+//! The verifier follows every path, and merges two only where all that is still in use is the same.
+//! It does not follow what is in a map. So each large part is a function that leaves its result there.
 
 use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
-use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished};
+use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished, kind};
 use perfkit_common::reason::{End, Truncation};
 use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, STAGES, Thread};
 use perfkit_common::unwind::{Rule, Step, UnwindSource, UnwindState};
@@ -13,6 +16,8 @@ use crate::mapping::AddressSpace;
 use crate::maps::RUNTIMES;
 use crate::notification;
 use crate::rules::{RULES, RuleCache, Search};
+
+const GOES_ON: End = End(u32::MAX - 1);
 
 #[repr(C)]
 pub struct Unwinder {
@@ -31,6 +36,11 @@ pub struct TaskState {
     pub notification: Notification,
     /// For user frames.
     room: u64,
+    /// What the last lookup of code found, or else the last step. The end is `GOES_ON` if there is none.
+    frame: Frame,
+    rule: Rule,
+    end: End,
+    has_frame: bool,
     block: Block,
 }
 
@@ -50,9 +60,76 @@ impl<'a> CurrentTask<'a> {
     ) -> Option<Self> {
         Some(Self { state, rules: RULES.find(&0)?, mapping, stack })
     }
+
+    #[inline(never)]
+    fn locate(&mut self, address: u64) {
+        let state = &mut *self.state;
+        state.end = state.space.frame(address, self.mapping).map_or_else(
+            |end| end,
+            |frame| {
+                state.frame = frame;
+                GOES_ON
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn find_rule(&mut self) {
+        let state = &mut *self.state;
+        state.rule = Rule::GUESS;
+        if state.end == GOES_ON && state.frame.in_file() {
+            match self.rules.get(state.frame, &mut state.search) {
+                Some(rule) => state.rule = rule,
+                None => state.end = End::DEFERRED,
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn take_step(
+        &mut self,
+        walk: &mut UnwindState,
+        step: &mut impl FnMut(&mut UnwindState, &mut Self) -> Step,
+    ) {
+        let step = step(walk, self);
+        let state = &mut *self.state;
+        (state.has_frame, state.end) = (false, GOES_ON);
+        match step {
+            Step::Frame(frame) => (state.has_frame, state.frame) = (true, frame),
+            Step::Last(frame, end) => {
+                (state.has_frame, state.frame, state.end) = (true, frame, end)
+            }
+            Step::Stop(end) => state.end = end,
+            Step::Skip => {}
+        }
+    }
+
+    /// Returns whether the stack goes on.
+    #[inline(never)]
+    fn push_step(&mut self, walk: &UnwindState, interpreted: &mut InterpreterFrames) -> bool {
+        if self.state.has_frame && !runtimes::push_frame(self.state.frame, walk, interpreted, self)
+        {
+            return false;
+        }
+        if self.state.end != GOES_ON {
+            self.stack.head.end = self.state.end;
+        }
+        self.state.end == GOES_ON
+    }
+
+    /// Adds a word after the last frame.
+    #[inline(always)]
+    pub fn push_label(&mut self, word: u64) {
+        let Stack { head, frames } = self.stack;
+        let place = read_volatile(&head.len) as usize + read_volatile(&head.label_words) as usize;
+        if let Some(place) = frames.get_mut(place) {
+            *place = Frame(word);
+            (head.label_words, head.hash) = (head.label_words + 1, mix(head.hash, word));
+        }
+    }
 }
 
-struct CurrentMemory;
+pub struct CurrentMemory;
 
 impl Memory for CurrentMemory {
     #[inline(always)]
@@ -64,12 +141,12 @@ impl Memory for CurrentMemory {
 impl UnwindSource for CurrentTask<'_> {
     #[inline(always)]
     fn code(&mut self, address: u64) -> Result<(Frame, Rule), End> {
-        let frame = self.state.space.frame(address, self.mapping)?;
-        if !frame.in_file() {
-            return Ok((frame, Rule::GUESS));
+        self.locate(address);
+        self.find_rule();
+        match self.state.end {
+            GOES_ON => Ok((self.state.frame, self.state.rule)),
+            end => Err(end),
         }
-        let rule = self.rules.get(frame, &mut self.state.search);
-        Ok((frame, rule.ok_or(End::DEFERRED)?))
     }
 
     #[inline(always)]
@@ -98,6 +175,11 @@ impl Memory for CurrentTask<'_> {
 
 impl Thread for CurrentTask<'_> {
     #[inline(always)]
+    fn is_as_sampled(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
     fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
         repeat(limit, body);
     }
@@ -109,9 +191,14 @@ impl Thread for CurrentTask<'_> {
     }
 
     #[inline(always)]
+    fn is_new(&mut self, code: &CodeRef) -> bool {
+        !notification::is_reported(code.hash)
+    }
+
+    #[inline(always)]
     fn announce(&mut self, code: CodeRef) {
         self.state.notification.code = code;
-        notification::report_once(&self.state.notification);
+        notification::report_once(&mut self.state.notification, kind::NEW_CODE);
     }
 
     #[inline(always)]
@@ -147,7 +234,14 @@ impl Unwinder {
         self.task.room = MAX_USER_FRAMES as u64;
         self.interpreted.clear();
         stack.head.end = End::DEFERRED;
+        self.choose_stages(state);
+    }
+
+    /// A process without runtimes gets only the first, which may find it one.
+    #[inline(always)]
+    pub fn choose_stages(&mut self, state: &mut Unfinished) {
         (state.epoch, self.stages, self.has_generated_code) = (0, [false; _], false);
+        self.stages[0] = true;
         if let Some(layouts) = RUNTIMES.find(&state.sample.key.pid) {
             (self.stages, self.has_generated_code) =
                 (layouts.stages(), layouts.has_generated_code());
@@ -161,7 +255,7 @@ impl Unwinder {
         &mut self,
         state: &mut Unfinished,
         stack: &mut Stack,
-        step: impl Fn(&mut UnwindState, &mut CurrentTask) -> Step,
+        mut step: impl FnMut(&mut UnwindState, &mut CurrentTask) -> Step,
     ) {
         let Self { task, interpreted, .. } = self;
         let Unfinished { walk, mapping, .. } = state;
@@ -171,12 +265,9 @@ impl Unwinder {
         let Some(mut task) = CurrentTask::new(task, mapping, stack) else { return };
         task.stack.head.end = End::truncated(Truncation::TooDeep);
         repeat(MAX_USER_FRAMES as u32, |_| {
-            let step = step(walk, &mut task);
-            let Some(end) = runtimes::push_step(step, walk, interpreted, &mut task) else {
-                return true;
-            };
-            task.stack.head.end = end;
-            false
+            interpreted.meet(walk.address());
+            task.take_step(walk, &mut step);
+            task.push_step(walk, interpreted)
         });
         task.stack.head.end =
             runtimes::conclude(read_volatile(&task.stack.head.end), interpreted, &mut task);

@@ -1,7 +1,7 @@
 //! An open program or library, and what the service tells of it.
 
 use std::fs::{File, Metadata};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::OnceLock;
 
 use super::access::{ForeignFile, Stat, Version};
@@ -97,9 +97,32 @@ impl Binary {
 
     /// The virtual addresses of symbols that it exports or, if it exports none, that it has.
     pub fn addresses<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
-        let question = Question::Variables(names.map(String::from).into());
-        let found = service::about(self, &question, |found: &Vec<_>| found.len() == N);
-        found.and_then(|found| found.try_into().ok()).unwrap_or([None; N])
+        let found = self.symbols(&names, false);
+        std::array::from_fn(|index| found[index].as_ref().map(|symbol| symbol.start))
+    }
+
+    /// The same with their ends. With `hidden`, those that it does not export count too.
+    pub fn symbols(&self, names: &[impl AsRef<str>], hidden: bool) -> Vec<Option<Range<u64>>> {
+        let question = Question::Symbols {
+            names: names.iter().map(|it| it.as_ref().into()).collect(),
+            hidden,
+        };
+        let is_sound = |found: &Vec<Option<Range<u64>>>| {
+            found.len() == names.len() && found.iter().flatten().all(|it| it.start <= it.end)
+        };
+        service::about(self, &question, is_sound).unwrap_or_else(|| vec![None; names.len()])
+    }
+
+    /// The code that the compiler has split off the function at an address, since it seldom runs.
+    pub fn cold_part(&self, function: u64) -> Option<Range<u64>> {
+        let is_sound =
+            |part: &Option<Range<u64>>| part.as_ref().is_none_or(|it| it.start <= it.end);
+        service::about(self, &Question::ColdPart(function), is_sound)?
+    }
+
+    /// The four bytes at a virtual address.
+    pub fn integer(&self, address: u64) -> Option<i32> {
+        Some(i32::from_le_bytes(*self.read_mapped(address, 4)?.first_chunk()?))
     }
 
     /// Up to `len` bytes at a virtual address, as far as its segment goes.

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use perfkit_common::config::MAX_SAMPLED_EVENTS;
+use perfkit_common::runtimes::go;
 
 use crate::doctor::UsercopyDeadlock;
 use crate::events::{EventSpec, Rate, SampledEvent, Target, max_frequency, split_events};
+use crate::runtimes::Wanted;
 use crate::sources::{Backend, CallGraph, Options, TargetFilter};
 use crate::stacks::Capture;
 use crate::usage::ensure_usage;
@@ -46,6 +48,10 @@ pub struct SamplingArgs {
     /// [default: its container, else its systemd unit, else its pid]
     #[arg(long, value_name = "REGEX")]
     task: Option<regex::bytes::Regex>,
+
+    /// Give a goroutine's samples its pprof labels with these keys
+    #[arg(long, value_name = "KEY,…", value_delimiter = ',')]
+    go_labels: Vec<String>,
 
     /// Sample only these cgroups and their descendants, which need not exist yet
     #[arg(long, value_name = "CGROUP,…", value_delimiter = ',')]
@@ -114,6 +120,20 @@ impl SamplingArgs {
             "--off-cpu counts time, and {} does not; use -e cpu-clock",
             events[0].name
         );
+        ensure_usage!(
+            self.go_labels.len() <= go::MAX_KEYS,
+            "--go-labels names {} keys; name at most {}",
+            self.go_labels.len(),
+            go::MAX_KEYS
+        );
+        for key in &self.go_labels {
+            let fits = (1..=go::MAX_KEY).contains(&key.len());
+            ensure_usage!(
+                fits,
+                "--go-labels has the key {key:?}; a key has 1 to {} bytes",
+                go::MAX_KEY
+            );
+        }
         self.rules()?;
         Ok(events)
     }
@@ -166,6 +186,7 @@ impl SamplingArgs {
             keep_idle: self.idle,
             off_cpu: self.off_cpu,
             filter: self.rules()?,
+            wanted: Wanted { go_labels: self.go_labels.clone() },
             object: self.ebpf_object.as_ref().map(read).transpose()?,
         };
         let events = events.into_iter().map(sampled).collect::<Result<_>>()?;

@@ -33,10 +33,11 @@ impl KernelRuntimes {
     }
 
     /// Waits for the verifier if this is the first process of a runtime. The entry goes in before
-    /// that, so that stacks of generated code are copied for the agent meanwhile.
+    /// that, so that stacks of generated code are copied for the agent meanwhile. The first stage
+    /// serves only later processes, and is loaded last.
     pub fn insert(&mut self, pid: u32, layouts: &Layouts) -> Result<(), MapError> {
         self.by_pid.insert(pid, *bytemuck::cast_ref(layouts))?;
-        for (stage, is_needed) in layouts.stages().into_iter().enumerate() {
+        for (stage, is_needed) in layouts.stages().into_iter().enumerate().rev() {
             if is_needed
                 && !std::mem::replace(&mut self.is_tried[stage], true)
                 && let Err(error) = (self.load_stage)(stage)

@@ -40,7 +40,7 @@ pub use table::{Process, ProcessTable, Published};
 use crate::binaries::mappings::{Region, is_shared_memory};
 use crate::events::live_thread;
 use crate::profile::{Map, Pid, Profile, Thread, Tid};
-use crate::runtimes::jit;
+use crate::runtimes::{ThreadNames, jit};
 
 pub struct Processes {
     pub table: ProcessTable,
@@ -112,6 +112,13 @@ impl Processes {
                 table.fork(pid, parent, parent_thread, time);
                 runtimes.fork(pid, parent, table, files);
             }
+            Record::Fork { pid, tid, .. } => {
+                table.find(pid).into_iter().for_each(|process| process.thread_names.forget(tid));
+            }
+            Record::Rename { pid, tid, .. } => {
+                let process = table.find(pid).filter(|process| process.thread_names.has(tid));
+                process.into_iter().for_each(|process| process.read_thread_name(tid));
+            }
             Record::Exec { pid, name } => {
                 table.exec(pid, name);
                 let process = table.get(pid);
@@ -175,7 +182,12 @@ impl Processes {
     /// The thread of a sample, with its texts in `profile`.
     pub fn thread(&mut self, key: &SampleKey, time: u64, profile: &mut Profile) -> Thread {
         self.describe(key.pid, key.tid, time);
-        let Process { task, program, cgroup_v1, .. } = self.table.get(key.pid);
+        let (process, comm) = (self.table.get(key.pid), until_nul(&key.comm));
+        if ThreadNames::may_be_cut(comm) && !process.thread_names.has(key.tid) {
+            process.read_thread_name(key.tid);
+        }
+        let whole_name = process.thread_names.whole(key.tid, comm).map(|name| profile.text(name));
+        let Process { task, program, cgroup_v1, .. } = process;
         let pattern = self.task_pattern.as_ref();
         let cgroup = cgroup_v1.or(self.cgroups.path(key.cgroup, time));
         task.read(pattern, key.tid);
@@ -191,7 +203,7 @@ impl Processes {
         Thread {
             pid: Some(Pid(key.pid)),
             tid: Some(Tid(key.tid)),
-            name: name(&key.comm),
+            name: whole_name.unwrap_or_else(|| name(&key.comm)),
             process: name(&key.process),
             cgroup: profile.text(cgroup),
             task: profile.text(&task.name(pattern, cgroup, key.pid)),

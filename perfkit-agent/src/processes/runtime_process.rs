@@ -8,6 +8,7 @@ use perfkit_common::runtimes::epoch;
 use super::kernel_runtimes::KernelRuntimes;
 use crate::runtimes::AttachedRuntimes;
 use crate::sys::monotonic_now;
+use crate::sys::status::Status;
 use crate::time_budget::TimeBudget;
 
 pub(super) struct Shared {
@@ -20,7 +21,8 @@ pub struct RuntimeProcess {
     pub runtimes: AttachedRuntimes,
     pub(super) pid: u32,
     pub(super) shared: Rc<Shared>,
-    pub(super) biases: Vec<u64>,
+    /// The ids of the files that its runtimes are in.
+    pub(super) files: Vec<u64>,
     /// The last [`epoch`] that was read, and when it was first seen.
     pub(super) epoch: Option<(u64, u64)>,
     pub(super) budget: TimeBudget,
@@ -34,6 +36,12 @@ impl RuntimeProcess {
         self.epoch.take_if(|(seen, _)| *seen != now);
         let (_, since) = *self.epoch.get_or_insert_with(|| (now, monotonic_now()));
         if time >= since { now } else { !now }
+    }
+
+    /// The name that one of its runtimes has for a thread.
+    pub fn thread_name(&mut self, tid: u32) -> Option<String> {
+        let own = Status::read(tid)?.numbers("NSpid:").next_back().unwrap_or(tid);
+        self.within_budget(|runtimes| runtimes.thread_name(own))?
     }
 
     /// `None` if reading has had its share of the time, or the memory does not answer.

@@ -1,5 +1,6 @@
 //! The processes that have a runtime: finds them, tells the kernel of them, and limits the time spent reading them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -20,7 +21,7 @@ use crate::binaries::Binary;
 use crate::binaries::access::{Subject, is_stalled};
 use crate::binaries::mappings::Region;
 use crate::runtimes::jit::{self, Jit};
-use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser};
+use crate::runtimes::{self, AttachedRuntimes, Execution, LiveMemory, Recogniser, Wanted};
 use crate::time_budget::TimeBudget;
 
 const MAX_RUNTIMES: usize = 4;
@@ -50,6 +51,10 @@ impl Watched {
             true
         }
     }
+}
+
+fn empty_layouts(pid: u32) -> Layouts {
+    Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() }
 }
 
 pub struct RuntimeProcesses {
@@ -83,7 +88,11 @@ impl RuntimeProcesses {
 
     /// Looks for runtimes in all that a process has mapped.
     pub fn inspect(&mut self, pid: u32, tid: u32, process: &mut Process, files: &mut Files) {
-        for region in process.mappings.clone().iter() {
+        let mappings = process.mappings.clone();
+        let mut regions = Vec::from_iter(mappings.iter());
+        // V8 maps a part of its file a second time.
+        regions.sort_by_key(|region| Reverse(region.end - region.start));
+        for region in regions {
             self.inspect_region(pid, tid, region, process, files);
         }
         self.postpone_if_stalled(pid);
@@ -133,13 +142,13 @@ impl RuntimeProcesses {
         let found = found?;
         if !binary.elf().is_for(NATIVE.architecture) {
             self.notice(
-                "a Python or JVM shows only its emulator's frames: it is built for another \
+                "a runtime shows only its emulator's frames: it is built for another \
                  architecture than this machine's"
                     .into(),
             );
             return None;
         }
-        let end = region.offset_of(region.end);
+        let (file, end) = (binary.id, region.offset_of(region.end));
         let (offset, address, _) = binary
             .elf()
             .code()
@@ -151,10 +160,11 @@ impl RuntimeProcesses {
             self.postpone_if_stalled(pid);
         }
         let is_new = |runtime: &&mut Box<RuntimeProcess>| {
-            !runtime.biases.contains(&bias) && runtime.biases.len() < MAX_RUNTIMES
+            !runtime.files.contains(&file) && runtime.files.len() < MAX_RUNTIMES
         };
         let runtime = process.runtime.as_mut().filter(is_new)?;
-        runtime.biases.push(bias);
+        runtime.files.push(file);
+        runtime.runtimes.layouts.origin = if runtime.files.len() == 1 { region.start } else { 0 };
         runtime.runtimes.add(found, bias);
         if !self.attach(process) {
             self.starting.push(Watched::new(pid));
@@ -176,6 +186,22 @@ impl RuntimeProcesses {
         self.inspect(pid, pid, child, files);
     }
 
+    /// Makes sure that a process for which the kernel has found layouts is taken out of its map again.
+    pub fn take_over(&mut self, pid: u32, process: &mut Process) {
+        if process.runtime.is_none() {
+            let memory = LiveMemory::of(pid).unwrap_or_default();
+            process.runtime = Some(self.runtime_process(pid, memory, empty_layouts(pid)));
+        }
+    }
+
+    pub fn want(&mut self, wanted: Wanted) {
+        self.recogniser.wanted = wanted;
+    }
+
+    pub fn wanted(&self) -> &Wanted {
+        &self.recogniser.wanted
+    }
+
     /// Takes out of the kernel's map the children whose forks were not reported.
     pub fn remove_unknown(&mut self, processes: &mut ProcessTable) {
         let kernel = &mut self.shared.kernel.borrow_mut().by_pid;
@@ -195,13 +221,12 @@ impl RuntimeProcesses {
         let memory = LiveMemory::of(tid).or_else(|_| LiveMemory::of(pid)).inspect_err(|error| {
             if error.kind() == std::io::ErrorKind::PermissionDenied {
                 self.notice(
-                    "Python and Java frames are missing: reading memory needs CAP_SYS_PTRACE"
+                    "the frames of runtimes are missing: reading memory needs CAP_SYS_PTRACE"
                         .into(),
                 );
             }
         });
-        let layouts = Layouts { salt: RandomState::new().hash_one(pid), ..Layouts::zeroed() };
-        Some(self.runtime_process(pid, memory.ok()?, layouts))
+        Some(self.runtime_process(pid, memory.ok()?, empty_layouts(pid)))
     }
 
     fn runtime_process(
@@ -214,7 +239,7 @@ impl RuntimeProcesses {
             runtimes: AttachedRuntimes::new(memory, layouts),
             pid,
             shared: self.shared.clone(),
-            biases: Vec::new(),
+            files: Vec::new(),
             epoch: None,
             budget: TimeBudget::new(Duration::from_secs(4), 6),
         })
@@ -273,9 +298,7 @@ impl RuntimeProcesses {
                 .insert(runtime.pid, &runtime.runtimes.layouts)
                 .is_err()
         {
-            self.notice(
-                "some processes show only native frames: too many run Python or Java".into(),
-            );
+            self.notice("some processes show only native frames: too many have a runtime".into());
             return false;
         }
         true

@@ -17,6 +17,7 @@ use super::runtime_process::RuntimeProcess;
 use super::task::Task;
 use crate::binaries::mappings::{Mappings, Region};
 use crate::profile::Map;
+use crate::runtimes::ThreadNames;
 use crate::runtimes::jit::Jit;
 
 /// `/proc` is read at most this often for one process, in nanoseconds: it takes the process's lock.
@@ -34,6 +35,7 @@ pub struct Process {
     /// Whether all of `mappings` has been searched for runtimes.
     pub is_inspected: bool,
     pub runtime: Option<Box<RuntimeProcess>>,
+    pub thread_names: ThreadNames,
     /// The process from which it has inherited its runtimes.
     pub forked_from: Option<u32>,
     /// Whether it has a runtime of a version that perfkit does not know.
@@ -89,6 +91,15 @@ impl Process {
         if let Some(mappings) = Mappings::read(tid) {
             (self.mappings, self.complete) = (Rc::new(mappings), true);
             self.announced.clear();
+        }
+    }
+
+    /// Asks its runtimes for the name that a thread has now.
+    pub fn read_thread_name(&mut self, tid: u32) {
+        if let Some(runtime) =
+            self.runtime.as_mut().filter(|it| it.runtimes.layouts.has_thread_names())
+        {
+            self.thread_names.learn(tid, || runtime.thread_name(tid));
         }
     }
 

@@ -50,10 +50,18 @@ impl AttachedRuntimes {
         notices
     }
 
+    pub fn thread_name(&mut self, tid: u32) -> Option<String> {
+        let Self { memory, layouts, attached, .. } = self;
+        memory.afresh(|memory| {
+            attached.iter_mut().find_map(|it| it.thread_name(memory, layouts, tid))
+        })
+    }
+
     /// `None` if the code has gone or changed since the sample, or the memory did not answer.
     pub fn read(&mut self, code: CodeRef) -> Option<Code> {
         let Self { memory, layouts, attached, .. } = self;
-        let timeouts = memory.timeouts;
+        // The kernel chooses the salt of a process that it knows before the agent does.
+        let (layouts, timeouts) = (&Layouts { salt: code.salt, ..*layouts }, memory.timeouts);
         let is_there = |runtime: &dyn Runtime, memory: &mut LiveMemory| {
             runtime.identify(memory, layouts, code) == Some(code)
         };

@@ -31,6 +31,8 @@ pub struct Code {
     pub language: &'static Language,
     /// The address of offset 0, or 0 if the offsets are not those of machine code.
     pub start: u64,
+    /// Whether the process may publish a better name for it.
+    pub may_be_published: bool,
     /// The first stands for the offsets that no range has. Without any, the code has no frame.
     pub(super) scopes: Vec<Scope>,
     /// The end of each range of offsets, ascending, and its scope.
@@ -38,6 +40,11 @@ pub struct Code {
 }
 
 impl Code {
+    /// Code that has no frame, until it is given scopes.
+    pub(super) fn hidden(language: &'static Language, start: u64) -> Self {
+        Self { language, start, may_be_published: false, scopes: Vec::new(), ranges: Vec::new() }
+    }
+
     /// The code of one function, given the end of each range of offsets and its line.
     pub(super) fn of_lines(
         language: &'static Language,
@@ -45,7 +52,7 @@ impl Code {
         lines: impl IntoIterator<Item = (u32, u32)>,
     ) -> Self {
         let scope = |line| Scope { function: function.clone(), line, caller: None };
-        let mut code = Self { language, start: 0, scopes: vec![scope(0)], ranges: Vec::new() };
+        let mut code = Self { scopes: vec![scope(0)], ..Self::hidden(language, 0) };
         for (end, line) in lines {
             if code.scopes.last().is_some_and(|last| last.line != line) {
                 code.scopes.push(scope(line));

@@ -107,9 +107,9 @@ impl LiveMemory {
         }
     }
 
-    /// A C string, of at most 64 bytes.
+    /// A C string, of at most 96 bytes.
     pub fn c_string(&mut self, address: u64) -> String {
-        let words = (0..8).map(|word| self.field(address, word * 8).to_le_bytes());
+        let words = (0..12).map(|word| self.field(address, word * 8).to_le_bytes());
         let bytes = Vec::from_iter(words.flatten().take_while(|&byte| byte != 0));
         String::from_utf8_lossy(&bytes).into_owned()
     }

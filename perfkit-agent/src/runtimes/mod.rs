@@ -6,37 +6,50 @@
 
 mod attached_runtimes;
 mod code;
+pub mod go;
 mod hotspot;
 pub mod jit;
 mod memory;
 mod python;
 mod runtime;
+mod thread_names;
+mod v8;
 
 pub use attached_runtimes::AttachedRuntimes;
 pub use code::Code;
 pub use memory::LiveMemory;
-pub use runtime::{Execution, Refusal, Runtime};
+pub use runtime::{Execution, Refusal, Runtime, Wanted};
+pub use thread_names::ThreadNames;
 
 use crate::binaries::Binary;
 use crate::profile::Map;
 
 const MAX_RECOGNISED: usize = 1 << 13;
 
-type Recognise = fn(&Binary) -> Option<Box<dyn Runtime>>;
+type Recognise = fn(&Binary, &Wanted) -> Option<Box<dyn Runtime>>;
 
 /// Each runtime, and the start of the name of any shared library that holds it.
-const ALL: [(Recognise, &str); 2] =
-    [(python::recognise, "libpython"), (hotspot::recognise, "libjvm")];
+const ALL: [(Recognise, Option<&str>); 4] = [
+    (python::recognise, Some("libpython")),
+    (hotspot::recognise, Some("libjvm")),
+    (v8::recognise, Some("libnode")),
+    (go::recognise, None),
+];
 
 /// Whether a file is worth opening: most of a process's libraries are not.
 pub fn may_be_in(path: &[u8]) -> bool {
     let name = String::from_utf8_lossy(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
-    !name.contains(".so") || ALL.iter().any(|(_, library)| name.starts_with(library))
+    !name.contains(".so")
+        || ALL.iter().any(|(_, library)| library.is_some_and(|it| name.starts_with(it)))
 }
 
-/// Looks into each file only once. It has what it found by the file's id.
+/// Looks into each file only once.
 #[derive(Default)]
-pub struct Recogniser(Map<u64, Option<Box<dyn Runtime>>>);
+pub struct Recogniser {
+    pub wanted: Wanted,
+    /// By the file's id.
+    found: Map<u64, Option<Box<dyn Runtime>>>,
+}
 
 impl Recogniser {
     pub fn runtime_in(&mut self, binary: &Binary) -> Option<Box<dyn Runtime>> {
@@ -48,32 +61,37 @@ impl Recogniser {
     }
 
     fn find(&mut self, binary: &Binary) -> Option<&dyn Runtime> {
-        if self.0.len() > MAX_RECOGNISED {
-            self.0.clear();
+        if self.found.len() > MAX_RECOGNISED {
+            self.found.clear();
         }
         let recognise = || {
             let candidates = may_be_in(binary.path.as_bytes()).then_some(ALL)?;
-            candidates.iter().find_map(|(recognise, _)| recognise(binary))
+            candidates.iter().find_map(|(recognise, _)| recognise(binary, &self.wanted))
         };
-        self.0.entry(binary.id).or_insert_with(recognise).as_deref()
+        self.found.entry(binary.id).or_insert_with(recognise).as_deref()
     }
 }
 
 /// Reads every kind of code from a file that stands for a process's memory. `seed` picks the layouts.
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(file: std::fs::File, seed: u64) {
-    use perfkit_common::runtimes::CodeRef;
+    use bytemuck::Zeroable;
+    use perfkit_common::runtimes::{CodeRef, kind};
 
-    let (mut memory, mut layouts) = (LiveMemory::new(file.into()), bytemuck::Zeroable::zeroed());
-    let python = python::imagined(&mut layouts);
-    for mut runtime in
-        [python].into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts))
-    {
-        for kind in 1..=3 {
-            let code =
-                runtime.identify(&mut memory, &layouts, CodeRef { kind, address: 0, hash: 0 });
-            let code = code.and_then(|code| runtime.read(&mut memory, &layouts, code));
+    let (mut memory, mut layouts) = (LiveMemory::new(file.into()), Zeroable::zeroed());
+    let fixed = [python::imagined(seed, &mut layouts), v8::imagined(seed, &mut layouts)];
+    for mut runtime in fixed.into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts)) {
+        runtime.thread_name(&mut memory, &layouts, seed as u32);
+        for kind in 1..=kind::LAST {
+            let (address, owner) = (seed % 512, seed % 257);
+            let code = CodeRef { kind, address, owner, ..CodeRef::zeroed() };
+            runtime.identify(&mut memory, &layouts, code);
+            let code = runtime.read(&mut memory, &layouts, code);
             code.inspect(|code| _ = (code.bytes(), code.scopes_at(seed as u32).count()));
         }
     }
 }
+
+/// The parsers of V8's scripts and tables, which memory full of noise seldom reaches.
+#[cfg(any(test, feature = "fuzz"))]
+pub use v8::fuzz as fuzz_v8;

@@ -3,6 +3,18 @@
 use perfkit_common::runtimes::{CodeRef, Layouts};
 
 use super::{Code, LiveMemory};
+use crate::binaries::Binary;
+
+/// A program with a runtime built in exports that runtime's interface to its extensions.
+const MANY_EXPORTS: u64 = 1000;
+const SYMBOL_BYTES: u64 = 24;
+
+/// What is read only if the user asks for it.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// The keys of a goroutine's labels.
+    pub go_labels: Vec<String>,
+}
 
 /// How a runtime's functions show on the native stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -11,6 +23,10 @@ pub enum Execution {
     Interpreted,
     /// As frames of machine code that is in no file.
     Generated,
+    /// Both ways.
+    Mixed,
+    /// As those of any compiled program.
+    Native,
 }
 
 /// One runtime in one process.
@@ -37,6 +53,16 @@ pub trait Runtime: Send {
     ) -> Option<CodeRef>;
 
     fn read(&mut self, memory: &mut LiveMemory, layouts: &Layouts, code: CodeRef) -> Option<Code>;
+
+    /// Its own name for a thread, by the id that the process knows that by.
+    fn thread_name(&mut self, _: &mut LiveMemory, _: &Layouts, _tid: u32) -> Option<String> {
+        None
+    }
+}
+
+/// Whether the symbols of a file are worth searching.
+pub fn exports_much(binary: &Binary) -> bool {
+    binary.elf().section(".dynsym").is_some_and(|it| it.size / SYMBOL_BYTES >= MANY_EXPORTS)
 }
 
 pub enum Refusal {

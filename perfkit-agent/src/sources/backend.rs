@@ -18,8 +18,12 @@ pub fn open(
         "/proc is missing or belongs to another PID namespace; run `mount -t proc proc /proc` in \
          a mount namespace of perfkit's own, or start it with `unshare --mount-proc`"
     );
+    let flags =
+        [(options.off_cpu, "--off-cpu"), (!options.wanted.go_labels.is_empty(), "--go-labels")];
+    let needs_ebpf = flags.into_iter().find_map(|(is_given, flag)| is_given.then_some(flag));
     if options.backend == Backend::PerfEvent {
-        ensure_usage!(!options.off_cpu, "--off-cpu needs eBPF; leave out --backend perf-event");
+        let flag = needs_ebpf.unwrap_or_default();
+        ensure_usage!(needs_ebpf.is_none(), "{flag} needs eBPF; leave out --backend perf-event");
         let (opened, missing) = perf_event::open(events, target, options)?;
         log::info!("with the perf-event back end, {missing}");
         return Ok((opened, Backend::PerfEvent));
@@ -29,7 +33,7 @@ pub fn open(
         None => ebpf::open(events.clone(), target, options),
     };
     match outcome {
-        Err(cause) if options.backend == Backend::Auto && !options.off_cpu => {
+        Err(cause) if options.backend == Backend::Auto && needs_ebpf.is_none() => {
             log::debug!("eBPF cannot be used: {cause:#}");
             let (opened, missing) = perf_event::open(events, target, options)?;
             // What follows is the remedy, which `--backend ebpf` shows.

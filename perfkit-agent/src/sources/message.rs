@@ -23,7 +23,9 @@ pub enum Message {
     Copied(Box<(Unfinished, StackCopy)>),
     NewProcess(Notification),
     NewCode(Notification),
+    NewThread(Notification),
     RuntimesReset(Notification),
+    RuntimesKnown(Notification),
 }
 
 /// The callers of a leaf, nearest first.
@@ -32,10 +34,16 @@ pub struct Chain {
     pub frames: Box<[Frame]>,
     pub end: End,
     /// Bits of [`flag`](perfkit_common::message::flag).
-    pub flags: u64,
+    pub flags: u32,
+    /// See [`go::labels`](crate::runtimes::go::labels).
+    pub labels: Box<[u64]>,
 }
 
 impl Chain {
+    pub fn new(frames: impl IntoIterator<Item = Frame>, end: End) -> Self {
+        Self { frames: frames.into_iter().collect(), end, flags: 0, labels: [].into() }
+    }
+
     /// Whether the kernel's part is as long as the kernel lets it be. The leaf takes one place.
     pub fn reaches_kernel_limit(&self, limit: usize) -> bool {
         let last = self.frames.get(limit.saturating_sub(2));
@@ -50,7 +58,8 @@ pub struct StackCopy {
     /// Those that are known already, leaf first.
     pub frames: Vec<Frame>,
     /// Those of the stack's head.
-    pub flags: u64,
+    pub flags: u32,
+    pub labels: Box<[u64]>,
     pub interpreted: Option<Box<InterpreterFrames>>,
     pub memory: StackMemory,
 }

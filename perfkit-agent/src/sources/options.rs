@@ -1,6 +1,7 @@
 //! What the user may choose about a source.
 
 use super::TargetFilter;
+use crate::runtimes::Wanted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -42,6 +43,7 @@ pub struct Options {
     /// Sample waits too. One of the events must be a clock.
     pub off_cpu: bool,
     pub filter: TargetFilter,
+    pub wanted: Wanted,
     /// An eBPF object to load in place of the built-in one.
     pub object: Option<Vec<u8>>,
 }

@@ -40,7 +40,8 @@ impl Assembler {
             CallGraph::FramePointers => Unwinding::FramePointers,
             _ => Unwinding::Tables,
         };
-        let (unwinder, processes) = Unwinder::new(maps, unwinding, task_pattern);
+        let (unwinder, mut processes) = Unwinder::new(maps, unwinding, task_pattern);
+        processes.runtimes.want(options.wanted.clone());
         Self {
             processes,
             builder: BatchBuilder::new(!options.counting),
@@ -68,6 +69,12 @@ impl Assembler {
                 return self.processes.describe(pid, tid, time);
             }
             Message::NewCode(notification) => return self.read_code(&notification),
+            Message::NewThread(Notification { pid, tid, .. }) => {
+                return self.processes.table.get(pid).read_thread_name(tid);
+            }
+            Message::RuntimesKnown(Notification { pid, .. }) => {
+                return self.processes.runtimes.take_over(pid, self.processes.table.get(pid));
+            }
             Message::RuntimesReset(Notification { pid, .. }) => {
                 let Processes { table, runtimes, .. } = &mut self.processes;
                 let runtime = table.find(pid).and_then(|process| process.runtime.as_ref());

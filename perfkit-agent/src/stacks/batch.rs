@@ -10,7 +10,7 @@ use perfkit_common::reason::{Loss, Truncation};
 
 use crate::binaries::Binary;
 use crate::processes::KernelSymbol;
-use crate::profile::{Map, Profile};
+use crate::profile::{Map, Profile, TextId};
 use crate::runtimes::Code;
 use crate::runtimes::jit::Jit;
 use crate::sources::Chain;
@@ -39,6 +39,8 @@ pub struct RawStack {
     pub leaf: Frame,
     pub chain: Arc<Chain>,
     pub jit: Option<Arc<Jit>>,
+    /// A goroutine's, which go to the sample's thread.
+    pub labels: TextId,
 }
 
 #[derive(Default)]

@@ -12,9 +12,10 @@ use super::codes::Codes;
 use crate::events::{Rate, SampledEvent};
 use crate::processes::{KernelSymbol, Processes, Record, text};
 use crate::profile::{
-    self, Change, Event, EventId, Map, ModuleId, Pid, Sample, StackId, State, TaskChange, ThreadId,
-    Tid,
+    self, Change, Event, EventId, Map, ModuleId, Pid, Sample, StackId, State, TaskChange, Thread,
+    ThreadId, Tid,
 };
+use crate::runtimes::go;
 use crate::sources::Chain;
 use crate::sys::unix_offset;
 
@@ -85,7 +86,9 @@ impl BatchBuilder {
             }
         }
         let jit = processes.table.find(pid).and_then(|process| process.jit.clone());
-        batch.stacks.push(RawStack { leaf, chain, jit });
+        let labels =
+            batch.profile.text(&go::labels(&chain.labels, &processes.runtimes.wanted().go_labels));
+        batch.stacks.push(RawStack { leaf, chain, jit, labels });
         StackId::from(batch.stacks.len() - 1)
     }
 
@@ -102,10 +105,15 @@ impl BatchBuilder {
         }
         let Self { tally, batch, threads, timeline } = self;
         let who = SampleKey { state: 0, event: 0, chain: 0, leaf: Frame(0), ..*key };
-        let thread = *threads.entry(who).or_insert_with(|| {
+        let mut thread = *threads.entry(who).or_insert_with(|| {
             let thread = processes.thread(key, count.time, &mut batch.profile);
             batch.profile.threads.intern(thread)
         });
+        let labels = batch.stacks[usize::from(stack)].labels;
+        if !labels.is_empty() {
+            thread =
+                batch.profile.threads.intern(Thread { labels, ..batch.profile.threads[thread] });
+        }
         tally.samples += count.samples;
         if let Some(reason) = batch.stacks[usize::from(stack)].chain.end.truncation() {
             *tally.truncated.entry(reason).or_default() += count.samples;

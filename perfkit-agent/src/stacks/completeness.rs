@@ -33,19 +33,22 @@ pub fn inner_gap(
 /// This goes by the stack's files, since its process may have ended before anything was known of it.
 fn lacks_runtime_frames(pid: u32, leaf: Frame, chain: &Chain, processes: &mut Processes) -> bool {
     let Processes { table, files, runtimes, .. } = processes;
+    // An unknown version has its frames as any JIT compiler does, and may publish their names.
+    let is_known = !table.find(pid).is_some_and(|process| process.has_unknown_runtime);
     let mut holds = |file: FileId, execution| {
         files.binary(file).and_then(|it| runtimes.execution_in(it)) == Some(execution)
     };
     let frames = || [leaf].into_iter().chain(chain.frames.iter().copied());
     if chain.flags & flag::INTERPRETER_LISTED == 0
-        && files_of(frames()).any(|file| holds(file, Execution::Interpreted))
+        && files_of(frames()).any(|file| {
+            holds(file, Execution::Interpreted) || is_known && holds(file, Execution::Mixed)
+        })
     {
         return true;
     }
     // The frame after a precise leaf need not be its caller.
     let skipped = usize::from(chain.flags & flag::PRECISE_LEAF != 0);
-    // An unknown version has its frames as any JIT compiler does, and may publish their names.
-    !table.find(pid).is_some_and(|process| process.has_unknown_runtime)
+    is_known
         && frames().zip(&chain.frames).skip(skipped).any(|(callee, caller)| {
             matches!(callee.location(), FrameLocation::Address(_))
                 && files_of([*caller]).any(|file| holds(file, Execution::Generated))

@@ -61,6 +61,7 @@ struct Saved<'a> {
     epoch: Option<u64>,
     /// Whether the walk has met code that may have replaced what was sampled.
     is_outdated: bool,
+    notes: Vec<u64>,
     files: &'a mut Files,
     tables: &'a mut Tables,
     codes: &'a mut Codes,
@@ -117,6 +118,7 @@ pub fn finish(
         limit: in_kernel.count() + MAX_USER_FRAMES,
         epoch: thread_pointer.is_none().then_some(epoch),
         is_outdated: false,
+        notes: interpreted.notes().into(),
         copy,
         files,
         tables,
@@ -132,11 +134,14 @@ pub fn finish(
         );
         saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
     }
+    saved.copy.flags |=
+        if layouts.is_some_and(|it| it.has_v8()) { flag::INTERPRETER_LISTED } else { 0 };
     let mut end = loop {
         if let Some(end) = runtimes::advance(
             architecture,
             &mut walk,
             layouts.as_ref(),
+            workspace,
             &mut interpreted,
             &mut saved,
         ) {
@@ -152,7 +157,14 @@ pub fn finish(
     processes.runtimes.keep_reads(process);
     let mut frames = std::mem::take(&mut copy.frames).into_iter();
     let leaf = frames.next().unwrap_or(Frame::address(address));
-    (leaf, Chain { frames: frames.collect(), end, flags: copy.flags })
+    (
+        leaf,
+        Chain {
+            flags: copy.flags,
+            labels: std::mem::take(&mut copy.labels),
+            ..Chain::new(frames, end)
+        },
+    )
 }
 
 impl Saved<'_> {
@@ -227,6 +239,19 @@ impl Memory for Saved<'_> {
 impl Thread for Saved<'_> {
     fn repeat(limit: u32, body: impl FnMut(u32) -> bool) {
         (0..limit).all(body);
+    }
+
+    fn is_as_sampled(&self) -> bool {
+        self.epoch.is_none()
+    }
+
+    fn notes(&self) -> &[u64] {
+        &self.notes
+    }
+
+    fn is_new(&mut self, code: &CodeRef) -> bool {
+        !self.codes.was_met_by(code.id(), self.time)
+            || self.codes.get(code.id()).flatten().is_none()
     }
 
     fn announce(&mut self, code: CodeRef) {

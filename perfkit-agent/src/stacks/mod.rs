@@ -14,6 +14,7 @@ mod finish;
 mod parked;
 mod precise;
 mod recorded;
+mod runs;
 mod runtime;
 mod symbolize;
 mod tables;

@@ -66,7 +66,7 @@ impl Assembler {
             };
             let mut frames = kernel_frames.into_iter();
             let leaf = frames.next().unwrap_or_default();
-            return (leaf, Chain { frames: frames.collect(), end, flags: 0 });
+            return (leaf, Chain::new(frames, end));
         }
         let memory = LiveMemory::of(key.tid).map_or(StackMemory::Missing, StackMemory::Live);
         let mut stack = StackCopy { frames: kernel_frames, memory, ..StackCopy::default() };

@@ -7,8 +7,8 @@ use perfkit_common::frame::{CodeId, FileId, Frame, FrameLocation};
 use perfkit_common::message::flag;
 
 use super::batch::{Batch, RawStack};
-use super::precise;
 use super::runtime::{published_frame, runtime_frames};
+use super::{precise, runs};
 use crate::arch::NATIVE;
 use crate::binaries::Binary;
 use crate::binaries::symbols::Symbolizer;
@@ -63,7 +63,7 @@ impl BatchSymbolizer {
         let (mut named, mut refreshed) = (Map::<Frame, Vec<FrameId>>::default(), HashSet::new());
         let mut frames = Vec::new();
         // Also gives the reason why the stack has compiled code without a name.
-        let mut name_stack = |RawStack { leaf, chain, jit }: &RawStack, uses: Uses| {
+        let mut name_stack = |RawStack { leaf, chain, jit, .. }: &RawStack, uses: Uses| {
             frames.clear();
             frames.extend(chain.end.truncation().map(|_| profile.marker(TRUNCATED)));
             let mut unnamed = None;
@@ -78,8 +78,14 @@ impl BatchSymbolizer {
                 joined = precise::join(*leaf, callers, |a, b| function(a) == function(b));
                 (leaf, callers) = joined.split_first().unwrap_or((leaf, &[]));
             }
+            let aligned = runs::align(*leaf, callers);
+            if let Some(aligned) = &aligned {
+                (leaf, callers) = aligned.split_first().unwrap_or((leaf, &[]));
+            }
             for &frame in callers.iter().rev().chain([leaf]) {
-                if let (FrameLocation::Address(address), Some(jit)) = (frame.location(), jit) {
+                if let Some(jit) = jit
+                    && let Some(address) = published_address(frame, &codes)
+                {
                     if refreshed.insert(Arc::as_ptr(jit)) {
                         jit.refresh(horizon.unwrap_or(counted(jit).earliest));
                     }
@@ -88,6 +94,7 @@ impl BatchSymbolizer {
                             frames.push(published_frame(&name, distance, address, &mut profile));
                             continue;
                         }
+                        _ if frame.in_runtime() => {}
                         Lookup::Unnamed => unnamed = unnamed.or(Some(jit.advice)),
                         Lookup::Reused => unnamed = Some(Advice::REUSED),
                     }
@@ -133,6 +140,18 @@ impl BatchSymbolizer {
 struct Uses {
     times: Option<TimeRange>,
     is_wait: bool,
+}
+
+/// The address of a frame whose name its process may publish.
+fn published_address(frame: Frame, codes: &Map<CodeId, Arc<Code>>) -> Option<u64> {
+    match frame.location() {
+        FrameLocation::Address(address) => Some(address),
+        FrameLocation::Runtime { code, offset } => {
+            let code = codes.get(&code).filter(|code| code.may_be_published)?;
+            Some(code.start.wrapping_add(offset.into()))
+        }
+        _ => None,
+    }
 }
 
 /// What is inlined into an interpreter's own function works for the last frame that it interprets.

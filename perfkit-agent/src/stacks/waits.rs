@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn each_part_of_a_long_wait_is_counted_once() {
-        let chain = Arc::new(Chain { frames: [].into(), end: End::COMPLETE, flags: 0 });
+        let chain = Arc::new(Chain::new([], End::COMPLETE));
         let seen =
             Seen { counted: sample(5, 10, 0).waited, leaf: Frame(0), chain, is_listed: true };
         let mut waits = SeenWaits(Map::from_iter([(0, seen)]));

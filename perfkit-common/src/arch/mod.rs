@@ -76,6 +76,67 @@ impl Architecture {
         matches!(self, Aarch64)
     }
 
+    /// The register in which Go's code keeps its goroutine.
+    #[inline(always)]
+    pub const fn goroutine_register(self) -> usize {
+        match self {
+            X86_64 => 14,
+            Aarch64 => 28,
+        }
+    }
+
+    /// Where V8's compiled code may start.
+    #[inline(always)]
+    pub(crate) const fn v8_code_alignment(self) -> u64 {
+        match self {
+            X86_64 => 64,
+            Aarch64 => 32,
+        }
+    }
+
+    /// The return address of interrupted code that has set no frame pointer, and the caller's stack
+    /// pointer. The code may have saved `frame_pointer`, but nothing else.
+    #[inline(always)]
+    pub(crate) fn frameless_return(
+        self,
+        walk: &UnwindState,
+        frame_pointer: u64,
+        thread: &mut impl Thread,
+    ) -> (u64, u64) {
+        match self {
+            X86_64 => {
+                let slot =
+                    walk.sp.wrapping_add(u64::from(thread.slot(walk.sp) == frame_pointer) * 8);
+                (thread.slot(slot), slot.wrapping_add(8))
+            }
+            Aarch64 => (walk.other.on_stack(thread) & thread.address_mask(), walk.sp),
+        }
+    }
+
+    /// How far below its frame pointer an interpreted frame of HotSpot has its bytecode's address.
+    /// That of its locals is in the slot above.
+    #[inline(always)]
+    pub(crate) fn hotspot_bytecode_slot(self, at: &Layout) -> u64 {
+        match self {
+            _ if at.version == 8 => 56,
+            X86_64 => 64,
+            Aarch64 => 72,
+        }
+    }
+
+    /// The address in a pointer of the generational ZGC, whose colour is in its low bits.
+    #[inline(always)]
+    pub(crate) fn uncolour(self, pointer: u64) -> u64 {
+        match self {
+            // The address lies above whichever of bits 12 to 15 is set.
+            X86_64 => {
+                pointer
+                    >> (13 + (pointer >> 13 & 1) + (pointer >> 13 & 2) + (pointer >> 15 & 1) * 3)
+            }
+            Aarch64 => pointer >> 16,
+        }
+    }
+
     /// Whether a rule has the return address in a register, where no frame pointer leads to it.
     pub fn returns_by_link(self, rule: Rule) -> bool {
         self == Aarch64 && aarch64::rule::keeps_link(rule)

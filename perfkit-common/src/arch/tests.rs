@@ -70,6 +70,7 @@ impl Process {
             match walk.step(architecture, &mut self) {
                 Step::Frame(frame) => frames.push(offset(frame)),
                 Step::Last(frame, end) => return ([frames, vec![offset(frame)]].concat(), end),
+                Step::Skip => {}
                 Step::Stop(end) => return (frames, end),
             }
         }

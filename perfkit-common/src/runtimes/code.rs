@@ -9,6 +9,9 @@ pub mod kind {
     pub const PYTHON: u64 = 1;
     pub const JAVA_METHOD: u64 = 2;
     pub const JAVA_BLOB: u64 = 3;
+    pub const V8_FUNCTION: u64 = 4;
+    pub const V8_CODE: u64 = 5;
+    pub const LAST: u64 = V8_CODE;
 }
 
 /// An object that describes some code, in the memory of a process.
@@ -17,14 +20,30 @@ pub mod kind {
 pub struct CodeRef {
     pub kind: u64,
     pub address: u64,
+    /// A second object, where the first does not lead to all the names.
+    pub owner: u64,
+    /// The process's at the sample.
+    pub salt: u64,
     /// Differs from that of any other object that was or will be at the address.
     pub hash: u64,
+    /// What it had at the sample of a part that may change while it stays the same code.
+    pub variant: u64,
+    /// A hash of what the object points to, where that can be freed before the object is
+    /// overwritten. It is taken only for code that is new.
+    pub witness: u64,
 }
 
 impl CodeRef {
     #[inline(always)]
     pub(super) fn new(salt: u64, kind: u64, address: u64, stamp: u64) -> Self {
-        Self { kind, address, hash: mix(mix(mix(salt, address), stamp), kind) }
+        let hash = mix(mix(mix(salt, address), stamp), kind);
+        Self { kind, address, owner: 0, salt, hash, variant: 0, witness: 0 }
+    }
+
+    /// Gives it another id, so that it is read again.
+    #[inline(always)]
+    pub fn in_variant(self, variant: u64) -> Self {
+        Self { variant, hash: mix(self.hash, variant), ..self }
     }
 
     #[inline(always)]

@@ -9,8 +9,37 @@ use crate::reason::{End, Truncation};
 /// An anchor further than this below the end of a native frame is on another stack.
 const MAX_NATIVE_FRAME: u64 = 1 << 20;
 
+/// The anchor of a run that belongs to the next native frame of the [`Evaluator`].
+const NEXT_EVALUATOR: u64 = 1;
+
+/// The code of the function that runs an interpreter's frames: the start and the length of each of
+/// its parts, since compilers split off what seldom runs.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Evaluator(pub [[u64; 2]; 2]);
+
+impl Evaluator {
+    pub const NONE: Self = Self([[0; 2]; 2]);
+
+    #[inline(always)]
+    pub fn is_known(&self) -> bool {
+        self.0[0][1] != 0
+    }
+
+    #[inline(always)]
+    pub fn relocate(&mut self, shift: u64) {
+        self.0.iter_mut().for_each(|[start, _]| *start = start.wrapping_add(shift));
+    }
+
+    #[inline(always)]
+    fn contains(&self, address: u64) -> bool {
+        self.0.iter().any(|&[start, len]| address.wrapping_sub(start) < len)
+    }
+}
+
 /// Runs of frames, leaf first. Before each run stands its anchor: an address inside the native
 /// frame that runs it. So the interpreter's functions need no names, and it may be stripped.
+/// Where it keeps nothing on the stack, the runs go to the frames of its [`Evaluator`] in turn.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct InterpreterFrames {
@@ -23,7 +52,12 @@ pub struct InterpreterFrames {
     len: u32,
     /// The frames of the run that is being listed.
     open: u32,
+    /// How many of the words are [`Self::notes`].
+    noted: u64,
     last_anchor: u64,
+    evaluator: Evaluator,
+    /// The address of the native frame that the walk is leaving.
+    native: u64,
     words: [Frame; MAX_USER_FRAMES],
 }
 
@@ -31,13 +65,36 @@ impl InterpreterFrames {
     #[inline(always)]
     pub fn clear(&mut self) {
         (self.end, self.next, self.len, self.open) = (End::COMPLETE, 0, 0, 0);
-        self.last_anchor = 0;
+        (self.noted, self.last_anchor, self.evaluator) = (0, 0, Evaluator::NONE);
+    }
+
+    #[inline(always)]
+    pub fn meet(&mut self, native: u64) {
+        self.native = native;
     }
 
     /// Whether whoever finishes the stack needs these.
     #[inline(always)]
     pub fn matter(&self) -> bool {
-        self.remaining() != 0 || self.end != End::COMPLETE
+        self.remaining() != 0
+            || self.noted != 0
+            || self.end != End::COMPLETE
+            || self.evaluator.is_known()
+    }
+
+    /// Keeps a word for whoever finishes the stack, where there are no runs. Returns whether there is room for more.
+    #[inline(always)]
+    pub(super) fn note(&mut self, word: u64) -> bool {
+        self.len == 0 && {
+            self.words[self.noted as usize % MAX_USER_FRAMES] = Frame(word);
+            self.noted += 1;
+            self.noted < MAX_USER_FRAMES as u64
+        }
+    }
+
+    /// What a runtime has read at the sample, since it may not last.
+    pub fn notes(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.words[..MAX_USER_FRAMES.min(self.noted as usize)])
     }
 
     /// Each anchor stands for a native frame, so frames that do not fit here fit in no stack.
@@ -58,11 +115,23 @@ impl InterpreterFrames {
         if core::mem::replace(&mut self.last_anchor, stack_address) >= stack_address {
             return false;
         }
+        self.end_run(stack_address);
+        true
+    }
+
+    /// Ends the run that is being listed, and gives it to the next frame of `evaluator`.
+    #[inline(always)]
+    pub(super) fn assign(&mut self, evaluator: &Evaluator) {
+        self.evaluator = *evaluator;
+        self.end_run(NEXT_EVALUATOR);
+    }
+
+    #[inline(always)]
+    fn end_run(&mut self, anchor: u64) {
         if self.open != 0 {
-            self.words[self.len as usize % MAX_USER_FRAMES] = Frame::address(stack_address);
+            self.words[self.len as usize % MAX_USER_FRAMES] = Frame::address(anchor);
             (self.len, self.open) = (self.len.wrapping_add(self.open).wrapping_add(1), 0);
         }
-        true
     }
 
     #[inline(always)]
@@ -83,6 +152,21 @@ impl InterpreterFrames {
     #[inline(always)]
     pub(super) fn remaining(&self) -> u32 {
         self.len.wrapping_sub(self.next)
+    }
+
+    /// Whether the next run belongs to the native frame that has just been left, and ends at `sp`.
+    #[inline(always)]
+    pub(super) fn starts_run(&mut self, sp: u64) -> bool {
+        if !self.evaluator.is_known() {
+            return self.is_next_below(sp);
+        }
+        if !self.evaluator.contains(self.native) {
+            return false;
+        }
+        if self.remaining() == 0 {
+            (self.next, self.len, self.words[0]) = (0, 1, Frame::NO_RUN);
+        }
+        true
     }
 
     /// Whether the next word belongs to the native frame that ends at `sp`.

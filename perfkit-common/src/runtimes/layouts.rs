@@ -2,10 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{hotspot, python};
+use super::{Memory, go, hotspot, python, v8};
 
-/// The stages, in the order in which they run. Those that list frames come before those that unwind.
-pub const STAGES: [&str; 2] = ["python", "hotspot"];
+/// The stages, in the order in which they run. The first finds the runtime of a program that is
+/// known, those that list frames come before those that unwind, and the last follows the unwinding.
+pub const STAGES: [&str; 5] = ["known", "python", "hotspot", "v8", "go"];
 
 /// Where the runtimes of one process keep things. One that it does not have is all zero.
 #[repr(C)]
@@ -13,26 +14,59 @@ pub const STAGES: [&str; 2] = ["python", "hotspot"];
 pub struct Layouts {
     /// Random, so that the ids of its code are no other process's, but for those that it forks.
     pub salt: u64,
+    /// An address in the code of its only runtime, until the kernel has noted these layouts for
+    /// other processes of the program. Otherwise 0.
+    pub origin: u64,
     pub python: python::Layout,
     pub hotspot: hotspot::Layout,
+    pub v8: v8::Layout,
+    pub go: go::Layout,
 }
 
 impl Layouts {
     /// Which of the [`STAGES`] a sample of the process needs.
     #[inline(always)]
     pub fn stages(&self) -> [bool; STAGES.len()] {
-        [self.python.interpreters != 0, self.hotspot.len != 0]
+        [
+            self.origin != 0,
+            self.python.interpreters != 0,
+            self.hotspot.len != 0,
+            self.has_v8(),
+            self.go.goroutine_labels != 0,
+        ]
+    }
+
+    /// Only one stage can unwind a stack.
+    #[inline(always)]
+    pub fn has_v8(&self) -> bool {
+        self.v8.text_len != 0 && self.hotspot.len == 0
     }
 
     /// Whether its native stack has frames that only a runtime can step through.
     #[inline(always)]
     pub fn has_generated_code(&self) -> bool {
-        self.hotspot.len != 0
+        (self.hotspot.len | self.v8.text_len) != 0
     }
 
     /// Whether [`super::list_interpreter_frames`] has an interpreter to look in.
     #[inline(always)]
     pub fn has_interpreter(&self) -> bool {
         self.python.interpreters != 0
+    }
+
+    /// Whether a runtime's names for its threads may be longer than the kernel's.
+    pub fn has_thread_names(&self) -> bool {
+        self.hotspot.len != 0
+    }
+
+    /// Fits them to another process, which has the runtime's file `shift` bytes higher. Returns
+    /// false if the runtime has not started there yet.
+    #[inline(always)]
+    pub fn relocate(&mut self, shift: u64, memory: &mut impl Memory) -> bool {
+        self.origin = 0;
+        if self.python.interpreters != 0 {
+            self.python.relocate(shift);
+        }
+        self.hotspot.len == 0 || self.hotspot.relocate(shift, memory)
     }
 }

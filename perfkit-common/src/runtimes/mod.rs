@@ -8,19 +8,22 @@
 //! In the kernel each runtime is a program of its own, called a stage.
 
 mod code;
+pub mod go;
 pub mod hotspot;
 mod interpreted;
 mod layouts;
 pub mod python;
 mod thread;
+pub mod v8;
 
 use bytemuck::{Pod, Zeroable};
 pub use code::{CodeRef, kind};
-pub use interpreted::InterpreterFrames;
+pub use interpreted::{Evaluator, InterpreterFrames};
 pub use layouts::{Layouts, STAGES};
 pub use thread::{Memory, Thread};
 
 use crate::arch::Architecture;
+use crate::frame::Frame;
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
 use crate::unwind::{Step, UnwindState};
@@ -30,6 +33,9 @@ use crate::unwind::{Step, UnwindState};
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Workspace {
     pub python: python::Cursor,
+    pub hotspot: hotspot::Cursor,
+    pub v8: v8::Cursor,
+    pub go: go::Cursor,
 }
 
 /// Lists the frames that are not on the native stack, for a thread that is not running.
@@ -49,7 +55,7 @@ pub fn list_interpreter_frames(
 /// later can trust what is at an address only if it has not.
 #[inline(always)]
 pub fn epoch(layouts: &Layouts, memory: &mut impl Memory) -> u64 {
-    layouts.hotspot.collections(memory)
+    if layouts.hotspot.len == 0 { 0 } else { layouts.hotspot.collections(memory) }
 }
 
 /// Pushes the next native frame and those that it interprets. Returns how the stack ends, once it does.
@@ -58,38 +64,46 @@ pub fn advance<T: Thread>(
     architecture: Architecture,
     walk: &mut UnwindState,
     layouts: Option<&Layouts>,
+    workspace: &mut Workspace,
     interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) -> Option<End> {
+    interpreted.meet(walk.address());
     let step = match layouts {
         Some(layouts) if layouts.hotspot.has_code_at(walk.address()) => {
-            hotspot::step(walk, layouts, thread)
+            hotspot::step(walk, layouts, &mut workspace.hotspot, thread)
         }
+        Some(layouts) if layouts.has_v8() => v8::step(walk, layouts, &mut workspace.v8, thread),
         _ => walk.step(architecture, thread),
     };
-    push_step(step, walk, interpreted, thread)
-}
-
-/// The rest of [`advance`], once the step is taken.
-#[inline(always)]
-pub fn push_step<T: Thread>(
-    step: Step,
-    walk: &UnwindState,
-    interpreted: &mut InterpreterFrames,
-    thread: &mut T,
-) -> Option<End> {
     let (frame, end) = match step {
         Step::Frame(frame) => (frame, None),
         Step::Last(frame, end) => (frame, Some(end)),
         Step::Stop(end) => return Some(end),
+        Step::Skip => return None,
     };
-    if interpreted.is_next_below(walk.sp) {
+    if push_frame(frame, walk, interpreted, thread) {
+        end
+    } else {
+        Some(End::truncated(Truncation::TooDeep))
+    }
+}
+
+/// Pushes the frame that a step has left, after those that it interprets. Returns false if the stack is full.
+#[inline(always)]
+pub fn push_frame<T: Thread>(
+    frame: Frame,
+    walk: &UnwindState,
+    interpreted: &mut InterpreterFrames,
+    thread: &mut T,
+) -> bool {
+    if interpreted.starts_run(walk.sp) {
         T::repeat(MAX_USER_FRAMES as u32, |_| {
             interpreted.take().is_none_or(|interpreter_frame| thread.push(interpreter_frame))
                 && interpreted.is_next_below(walk.sp)
         });
     }
-    if thread.push(frame) { end } else { Some(End::truncated(Truncation::TooDeep)) }
+    thread.push(frame)
 }
 
 /// Given how the native frames end, returns how the stack does. An interpreter's frames are kept

@@ -46,6 +46,14 @@ impl<F: FnMut(u64) -> u64> Thread for Fake<F> {
         (0..limit).all(body);
     }
 
+    fn is_as_sampled(&self) -> bool {
+        true
+    }
+
+    fn is_new(&mut self, _: &CodeRef) -> bool {
+        true
+    }
+
     fn announce(&mut self, _: CodeRef) {}
 
     fn push(&mut self, frame: Frame) -> bool {
@@ -63,9 +71,12 @@ fn unwind<F: FnMut(u64) -> u64>(
     let mut walk = UnwindState::zeroed();
     walk.registers[SP as usize] = STACK;
     walk.start(X86_64, 1);
-    list_interpreter_frames(layouts, &mut Workspace::zeroed(), 64, interpreted, &mut fake);
+    let workspace = &mut Workspace::zeroed();
+    list_interpreter_frames(layouts, workspace, 64, interpreted, &mut fake);
     loop {
-        if let Some(end) = advance(X86_64, &mut walk, Some(layouts), interpreted, &mut fake) {
+        if let Some(end) =
+            advance(X86_64, &mut walk, Some(layouts), workspace, interpreted, &mut fake)
+        {
             let end = conclude(end, interpreted, &mut fake);
             return (fake, end);
         }
@@ -105,6 +116,9 @@ fn memory_full_of_loops_and_wild_pointers_costs_a_bounded_number_of_reads() {
         }
         layouts.hotspot.start = 0;
         layouts.hotspot.heaps[0].start = 0;
+        if seed % 3 == 0 {
+            layouts.hotspot.len = 0;
+        }
         let mut interpreted = InterpreterFrames::zeroed();
         interpreted.clear();
         let memory = |address| {

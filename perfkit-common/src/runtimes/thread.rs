@@ -18,6 +18,9 @@ pub trait Memory {
 
 /// The thread being unwound, and the stack that is made of it.
 pub trait Thread: UnwindSource + Memory {
+    /// Whether its memory is as it was at the sample. Otherwise only its stack is.
+    fn is_as_sampled(&self) -> bool;
+
     /// Calls `body` with 0, 1, … until it returns false or has run `limit` times.
     fn repeat(limit: u32, body: impl FnMut(u32) -> bool);
 
@@ -25,6 +28,15 @@ pub trait Thread: UnwindSource + Memory {
     fn slot(&mut self, address: u64) -> u64 {
         self.word(address).unwrap_or(0)
     }
+
+    /// See [`InterpreterFrames::notes`](super::InterpreterFrames::notes).
+    #[inline(always)]
+    fn notes(&self) -> &[u64] {
+        &[]
+    }
+
+    /// Whether no earlier sample is known to have met some code.
+    fn is_new(&mut self, code: &CodeRef) -> bool;
 
     /// Makes sure that the agent knows of some code.
     fn announce(&mut self, code: CodeRef);

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Kind, UnwindSource};
 use crate::reason::{End, Truncation};
+use crate::runtimes::Thread;
 
 pub const UNREADABLE: End = End::truncated(Truncation::StackUnreadable);
 pub const UNSUPPORTED: End = End::truncated(Truncation::UnsupportedRule);
@@ -40,6 +41,12 @@ impl Lazy {
             _ => Err(UNSUPPORTED),
         }
     }
+
+    /// For a runtime's step, which takes what cannot be read for 0.
+    #[inline(always)]
+    pub(crate) fn on_stack(self, thread: &mut impl Thread) -> u64 {
+        self.read(|address| Some(thread.slot(address))).unwrap_or(0)
+    }
 }
 
 #[repr(C)]
@@ -54,6 +61,8 @@ pub struct UnwindState {
     pub(crate) other: Lazy,
     /// The address of the last signal's frame, whose registers replace `registers`, or 0.
     pub(crate) context: u64,
+    /// What a runtime's step has left for its next one, or 0.
+    pub(crate) runtime: u64,
     /// Steps since the sample or that signal. At 0, `ip` is no return address.
     pub(crate) calls: u32,
     /// The [`Kind`] of the last rule.

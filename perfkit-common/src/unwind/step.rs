@@ -17,6 +17,8 @@ pub enum Step {
     Last(Frame, End),
     /// No frame. The walk is unchanged, so that the agent can go on with it.
     Stop(End),
+    /// No frame, but a caller.
+    Skip,
 }
 
 impl UnwindState {
@@ -27,13 +29,25 @@ impl UnwindState {
         self.sp = self.registers[architecture.stack_pointer()];
         self.frame_pointer = Lazy::value(self.registers[architecture.frame_pointer()]);
         self.other = Lazy::value(self.registers[architecture.other_register()]);
-        (self.context, self.calls, self.last) = (0, 0, Kind::Offset as u32);
+        (self.context, self.runtime, self.calls, self.last) = (0, 0, 0, Kind::Offset as u32);
     }
 
     /// Names the current frame and moves to its caller.
     #[inline(always)]
     pub fn step(&mut self, architecture: Architecture, source: &mut impl UnwindSource) -> Step {
-        let (mut frame, rule) = match source.code(self.address()) {
+        let found = source.code(self.address());
+        self.step_by(architecture, found, source)
+    }
+
+    /// The rest of [`Self::step`], once the code is looked up.
+    #[inline(always)]
+    pub(crate) fn step_by(
+        &mut self,
+        architecture: Architecture,
+        found: Result<(Frame, Rule), End>,
+        source: &mut impl UnwindSource,
+    ) -> Step {
+        let (mut frame, rule) = match found {
             Ok(found) => found,
             Err(End::DEFERRED) => return Step::Stop(End::DEFERRED),
             Err(_) if self.is_doubted() || self.came_by(Kind::FramePointer) => {

@@ -60,7 +60,28 @@ macro_rules! field {
     };
 }
 
-pub(crate) use {config, field};
+/// Defines a function that the verifier checks once and by itself, and not again for every path
+/// that leads to a call. It takes references to what holds no pointers, then any numbers, and
+/// returns a number. Its name must be unique among all.
+macro_rules! global {
+    ($(#[$doc:meta])* fn $name:ident($($place:ident: &mut $type:ty),+ $(; $($number:ident),+)?) -> u32 $body:block) => {
+        $(#[$doc])*
+        #[inline(always)]
+        fn $name($($place: &mut $type),+ $($(, $number: u64)+)?) -> u32 {
+            #[allow(unsafe_code)]
+            #[unsafe(export_name = stringify!($name))]
+            #[inline(never)]
+            extern "C" fn outer($($place: *mut $type),+ $($(, $number: u64)+)?) -> u32 {
+                // SAFETY: they are the references below. The verifier does not know that they are not null.
+                let ($(Some($place),)+) = ($(unsafe { $place.as_mut() },)+) else { return 0 };
+                $body
+            }
+            outer($($place),+ $($(, $number)+)?)
+        }
+    };
+}
+
+pub(crate) use {config, field, global};
 
 /// Which of the sampled events runs the program.
 #[inline(always)]
@@ -117,6 +138,12 @@ pub fn read_into<T: Copy>(into: &mut T, address: u64) {
     unsafe {
         helper::bpf_probe_read_kernel(from_mut(into).cast(), size_of::<T>() as u32, address as _)
     };
+}
+
+/// Copies a value that is too large to pass through the stack.
+#[inline(always)]
+pub fn copy<T: Copy>(into: &mut T, from: &T) {
+    read_into(into, from_ref(from) as u64);
 }
 
 /// An integer from kernel memory, or 0 if that faults.

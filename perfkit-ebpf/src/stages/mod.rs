@@ -4,17 +4,21 @@
 //! and works in the scratch area, which its caller holds. To add one, write a file with a `stage!`
 //! and name it in [`STAGES`].
 
+mod go;
 mod hotspot;
+mod known;
 mod python;
+mod v8;
 
 use core::ffi::c_void;
+use core::ops::Range;
 
 use aya_ebpf::btf_maps::ProgramArray;
 use aya_ebpf::macros::btf_map;
-use perfkit_common::runtimes::{Layouts, STAGES};
+use perfkit_common::runtimes::{Layouts, STAGES, Workspace};
 
 use crate::kernel::{self, Lookup, read_volatile};
-use crate::maps::RUNTIMES;
+use crate::maps::{RUNTIMES, WORKSPACE};
 use crate::scratch::{SCRATCH, Scratch};
 
 /// A program can call only those of its own type, so each type has an array.
@@ -27,11 +31,20 @@ pub static TRACE_STAGES: Stages = Stages::new();
 #[btf_map]
 pub static WAIT_STAGES: Stages = Stages::new();
 
+/// The places in [`STAGES`] of those that run before the native unwinder, and after it.
+pub const LEADING: Range<usize> = 0..STAGES.len() - 1;
+pub const TRAILING: Range<usize> = LEADING.end..STAGES.len();
+
 /// Runs those that are `needed` and loaded. They write to the scratch area, so no other part of it
 /// may be borrowed. The caller's own stack must be under 256 bytes.
 #[inline(always)]
-pub fn run(context: *mut c_void, stages: &Stages, needed: impl Fn(usize) -> bool) {
-    for index in 0..STAGES.len() {
+pub fn run(
+    context: *mut c_void,
+    stages: &Stages,
+    places: Range<usize>,
+    needed: impl Fn(usize) -> bool,
+) {
+    for index in places {
         if needed(index) {
             // An unused result would be dropped from the function's type.
             read_volatile(&kernel::call_program(context, stages, index as u32));
@@ -40,18 +53,27 @@ pub fn run(context: *mut c_void, stages: &Stages, needed: impl Fn(usize) -> bool
 }
 
 #[inline(always)]
-fn enter(body: impl FnOnce(&Layouts, &mut Scratch)) -> u32 {
-    if let Some(scratch) = SCRATCH.find(&0)
-        && let Some(layouts) = RUNTIMES.find(&scratch.state.sample.key.pid)
-    {
-        body(layouts, scratch);
-    }
+fn enter(body: impl FnOnce(&mut Scratch)) -> u32 {
+    SCRATCH.find(&0).map(body);
     0
+}
+
+/// Runs the body of a stage that needs the process's layouts.
+#[inline(always)]
+fn with_layouts(scratch: &mut Scratch, body: impl FnOnce(&Layouts, &mut Workspace, &mut Scratch)) {
+    if let Some(layouts) = RUNTIMES.find(&scratch.state.sample.key.pid)
+        && let Some(workspace) = WORKSPACE.find(&0)
+    {
+        body(layouts, workspace, scratch);
+    }
 }
 
 /// Defines a stage's program of each type. Their names end in `_event`, `_trace` and `_wait`.
 macro_rules! stage {
-    ($body:ident: $event:ident, $trace:ident, $wait:ident) => {
+    ($body:ident: $($names:ident),*) => {
+        super::stage!(#[inline(always)] |scratch| super::with_layouts(scratch, $body) => $($names),*);
+    };
+    ($body:expr => $event:ident, $trace:ident, $wait:ident) => {
         #[aya_ebpf::macros::perf_event]
         pub fn $event(_: aya_ebpf::programs::PerfEventContext) -> u32 {
             super::enter($body)

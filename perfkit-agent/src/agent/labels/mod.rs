@@ -39,7 +39,7 @@ impl Labeller {
 
     pub fn apply(&mut self, user: &Labels, profile: &mut Profile) {
         let host = user.host.as_deref().map(|host| profile.text(host));
-        let mut known: Map<[TextId; 3], TextId> = Map::default();
+        let mut known: Map<[TextId; 4], TextId> = Map::default();
         let mut threads = Table::default();
         let machine = profile.text(&rustix::system::uname().nodename().to_string_lossy());
         let mut old = std::mem::take(&mut profile.threads);
@@ -48,7 +48,7 @@ impl Labeller {
         let relabel = |(_, thread): (ThreadId, &Thread)| {
             let program =
                 if thread.executable.is_empty() { thread.process } else { thread.executable };
-            let key = [thread.cgroup, thread.service, program];
+            let key = [thread.cgroup, thread.service, program, thread.labels];
             let labels = *known.entry(key).or_insert_with(|| {
                 let labels = self.labels(user, key.map(|id| &*profile.texts[id]));
                 profile.text(&labels)
@@ -61,7 +61,7 @@ impl Labeller {
     }
 
     /// In the form of [`Thread::labels`].
-    fn labels(&mut self, user: &Labels, [cgroup, service, program]: [&str; 3]) -> String {
+    fn labels(&mut self, user: &Labels, [cgroup, service, program, own]: [&str; 4]) -> String {
         let mut all = BTreeMap::new();
         if let Some(containers) = &self.containers {
             all.extend(self.api_wait.spend(|| containers.labels(cgroup, self.api_wait.left())));
@@ -70,6 +70,12 @@ impl Labeller {
                 None => self.services.choose(service, &all, program),
             };
             all.insert(SERVICE_NAME.into(), name.to_owned());
+        }
+        // A process cannot pass for another by its goroutines' labels.
+        for (key, value) in
+            serde_json::from_str::<BTreeMap<String, String>>(own).unwrap_or_default()
+        {
+            all.entry(key).or_insert(value);
         }
         all.extend(user.own.clone());
         let json = || serde_json::to_string(&all).expect("its keys are text");

@@ -31,8 +31,10 @@ impl Job {
 pub enum Question {
     /// The answer is an `Elf`.
     Headers,
-    /// The answer has the address of each symbol, if there is one.
-    Variables(Vec<String>),
+    /// The answer has the addresses of each symbol, if there is one.
+    Symbols { names: Vec<String>, hidden: bool },
+    /// The answer has the addresses of the part that was split off the function at an address, if any.
+    ColdPart(u64),
     /// The answer is a `Table`.
     Table { chunk: u64, unwinding: Unwinding },
     /// The answer is a `Span` from a binary, and from any file with its symbols.

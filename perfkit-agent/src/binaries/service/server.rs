@@ -13,7 +13,7 @@ use lru::LruCache;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::protocol::{Job, MAX_FILES, Question, Reply, Request, decode, receive, send};
-use crate::binaries::parse::cfi::Compiler;
+use crate::binaries::parse::cfi::{self, Compiler};
 use crate::binaries::parse::dwarf::Lines;
 use crate::binaries::parse::names::Names;
 use crate::binaries::parse::{Blocks, ElfFile, variables};
@@ -149,9 +149,10 @@ impl Parsed {
         let (files, binary) = (&self.files, &self.files[0]);
         match *question {
             Question::Headers => postcard::to_stdvec(binary.elf()),
-            Question::Variables(ref names) => {
-                postcard::to_stdvec(&variables::addresses(binary, names))
+            Question::Symbols { ref names, hidden } => {
+                postcard::to_stdvec(&variables::find(binary, names, hidden))
             }
+            Question::ColdPart(function) => postcard::to_stdvec(&cfi::cold_part(binary, function)),
             Question::Table { chunk, unwinding } => {
                 let compiler = self.compiler.get_or_insert_with(|| Compiler::load(binary));
                 self.base.merge(&binary.blocks.take_reads());

@@ -17,12 +17,13 @@ use crate::sys::bpf::{SharedWords, create_event_array, store_descriptor};
 use crate::sys::perf_event::{Reading, Who};
 
 /// The large maps that only sampling uses.
-const UNUSED: [&str; 9] = [
+const UNUSED: [&str; 10] = [
     "COUNTS_EVEN",
     "COUNTS_ODD",
     "KNOWN",
     "REPORTED",
     "RUNTIMES",
+    "PROGRAMS",
     "FILES",
     "CHUNKS",
     "TABLES",

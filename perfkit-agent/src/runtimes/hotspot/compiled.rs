@@ -20,11 +20,13 @@ const MAX_SCOPES: usize = 1 << 15;
 const MAX_METHOD_BYTES: usize = 4 << 20;
 const METHODS_AT_ONCE: usize = 32;
 const MAX_METHODS: u32 = 1 << 12;
+/// Frozen frames do not lead back to it, and a stack is the same whether it has any or not.
+const CONTINUATION_ENTRY: &str = "jdk.internal.vm.Continuation.enterSpecial";
 
 /// The fields that tell where an `nmethod`'s tables are.
 enum Tables {
-    /// After its code, at distances from its start.
-    Inside { scopes: u32, places: u32, places_end: u32, metadata: u32 },
+    /// After its code, at distances from its start. From 9 on, the scopes have an address instead.
+    Inside { scopes_have_address: bool, scopes: u32, places: u32, places_end: u32, metadata: u32 },
     /// Since 25, in two allocations of their own.
     Outside {
         fixed: u32,
@@ -49,6 +51,7 @@ pub struct Compiled {
 impl Compiled {
     pub fn new(structs: &Structs, encoding: Encoding) -> Option<Self> {
         let places = structs.get("nmethod::_scopes_pcs_offset")?;
+        let address = structs.get("CompiledMethod::_scopes_data_begin");
         let tables = match structs.get("nmethod::_immutable_data") {
             Some(fixed) => Tables::Outside {
                 fixed,
@@ -59,7 +62,8 @@ impl Compiled {
                 relocations: structs.get("CodeBlob::_relocation_size")?,
             },
             None => Tables::Inside {
-                scopes: structs.get("CompiledMethod::_scopes_data_begin")?,
+                scopes_have_address: address.is_some(),
+                scopes: address.or(structs.get("nmethod::_scopes_data_offset"))?,
                 places,
                 places_end: structs.get("nmethod::_dependencies_offset")?,
                 metadata: structs.get("nmethod::_metadata_offset")?,
@@ -85,8 +89,11 @@ impl Compiled {
     ) -> Option<Code> {
         let method = memory.field(blob, self.method);
         let function = methods.get(memory, layouts, method)?.function.clone();
-        let scopes = vec![Scope { function, line: 0, caller: None }];
-        let mut code = Code { language: LANGUAGE, start: blob, scopes, ranges: Vec::new() };
+        let mut code = Code::hidden(LANGUAGE, blob);
+        if *function.name == *CONTINUATION_ENTRY {
+            return Some(code);
+        }
+        code.scopes.push(Scope { function, line: 0, caller: None });
         let (places, stream, metadata) = self.tables(memory, blob)?;
         let first = layouts.hotspot.code_offset(blob, memory) as u32;
 
@@ -152,9 +159,11 @@ impl Compiled {
         let mut word = |field| memory.field(blob, field);
         let from = |base: u64, distance: u64| base.wrapping_add(distance & 0xffff_ffff);
         let (places, scopes, metadata) = match self.tables {
-            Tables::Inside { scopes, places, places_end, metadata } => {
+            Tables::Inside { scopes_have_address, scopes, places, places_end, metadata } => {
                 let places = from(blob, word(places))..from(blob, word(places_end));
-                (places.clone(), word(scopes)..places.start, from(blob, word(metadata)))
+                let scopes =
+                    if scopes_have_address { word(scopes) } else { from(blob, word(scopes)) };
+                (places.clone(), scopes..places.start, from(blob, word(metadata)))
             }
             Tables::Outside { fixed, fixed_size, places, scopes, mutable, relocations } => {
                 let [places, scopes, end] =

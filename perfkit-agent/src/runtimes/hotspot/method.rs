@@ -50,7 +50,9 @@ pub struct Methods {
     const_flags: u32,
     const_words: u32,
     const_name: u32,
-    pool_file: u32,
+    /// The index of the source file's name, which moved from the class to its pool in Java 15.
+    file: u32,
+    file_is_in_pool: bool,
     pool_entries: u32,
     symbol_length: u32,
     symbol_body: u32,
@@ -61,6 +63,7 @@ pub struct Methods {
 
 impl Methods {
     pub fn new(structs: &Structs, encoding: Encoding) -> Option<Self> {
+        let pool_file = structs.get("ConstantPool::_source_file_name_index");
         Some(Self {
             encoding,
             const_flags: structs
@@ -68,7 +71,8 @@ impl Methods {
                 .or(structs.get("ConstMethod::_flags._flags"))?,
             const_words: structs.get("ConstMethod::_constMethod_size")?,
             const_name: structs.get("ConstMethod::_name_index")?,
-            pool_file: structs.get("ConstantPool::_source_file_name_index")?,
+            file: pool_file.or(structs.get("InstanceKlass::_source_file_name_index"))?,
+            file_is_in_pool: pool_file.is_some(),
             pool_entries: structs.get("ConstantPool")?,
             symbol_length: structs.get("Symbol::_length")?,
             symbol_body: structs.get("Symbol::_body")?,
@@ -115,10 +119,10 @@ impl Methods {
         let class = memory.field(pool, at.pool_class);
         let mut pooled = |object, field| {
             let index = memory.field(object, field) as u16;
-            let symbol = memory.field(pool.wrapping_add(u64::from(index) * 8), self.pool_entries);
-            (index != 0).then(|| self.symbol(memory, symbol))?
+            self.pooled(memory, pool, index)
         };
-        let (name, file) = (pooled(constant, self.const_name)?, pooled(pool, self.pool_file));
+        let name = pooled(constant, self.const_name)?;
+        let file = pooled(if self.file_is_in_pool { pool } else { class }, self.file);
         let class = memory.field(class, at.class_name);
         let class = self.symbol(memory, class)?;
         // A hidden class, such as a lambda's, ends in an address that differs in every run.
@@ -139,7 +143,13 @@ impl Methods {
         Some(Method { function, lines: lines.into(), code_size })
     }
 
-    fn symbol(&self, memory: &mut LiveMemory, symbol: u64) -> Option<String> {
+    /// The symbol at an index of a constant pool.
+    pub fn pooled(&self, memory: &mut LiveMemory, pool: u64, index: u16) -> Option<String> {
+        let symbol = memory.field(pool.wrapping_add(u64::from(index) * 8), self.pool_entries);
+        (index != 0).then(|| self.symbol(memory, symbol))?
+    }
+
+    pub fn symbol(&self, memory: &mut LiveMemory, symbol: u64) -> Option<String> {
         let len = usize::from(memory.field(symbol, self.symbol_length) as u16).min(MAX_NAME);
         let bytes = memory.bytes(symbol.wrapping_add(self.symbol_body.into()), len)?;
         (len > 0).then(|| String::from_utf8_lossy(&bytes).into_owned())

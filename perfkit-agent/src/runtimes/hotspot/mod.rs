@@ -1,37 +1,42 @@
-//! HotSpot 17, 21 and 25.
+//! HotSpot 8, 11, 17, 21 and 25.
 
 mod compiled;
+mod layout;
 mod method;
+mod objects;
 mod stream;
 mod structs;
+mod threads;
 
 use std::sync::Arc;
 
 use compiled::Compiled;
 use method::{LANGUAGE, Methods};
-use perfkit_common::runtimes::hotspot::{self, Heap, Layout, MAX_HEAPS, name};
+use objects::Objects;
+use perfkit_common::runtimes::hotspot::{self, Layout, name};
 use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind};
 use stream::Encoding;
 use structs::{Exports, Structs};
+use threads::Threads;
 
 use super::code::{Function, Scope};
-use super::{Code, Execution, LiveMemory, Refusal, Runtime};
+use super::{Code, Execution, LiveMemory, Refusal, Runtime, Wanted};
 use crate::binaries::Binary;
 
-const VERSIONS: [u32; 3] = [17, 21, 25];
-/// Set when the first stubs are generated, which is after the code cache is.
-const CALL_STUB: &str = "StubRoutines::_call_stub_return_address";
+const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+const FIRST_WITH_VIRTUAL_THREADS: u32 = 21;
 
 struct HotSpot {
     exports: Exports,
-    /// The address of [`CALL_STUB`], once that is known.
-    started: Option<u64>,
+    /// Kept from when they are whole until the JVM has started.
+    structs: Option<Structs>,
     reader: Option<Reader>,
 }
 
 struct Reader {
     methods: Methods,
     compiled: Compiled,
+    threads: Option<Threads>,
     /// Where Java code returns to when native code has called it.
     call_stub: u64,
     /// The flag in the header before a blob.
@@ -39,26 +44,33 @@ struct Reader {
 }
 
 impl Reader {
+    /// Also tells whether all of the JVM's own classes that matter were found.
     fn of(
         structs: &Structs,
         version: u32,
-        call_stub: u64,
         memory: &mut LiveMemory,
-    ) -> Option<(Layout, Option<Self>)> {
+    ) -> Option<(Layout, Self, bool)> {
         let encoding = VERSIONS.contains(&version).then(|| Encoding::of(version))?;
         let (methods, compiled) =
             (Methods::new(structs, encoding)?, Compiled::new(structs, encoding)?);
+        let mut layout = layout::of(structs, version, memory)?;
+        let objects = Objects::new(structs, &layout, &methods, memory);
+        let threads = objects.as_ref().and_then(|objects| Threads::new(structs, objects, memory));
+        let continuations = match version {
+            FIRST_WITH_VIRTUAL_THREADS.. => objects.and_then(|it| it.continuations(memory)),
+            _ => Some(layout.continuations),
+        };
+        let is_whole = threads.is_some() && continuations.is_some();
+        layout.continuations = continuations.unwrap_or(layout.continuations);
+        let call_stub = memory.peek(layout.code_cache.call_stub);
         let block_used = structs.get("HeapBlock::Header::_used")?;
-        Some((
-            layout(structs, version, memory)?,
-            Some(Self { methods, compiled, call_stub, block_used }),
-        ))
+        Some((layout, Self { methods, compiled, threads, call_stub, block_used }, is_whole))
     }
 }
 
-pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
+pub fn recognise(binary: &Binary, _: &Wanted) -> Option<Box<dyn Runtime>> {
     let exports = binary.path.contains("libjvm").then(|| Exports::of(binary))??;
-    Some(Box::new(HotSpot { exports, started: None, reader: None }))
+    Some(Box::new(HotSpot { exports, structs: None, reader: None }))
 }
 
 impl Runtime for HotSpot {
@@ -67,30 +79,44 @@ impl Runtime for HotSpot {
     }
 
     fn afresh(&self) -> Box<dyn Runtime> {
-        Box::new(Self { exports: self.exports, started: None, reader: None })
+        Box::new(Self { exports: self.exports, structs: None, reader: None })
     }
 
+    /// It waits for the classes that the JVM loads before it runs any Java.
     fn attach(
         &mut self,
         memory: &mut LiveMemory,
         bias: u64,
         layouts: &mut Layouts,
     ) -> Result<(), Refusal> {
-        if self.started.is_none() {
-            self.started = Structs::read(memory, &self.exports, bias).address(CALL_STUB);
+        let structs =
+            self.structs.take().unwrap_or_else(|| Structs::read(memory, &self.exports, bias));
+        let threads = structs.address("Threads::_number_of_threads").ok_or(Refusal::Starting)?;
+        let is_running = memory.peek(threads) as u32 > 1;
+        let class = Objects::variable_for(&structs, "Thread");
+        if !is_running && class.is_none_or(|class| memory.peek(class) == 0) {
+            self.structs = Some(structs).filter(|_| class.is_some());
+            return Err(Refusal::Starting);
         }
-        let call_stub = self.started.map(|address| memory.peek(address));
-        let call_stub = call_stub.filter(|&stub| stub != 0).ok_or(Refusal::Starting)?;
+        // The tables may have been read while libjvm's constructors were filling them.
         memory.refresh();
         let structs = Structs::read(memory, &self.exports, bias);
         let version = java_version(&structs, memory);
-        (layouts.hotspot, self.reader) = Reader::of(&structs, version, call_stub, memory)
-            .ok_or_else(|| {
-                Refusal::Unsupported(format!(
-                    "a JVM (Java {version}) shows only native frames: perfkit knows 17, 21 and 25"
-                ))
-            })?;
+        let (layout, reader, is_whole) = Reader::of(&structs, version, memory).ok_or_else(|| {
+            Refusal::Unsupported(format!(
+                "a JVM (Java {version}) shows only native frames: perfkit knows 8, 11, 17, 21 and 25"
+            ))
+        })?;
+        if !is_whole && !is_running {
+            self.structs = Some(structs);
+            return Err(Refusal::Starting);
+        }
+        (layouts.hotspot, self.reader) = (layout, Some(reader));
         Ok(())
+    }
+
+    fn thread_name(&mut self, memory: &mut LiveMemory, _: &Layouts, tid: u32) -> Option<String> {
+        self.reader.as_ref()?.threads.as_ref()?.name(tid, memory)
     }
 
     fn identify(
@@ -124,8 +150,7 @@ impl Runtime for HotSpot {
             return compiled.read(memory, layouts, methods, address);
         }
         let name = memory.field(address, at.blob_name);
-        let mut stub =
-            Code { language: LANGUAGE, start: address, scopes: Vec::new(), ranges: Vec::new() };
+        let mut stub = Code::hidden(LANGUAGE, address);
         for name in [memory.c_string(name), "call_stub".into()] {
             let function = Arc::new(Function { name: name.into(), ..Function::default() });
             stub.scopes.push(Scope { function, line: 0, caller: None });
@@ -150,49 +175,6 @@ fn java_version(structs: &Structs, memory: &mut LiveMemory) -> u32 {
     }
 }
 
-fn layout(structs: &Structs, version: u32, memory: &mut LiveMemory) -> Option<Layout> {
-    let list = memory.peek(structs.address("CodeCache::_heaps")?);
-    let count = memory.field(list, structs.get("GrowableArrayBase::_len")?) as u32;
-    let list = memory.field(list, structs.get("GrowableArray<int>::_data")?);
-    let mut heaps = [Heap { start: 0, len: 0, segment_map: 0 }; MAX_HEAPS];
-    let mut segment_bits = 0;
-    for (index, place) in (0..count).zip(&mut heaps) {
-        let heap = memory.field(list, index * 8);
-        let mut bound = |space, bound| {
-            Some(memory.field(heap.wrapping_add(structs.get(space)?.into()), structs.get(bound)?))
-        };
-        place.start = bound("CodeHeap::_memory", "VirtualSpace::_low_boundary")?;
-        place.len =
-            bound("CodeHeap::_memory", "VirtualSpace::_high_boundary")?.checked_sub(place.start)?;
-        place.segment_map = bound("CodeHeap::_segmap", "VirtualSpace::_low_boundary")?;
-        segment_bits = memory.field(heap, structs.get("CodeHeap::_log2_segment_size")?) as u32;
-    }
-    let start = memory.peek(structs.address("CodeCache::_low_bound")?);
-    let relative_code = structs.get("CodeBlob::_code_offset");
-    Some(Layout {
-        start,
-        len: memory.peek(structs.address("CodeCache::_high_bound")?).checked_sub(start)?,
-        heaps,
-        java_heap: structs.address("Universe::_collectedHeap")?,
-        heap_collections: structs.get("CollectedHeap::_total_collections")?.into(),
-        segment_bits,
-        block_header: structs.get("HeapBlock")?,
-        blob_name: structs.get("CodeBlob::_name")?,
-        blob_frame_words: structs.get("CodeBlob::_frame_size")?,
-        blob_frame_complete: structs.get("CodeBlob::_frame_complete_offset")?,
-        blob_code: relative_code.or(structs.get("CodeBlob::_code_begin"))?,
-        code_is_relative: relative_code.is_some().into(),
-        compile_id: structs.get("nmethod::_compile_id")?,
-        method_const: structs.get("Method::_constMethod")?,
-        const_pool: structs.get("ConstMethod::_constants")?,
-        const_code_size: structs.get("ConstMethod::_code_size")?,
-        const_size: structs.get("ConstMethod")?,
-        pool_class: structs.get("ConstantPool::_pool_holder")?,
-        class_name: structs.get("Klass::_name")?,
-        version: version.into(),
-    })
-}
-
 #[cfg(any(test, feature = "fuzz"))]
 pub fn imagined(
     seed: u64,
@@ -200,7 +182,7 @@ pub fn imagined(
     layouts: &mut Layouts,
 ) -> Option<Box<dyn Runtime>> {
     let version = VERSIONS[seed as usize % VERSIONS.len()];
-    let reader;
-    (layouts.hotspot, reader) = Reader::of(&Structs::imagined(version), version, seed, memory)?;
-    Some(Box::new(HotSpot { exports: Exports::default(), started: None, reader }))
+    let (layout, reader, _) = Reader::of(&Structs::imagined(version), version, memory)?;
+    layouts.hotspot = layout;
+    Some(Box::new(HotSpot { exports: Exports::default(), structs: None, reader: Some(reader) }))
 }

@@ -37,7 +37,7 @@ impl Exports {
 /// The offset of each `Class::field`, the address of each static one, and the size of each `Class`.
 pub struct Structs(Box<Lookup>);
 
-type Lookup = dyn Fn(&str) -> Option<u64>;
+type Lookup = dyn Fn(&str) -> Option<u64> + Send;
 
 impl Structs {
     /// They are incomplete until libjvm's constructors have run.
@@ -78,6 +78,8 @@ impl Structs {
             "PcDesc" => Some(16),
             "PcDesc::_pc_offset" => Some(0),
             "PcDesc::_scope_decode_offset" => Some(4),
+            "Threads::_thread_list" => (version <= 11).then(|| place(name)),
+            "InstanceKlass::_fieldinfo_stream" => (version >= 21).then(|| place(name)),
             _ => (version >= 25 || !name.contains("immutable")).then(|| place(name)),
         }))
     }

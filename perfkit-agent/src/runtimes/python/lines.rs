@@ -1,9 +1,39 @@
-//! A code object's table of locations, as CPython's `InternalDocs/code_objects.md` describes it.
+//! A code object's table of lines, as CPython's `InternalDocs/code_objects.md` and
+//! `Objects/lnotab_notes.txt` describe it.
 
 const NO_LOCATION: u8 = 15;
+const NO_LINE: i8 = -128;
 
-/// The end of each range of instructions, in units of two bytes, and its line, or 0 if it has none.
-pub fn decode(table: &[u8], first_line: u32) -> impl Iterator<Item = (u32, u32)> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    /// Until 3.9, pairs of steps to where each line starts. Frames count in bytes.
+    Increments,
+    /// In 3.10, pairs of a length and the step to its line. From here on, frames count in instructions.
+    Ranges,
+    Locations,
+}
+
+/// The end of each range of instructions, and its line, or 0 if it has none.
+pub fn decode(format: Format, table: &[u8], first_line: u32) -> Vec<(u32, u32)> {
+    let pairs = table.as_chunks().0.iter().map(|&[bytes, lines]| (u32::from(bytes), lines as i8));
+    let (mut end, mut line) = (0u32, first_line);
+    let pair = |(bytes, lines): (u32, i8)| {
+        let before = line;
+        end = end.saturating_add(bytes);
+        if (format, lines) == (Format::Ranges, NO_LINE) {
+            return (end / 2, 0);
+        }
+        line = line.wrapping_add_signed(lines.into());
+        if format == Format::Ranges { (end / 2, line) } else { (end, before) }
+    };
+    match format {
+        Format::Increments => pairs.chain([(u32::MAX, 0)]).map(pair).collect(),
+        Format::Ranges => pairs.map(pair).collect(),
+        Format::Locations => locations(table, first_line).collect(),
+    }
+}
+
+fn locations(table: &[u8], first_line: u32) -> impl Iterator<Item = (u32, u32)> {
     let (mut end, mut line) = (0u32, first_line);
     // Only the first byte of an entry has its top bit set.
     table.chunk_by(|_, next| next & 0x80 == 0).map(move |entry| {
@@ -29,6 +59,20 @@ fn signed(bytes: &[u8]) -> i32 {
 
 #[cfg(test)]
 mod tests {
+    use super::{Format, decode};
+
+    #[test]
+    fn a_pair_starts_a_line_until_3_9_and_ends_one_in_3_10() {
+        assert_eq!(
+            decode(Format::Increments, &[0, 1, 6, 0xfe], 10),
+            [(0, 10), (6, 11), (u32::MAX, 9)]
+        );
+        assert_eq!(
+            decode(Format::Ranges, &[6, 1, 2, 0x80, 4, 0xfe], 10),
+            [(3, 11), (4, 0), (6, 9)]
+        );
+    }
+
     #[test]
     fn each_form_moves_the_line_as_it_says() {
         let short = [0x80, 0x12];
@@ -36,7 +80,7 @@ mod tests {
         let back_three = [0xe8, 7];
         let forward_a_hundred = [0xf7, 0x48, 3, 0, 1, 1];
         let table = [&short[..], &next_line, &back_three, &[0xf8], &forward_a_hundred].concat();
-        let lines = Vec::from_iter(super::decode(&table, 10));
+        let lines = decode(Format::Locations, &table, 10);
         assert_eq!(lines, [(1, 10), (3, 11), (4, 8), (5, 0), (13, 108)]);
     }
 }

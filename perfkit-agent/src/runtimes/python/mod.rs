@@ -1,4 +1,4 @@
-//! CPython 3.11 to 3.15.
+//! CPython 3.8 to 3.15.
 
 mod lines;
 mod offsets;
@@ -6,10 +6,11 @@ mod offsets;
 use std::sync::Arc;
 
 use offsets::Offsets;
-use perfkit_common::runtimes::{CodeRef, Layouts, Memory, kind, python};
+use perfkit_common::runtimes::{CodeRef, Evaluator, Layouts, Memory, kind, python};
 
 use super::code::Function;
-use super::{Code, Execution, LiveMemory, Refusal, Runtime};
+use super::runtime::exports_much;
+use super::{Code, Execution, LiveMemory, Refusal, Runtime, Wanted};
 use crate::binaries::Binary;
 use crate::runtimes::code::Language;
 
@@ -25,20 +26,31 @@ struct Python {
     offsets: Result<Offsets, String>,
 }
 
-/// `_PyRuntime` has a section to itself, which stripping keeps.
-pub fn recognise(binary: &Binary) -> Option<Box<dyn Runtime>> {
-    let Some(section) = binary.elf().section(".PyRuntime") else {
-        let is_older =
-            binary.path.contains("python") && binary.addresses(["Py_GetVersion"])[0].is_some();
-        return is_older
-            .then(|| Box::new(Python { runtime: 0, offsets: Err("before 3.11".into()) }) as _);
+/// Since 3.10, `_PyRuntime` has a section to itself, which stripping keeps.
+pub fn recognise(binary: &Binary, _: &Wanted) -> Option<Box<dyn Runtime>> {
+    let section = binary.elf().section(".PyRuntime");
+    if section.is_none() && !binary.path.contains("python") && !exports_much(binary) {
+        return None;
+    }
+    let names = ["Py_Version", "Py_GetVersion", "_PyRuntime", "_PyEval_EvalFrameDefault"];
+    // These are new in 3.8 and in 3.10. Before 3.11 no variable has the version.
+    let names = [&names[..], &["PyConfig_Read", "PyCodec_Unregister"]].concat();
+    let [version, any, runtime, evaluator, since_8, since_10] =
+        binary.symbols(&names, false).try_into().ok()?;
+    if let Some(section) = section.filter(|_| version.is_some() || since_10.is_none()) {
+        let start = binary.read(section.offset, section.size.min(offsets::MAX_BYTES))?;
+        let offsets = Offsets::find(&start, || Some(binary.integer(version?.start)? as u64));
+        return Some(Box::new(Python { runtime: section.address, offsets }));
+    }
+    let (Some(runtime), Some(hot), Some(_), None) = (runtime, evaluator, since_8, version) else {
+        return any
+            .map(|_| Box::new(Python { runtime: 0, offsets: Err("before 3.8".into()) }) as _);
     };
-    let start = binary.read(section.offset, section.size.min(offsets::MAX_BYTES))?;
-    let version = || {
-        let [address] = binary.addresses(["Py_Version"]);
-        Some(u64::from_le_bytes(*binary.read_mapped(address?, 8)?.first_chunk()?))
-    };
-    Some(Box::new(Python { runtime: section.address, offsets: Offsets::find(&start, version) }))
+    let mut offsets = if since_10.is_some() { offsets::V3_10 } else { offsets::V3_8 };
+    let cold = binary.cold_part(hot.start).unwrap_or_default();
+    offsets.layout.evaluator =
+        Evaluator([hot, cold].map(|part| [part.start, part.end - part.start]));
+    Some(Box::new(Python { runtime: runtime.start, offsets: Ok(offsets) }))
 }
 
 impl Runtime for Python {
@@ -58,14 +70,15 @@ impl Runtime for Python {
     ) -> Result<(), Refusal> {
         let refuse = |version| {
             Refusal::Unsupported(format!(
-                "a Python ({version}) shows only native frames: perfkit knows CPython 3.11 to 3.15"
+                "a Python ({version}) shows only native frames: perfkit knows CPython 3.8 to 3.15"
             ))
         };
         let layout = self.offsets.as_ref().map_err(refuse)?.layout;
-        let interpreters = bias.wrapping_add(self.runtime).wrapping_add(layout.interpreters);
+        let interpreters = self.runtime.wrapping_add(layout.interpreters);
         // A library that a static interpreter loads is never used.
         if layouts.python.interpreters == 0 {
             layouts.python = python::Layout { interpreters, ..layout };
+            layouts.python.relocate(bias);
         }
         Ok(())
     }
@@ -90,12 +103,7 @@ impl Runtime for Python {
         let file = text(memory, at, code, at.layout.code_file).unwrap_or_default();
         // Since 3.13 the interpreter puts a frame of its own above a constructor.
         if (&*name, &*file) == ("__init__", "__init__") {
-            return Some(Code {
-                language: LANGUAGE,
-                start: 0,
-                scopes: Vec::new(),
-                ranges: Vec::new(),
-            });
+            return Some(Code::hidden(LANGUAGE, 0));
         }
         let table = memory.field(code, at.layout.code_lines);
         let len = memory.field(table, at.bytes_length).min(MAX_LINE_TABLE);
@@ -104,7 +112,7 @@ impl Runtime for Python {
         Some(Code::of_lines(
             LANGUAGE,
             Arc::new(Function { name, file }),
-            lines::decode(&table, first_line),
+            lines::decode(at.lines, &table, first_line),
         ))
     }
 }
@@ -128,8 +136,9 @@ fn text(memory: &mut LiveMemory, at: &Offsets, object: u64, field: u32) -> Optio
 }
 
 #[cfg(any(test, feature = "fuzz"))]
-pub fn imagined(layouts: &mut Layouts) -> Box<dyn Runtime> {
-    let offsets = Offsets::find(&[], || Some(0x030c_00f0));
-    layouts.python = offsets.as_ref().expect("3.12 is known").layout;
-    Box::new(Python { runtime: 0, offsets })
+pub fn imagined(seed: u64, layouts: &mut Layouts) -> Box<dyn Runtime> {
+    let newer = Offsets::find(&[], || Some(0x030c_00f0)).expect("3.12 is known");
+    let offsets = [offsets::V3_8, offsets::V3_10, newer][seed as usize % 3];
+    layouts.python = offsets.layout;
+    Box::new(Python { runtime: 0, offsets: Ok(offsets) })
 }

@@ -1,9 +1,12 @@
 //! The offsets in CPython's structures, for 64-bit builds.
 //!
 //! Since 3.13, `_PyRuntime` starts with `_Py_DebugOffsets`, a list of them whose order is fixed for
-//! each minor version. Those of 3.11 and 3.12 come from their headers.
+//! each minor version. Those of earlier versions come from their headers.
 
+use perfkit_common::runtimes::Evaluator;
 use perfkit_common::runtimes::python::Layout;
+
+use super::lines::Format;
 
 /// Enough of `_PyRuntime` for any version's list.
 pub const MAX_BYTES: u64 = 1024;
@@ -17,6 +20,7 @@ const OWNED_BY_C: u32 = 3;
 pub struct Offsets {
     /// Its address is relative to `_PyRuntime`.
     pub layout: Layout,
+    pub lines: Format,
     pub object_type: u32,
     pub type_name: u32,
     pub bytes_length: u32,
@@ -30,6 +34,7 @@ pub struct Offsets {
 const V3_11: Offsets = Offsets {
     layout: Layout {
         interpreters: 40,
+        evaluator: Evaluator::NONE,
         interpreter_next: 0,
         interpreter_threads: 16,
         thread_previous: 0,
@@ -55,6 +60,7 @@ const V3_11: Offsets = Offsets {
         ascii_header: 48,
         unused: 0,
     },
+    lines: Format::Locations,
     object_type: 8,
     type_name: 24,
     bytes_length: 16,
@@ -83,6 +89,34 @@ const V3_12: Offsets = Offsets {
     ..V3_11
 };
 
+pub const V3_10: Offsets = Offsets {
+    layout: Layout {
+        interpreters: 32,
+        interpreter_threads: 8,
+        thread_id: 176,
+        thread_frame: 24,
+        has_cframes: 0,
+        cframe_previous: 0,
+        frame_previous: 24,
+        frame_instruction: 96,
+        entry_from: 0,
+        code_file: 104,
+        code_name: 112,
+        code_lines: 120,
+        code_first_line: 40,
+        ..V3_11.layout
+    },
+    lines: Format::Ranges,
+    ..V3_11
+};
+
+/// Those of 3.9 too.
+pub const V3_8: Offsets = Offsets {
+    layout: Layout { frame_instruction: 104, ..V3_10.layout },
+    lines: Format::Increments,
+    ..V3_10
+};
+
 impl Offsets {
     /// From the start of `_PyRuntime`, or from `Py_Version`. The error describes the version.
     pub fn find(runtime: &[u8], version: impl FnOnce() -> Option<u64>) -> Result<Self, String> {
@@ -90,7 +124,7 @@ impl Offsets {
             Vec::from_iter(runtime.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
         let version = match words[..] {
             [COOKIE, version, ..] => version,
-            _ => version().ok_or("before 3.11, or of no known version")?,
+            _ => version().ok_or("of no known version")?,
         };
         let (major, minor, level) = (version >> 24, version >> 16 & 0xff, version >> 4 & 15);
         let found = match (major, minor) {
@@ -134,6 +168,7 @@ impl Offsets {
                 ascii_header,
                 ..V3_12.layout
             },
+            lines: Format::Locations,
             object_type: word([45, 51, 59])?,
             type_name: word([47, 53, 61])?,
             bytes_length: word([65, 75, 87])?,

@@ -29,7 +29,7 @@ impl Chains {
     }
 
     pub fn insert(&mut self, hash: u64, chain: Chain) {
-        let words = chain.frames.len() + OVERHEAD_WORDS;
+        let words = chain.frames.len() + chain.labels.len() + OVERHEAD_WORDS;
         if self.young.insert(hash, Arc::new(chain)).is_none() {
             self.young_words += words;
         }
@@ -46,7 +46,7 @@ impl Chains {
                 self.known[hash as usize % self.known.len()].store(0, Relaxed);
             }
             let end = End::truncated(Truncation::BufferFull);
-            Arc::new(Chain { frames: [].into(), end, flags: 0 })
+            Arc::new(Chain::new([], end))
         })
     }
 

@@ -138,9 +138,11 @@ fn assemble(bytes: &[u8], parts: &mut Parts, chains: &mut Chains) -> Option<(u64
         kind::NEW_PROCESS => return Some((header.time, Message::NewProcess(split(bytes).0))),
         kind::NEW_CODE => return Some((header.time, Message::NewCode(split(bytes).0))),
         kind::RUNTIMES_RESET => return Some((header.time, Message::RuntimesReset(split(bytes).0))),
+        kind::RUNTIMES_KNOWN => return Some((header.time, Message::RuntimesKnown(split(bytes).0))),
+        kind::NEW_THREAD => return Some((header.time, Message::NewThread(split(bytes).0))),
         kind::CHAIN => {
-            let (StackHead { hash, end, flags, .. }, rest) = split(bytes);
-            chains.insert(hash, Chain { frames: frames(rest).skip(1).collect(), end, flags });
+            let (StackHead { hash, end, flags, .. }, rest, labels) = stack(bytes);
+            chains.insert(hash, Chain { flags, labels, ..Chain::new(frames(rest).skip(1), end) });
             return None;
         }
         _ => {}
@@ -160,8 +162,8 @@ fn assemble(bytes: &[u8], parts: &mut Parts, chains: &mut Chains) -> Option<(u64
         }
         kind::INTERPRETER_FRAMES => copy.interpreted = Some(Box::new(split(bytes).0)),
         kind::PARTIAL_STACK => {
-            let (head, rest) = split::<StackHead>(bytes);
-            (copy.frames, copy.flags) = (frames(rest).collect(), head.flags);
+            let (head, rest, labels) = stack(bytes);
+            (copy.frames, copy.flags, copy.labels) = (frames(rest).collect(), head.flags, labels);
         }
         _ => {
             copy.memory = StackMemory::Pages(std::mem::take(copied_pages));
@@ -170,6 +172,13 @@ fn assemble(bytes: &[u8], parts: &mut Parts, chains: &mut Chains) -> Option<(u64
         }
     }
     None
+}
+
+/// Its head, its frames and its labels.
+fn stack(bytes: &[u8]) -> (StackHead, &[u8], Box<[u64]>) {
+    let (head, rest) = split::<StackHead>(bytes);
+    let (own, labels) = rest.split_at(rest.len().saturating_sub(head.label_words as usize * 8));
+    (head, own, frames(labels).map(|word| word.0).collect())
 }
 
 pub fn split<T: Pod>(bytes: &[u8]) -> (T, &[u8]) {

@@ -180,7 +180,7 @@ impl PerfEventSource {
         };
         let (&leaf, callers) = frames.split_first().unwrap_or((&Frame(0), &[]));
         (sample.key.leaf, sample.key.chain) = (leaf, self.hasher.hash_one((callers, end.0)));
-        Some(Message::Sample(sample, Arc::new(Chain { frames: callers.into(), end, flags: 0 })))
+        Some(Message::Sample(sample, Arc::new(Chain::new(callers.iter().copied(), end))))
     }
 
     fn admits(&mut self, key: &SampleKey, time: u64) -> bool {

@@ -6,18 +6,15 @@
 use super::instruction::{POP_RECORD, PUSH_RECORD, RET, is_jump, stack_change};
 use super::register::{FP, LR};
 use super::step::read_register;
+use crate::arch::NATIVE;
 use crate::runtimes::Thread;
-use crate::runtimes::hotspot::{Blob, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, name};
+use crate::runtimes::hotspot::{
+    Blob, CALLER_SP, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, METHOD, name,
+};
 use crate::unwind::UnwindState;
 
 const EXPRESSION_POINTER: u8 = 20;
 const BYTECODE_POINTER: u8 = 22;
-/// How far an interpreted frame's slots are below its frame pointer.
-const CALLER_SP: u64 = 8;
-const METHOD: u64 = 24;
-const BYTECODE: u64 = 72;
-/// The stack pointer is this far below it until those slots are filled.
-const FIXED_PART: u64 = 80;
 const RECORD: u64 = 16;
 /// A compiled frame of this size pushes its record first, and then makes room.
 const LARGE_FRAME: i64 = 512 + RECORD as i64;
@@ -146,12 +143,13 @@ fn interpreted(
         {
             return passed.map_or(Caller::NONE, |sp| Caller { sp, ..linked });
         }
-        if fp.wrapping_sub(walk.sp) == FIXED_PART {
+        // The stack pointer is just below the frame's slots until they are filled.
+        if fp.wrapping_sub(walk.sp) == NATIVE.hotspot_bytecode_slot(at) + 8 {
             caller.sp = passed.unwrap_or(caller.sp);
         }
         blob.bytecode = register(walk, BYTECODE_POINTER, thread);
     } else {
-        blob.bytecode = thread.slot(fp.wrapping_sub(BYTECODE));
+        blob.bytecode = thread.slot(fp.wrapping_sub(NATIVE.hotspot_bytecode_slot(at)));
     }
     if fp.wrapping_sub(walk.sp) > MAX_FRAME {
         return Caller::NONE;

@@ -5,16 +5,15 @@
 
 use super::register::{AX, BP, BX};
 use super::step::{ends_in_call, read_register};
+use crate::arch::NATIVE;
 use crate::runtimes::Thread;
-use crate::runtimes::hotspot::{Blob, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, name};
+use crate::runtimes::hotspot::{
+    Blob, CALLER_SP, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, METHOD, name,
+};
 use crate::unwind::UnwindState;
 
 /// The interpreter's bytecode pointer. On the way into a method it is the caller's stack pointer.
 const R13: u8 = 13;
-/// How far an interpreted frame's slots are below its frame pointer.
-const CALLER_SP: u64 = 8;
-const METHOD: u64 = 24;
-const BYTECODE: u64 = 64;
 /// A stub whose frame pointer is this near has surely set it.
 const SMALL_FRAME: u64 = 64;
 /// The most registers that a stub without a frame pushes.
@@ -28,6 +27,9 @@ const RET: u64 = 0xc3;
 const JUMP: u64 = 0xe9;
 const POP_R13: u64 = 0x5d41;
 const SET_BP: u64 = 0xec_8b48;
+/// Two ways to get the address of the polling page.
+const LOAD_R10: u64 = 0x8b4d;
+const SET_R10: u64 = 0xba49;
 const JUMP_IF_ABOVE: u64 = 0x870f;
 /// `mov [rsp + disp32], eax`, which probes the stack.
 const BANG: u64 = 0x24_8489;
@@ -48,6 +50,12 @@ fn stores_bp(code: u64) -> bool {
 #[inline(always)]
 fn polls_return(code: u64) -> bool {
     code & 0x3f_ffff == 0x27_3b49
+}
+
+/// Before Java 16 that poll reads a page: `test [r10], eax` or `test [rip + disp32], eax`, and `ret`.
+#[inline(always)]
+fn reads_polling_page(code: u64) -> bool {
+    code & 0xffff_ffff == 0xc302_8541 || (code & 0xffff == 0x0585 && code >> 48 == RET)
 }
 
 /// The caller whose return address is at `slot`, above its frame pointer if that was saved.
@@ -104,7 +112,7 @@ fn interpreted(
         }
         *bytecode = r13;
     } else {
-        *bytecode = thread.slot(bp.wrapping_sub(BYTECODE));
+        *bytecode = thread.slot(bp.wrapping_sub(NATIVE.hotspot_bytecode_slot(at)));
     }
     if depth > MAX_FRAME {
         return Caller::NONE;
@@ -149,6 +157,8 @@ fn compiled<T: Thread>(
     let is_bare = matches!(code & 0xff, PUSH_BP | RET)
         || code & 0xff_ffff == BANG
         || polls_return(code)
+        || reads_polling_page(code)
+        || (before == POP_BP && matches!(code & 0xffff, LOAD_R10 | SET_R10))
         || (code & 0xffff == JUMP_IF_ABOVE && code >> 48 == RET)
         || (before == POP_BP && code & 0xff == JUMP);
     let has_only_bp = code & 0xff == POP_BP

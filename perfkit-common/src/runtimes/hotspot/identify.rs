@@ -28,8 +28,8 @@ pub fn identify_method(
     let pool = memory.field(constant, at.const_pool);
     let class = memory.field(pool, at.pool_class);
     let name = memory.field(class, at.class_name);
-    // A symbol starts with a count of references, which changes, then a random hash and its length.
-    let symbol = memory.peek(name) >> 16;
+    // A symbol starts with a random hash, its length, and a count of references, which changes.
+    let symbol = memory.peek(name) & !at.symbol_references;
     let stamp = mix(mix(name, symbol), memory.field(constant, at.const_code_size));
     (symbol != 0).then_some(CodeRef::new(layouts.salt, kind::JAVA_METHOD, method, stamp))
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Continuations;
 use crate::runtimes::{Memory, Thread};
 
 pub const MAX_HEAPS: usize = 3;
@@ -15,6 +16,7 @@ pub mod name {
     pub const NATIVE_WRAPPER: u64 = u64::from_le_bytes(*b"native n");
     pub const INTERPRETER: u64 = u64::from_le_bytes(*b"Interpre");
     pub const ADAPTERS: u64 = u64::from_le_bytes(*b"I2C/C2I ");
+    pub const STUBS: u64 = u64::from_le_bytes(*b"StubRout");
 }
 
 /// One part of the code cache.
@@ -26,6 +28,22 @@ pub struct Heap {
     pub segment_map: u64,
 }
 
+/// The way from libjvm's variables to the code cache.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CodeCache {
+    /// The address of a variable that is set with the first stubs, which is after the cache is made.
+    pub call_stub: u64,
+    /// The address of the pointer to the list of heaps. Java 8 has one heap, and no `list_data`.
+    pub heaps: u64,
+    pub list_len: u32,
+    pub list_data: u32,
+    pub heap_start: u32,
+    pub heap_end: u32,
+    pub heap_segment_map: u32,
+    pub heap_segment_bits: u32,
+}
+
 /// The code cache, and byte offsets in HotSpot's structures.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -34,6 +52,10 @@ pub struct Layout {
     pub start: u64,
     pub len: u64,
     pub heaps: [Heap; MAX_HEAPS],
+    pub code_cache: CodeCache,
+    pub continuations: Continuations,
+    /// The bits of a symbol's first word that count its references.
+    pub symbol_references: u64,
     /// The address of the pointer to the Java heap.
     pub java_heap: u64,
     pub heap_collections: u64,
@@ -60,6 +82,48 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Finds the code cache. Returns false if it is not there yet.
+    #[inline(always)]
+    pub fn locate_code(&mut self, memory: &mut impl Memory) -> bool {
+        let at = &self.code_cache;
+        if memory.peek(at.call_stub) == 0 {
+            return false;
+        }
+        let (mut list, mut count) = (at.heaps, 1);
+        if at.list_data != 0 {
+            list = memory.peek(at.heaps);
+            count = memory.field(list, at.list_len) as u32;
+            list = memory.field(list, at.list_data);
+        }
+        let (mut start, mut end) = (u64::MAX, 0);
+        for (index, place) in (0..).zip(&mut self.heaps) {
+            *place = Heap { start: 0, len: 0, segment_map: 0 };
+            if index < count {
+                let heap = memory.field(list, index * 8);
+                let (low, high) =
+                    (memory.field(heap, at.heap_start), memory.field(heap, at.heap_end));
+                let segment_map = memory.field(heap, at.heap_segment_map);
+                *place = Heap { start: low, len: high.saturating_sub(low), segment_map };
+                self.segment_bits = memory.field(heap, at.heap_segment_bits) as u32;
+                (start, end) = (start.min(low), end.max(high));
+            }
+        }
+        (self.start, self.len) = (start, end.saturating_sub(start));
+        self.len != 0
+    }
+
+    /// See [`Layouts::relocate`](crate::runtimes::Layouts::relocate).
+    #[inline(always)]
+    pub(crate) fn relocate(&mut self, shift: u64, memory: &mut impl Memory) -> bool {
+        let CodeCache { call_stub, heaps, .. } = &mut self.code_cache;
+        for address in [call_stub, heaps, &mut self.java_heap] {
+            *address = address.wrapping_add(shift);
+        }
+        // The layout of Java's objects depends on the flags of each process.
+        self.continuations.tail = 0;
+        self.locate_code(memory)
+    }
+
     #[inline(always)]
     pub fn has_code_at(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.len

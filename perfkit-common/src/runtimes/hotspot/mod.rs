@@ -4,11 +4,16 @@
 //! leads from an address to its blob, whose name tells what it is.
 
 mod frame;
+mod frozen;
 mod identify;
 mod layout;
+mod references;
 mod step;
 
-pub(crate) use frame::{Blob, Caller, MAX_ARGUMENTS, MAX_FRAME};
+pub(crate) use frame::{Blob, CALLER_SP, Caller, MAX_ARGUMENTS, MAX_FRAME, METHOD};
+pub use frozen::Continuations;
+use frozen::FrozenFrames;
 pub use identify::{identify_blob, identify_method};
-pub use layout::{Heap, Layout, MAX_HEAPS, name};
-pub use step::step;
+pub use layout::{CodeCache, Heap, Layout, MAX_HEAPS, name};
+pub use references::References;
+pub use step::{Cursor, step};

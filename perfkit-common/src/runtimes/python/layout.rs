@@ -2,18 +2,22 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::runtimes::Evaluator;
+
 /// Byte offsets in CPython's structures.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Layout {
     /// The address of `_PyRuntime.interpreters.head`.
     pub interpreters: u64,
+    /// Set only before 3.11, where each frame has a native one of this function to itself.
+    pub evaluator: Evaluator,
     pub interpreter_next: u32,
     pub interpreter_threads: u32,
     pub thread_previous: u32,
     pub thread_next: u32,
     pub thread_id: u32,
-    /// The current frame or, before 3.13, the `_PyCFrame` that points to it.
+    /// The current frame or, in 3.11 and 3.12, the `_PyCFrame` that points to it.
     pub thread_frame: u32,
     pub has_cframes: u32,
     pub cframe_frame: u32,
@@ -22,6 +26,7 @@ pub struct Layout {
     pub cframe_previous: u32,
     pub frame_previous: u32,
     pub frame_code: u32,
+    /// Its address or, before 3.11, its index in 32 bits.
     pub frame_instruction: u32,
     /// A byte that is at least `entry_from` in the last frame of a run.
     pub frame_entry: u32,
@@ -39,4 +44,13 @@ pub struct Layout {
     pub text_length: u32,
     pub ascii_header: u32,
     pub unused: u32,
+}
+
+impl Layout {
+    /// Moves its addresses along with the file.
+    #[inline(always)]
+    pub fn relocate(&mut self, shift: u64) {
+        self.interpreters = self.interpreters.wrapping_add(shift);
+        self.evaluator.relocate(shift);
+    }
 }

@@ -61,6 +61,16 @@ pub fn identify(layouts: &Layouts, code: u64, memory: &mut impl Memory) -> Optio
     Some(CodeRef::new(layouts.salt, kind::PYTHON, code, stamp))
 }
 
+/// The place of a frame in its code, as the table of lines counts.
+#[inline(always)]
+fn instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memory) -> u64 {
+    let place = memory.field(frame, at.frame_instruction);
+    if at.evaluator.is_known() {
+        return (place as i32).max(0) as u64;
+    }
+    place.saturating_sub(first_instruction(at, frame, code, memory)) / 2
+}
+
 /// Where the instructions start that a frame runs.
 #[inline(always)]
 fn first_instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memory) -> u64 {
@@ -102,7 +112,12 @@ pub fn list<T: Thread>(
     }
     T::repeat(MAX_FRAMES, |_| cursor.frame != 0 && cursor.step(layouts, interpreted, thread));
     interpreted.close(cursor.frame == 0);
-    if is_guess && interpreted.last_anchor().wrapping_sub(sampled.main_sp) > MAX_MAIN_STACK {
+    let is_borne_out = if layouts.python.evaluator.is_known() {
+        sampled.thread_pointer == 0
+    } else {
+        interpreted.last_anchor().wrapping_sub(sampled.main_sp) <= MAX_MAIN_STACK
+    };
+    if is_guess && !is_borne_out {
         interpreted.clear();
     }
 }
@@ -175,16 +190,19 @@ impl Cursor {
         thread: &mut impl Thread,
     ) -> bool {
         let (at, frame) = (&layouts.python, self.frame);
-        let is_entry = thread.field(frame, at.frame_entry) & 0xff >= at.entry_from.into();
+        let is_entry = at.entry_from != 0
+            && thread.field(frame, at.frame_entry) & 0xff >= at.entry_from.into();
         if (!is_entry || at.cframe_previous != 0) && !interpreted.is_full() {
             let address = thread.field(frame, at.frame_code) & !TAG;
             let Some(code) = identify(layouts, address, thread) else { return false };
-            let first = first_instruction(at, frame, address, thread);
-            let offset = thread.field(frame, at.frame_instruction).saturating_sub(first) / 2;
-            interpreted.add(Frame::code(code.id(), offset));
+            interpreted.add(Frame::code(code.id(), instruction(at, frame, address, thread)));
             thread.announce(code);
         }
         self.frame = thread.field(frame, at.frame_previous);
+        if at.evaluator.is_known() {
+            interpreted.assign(&at.evaluator);
+            return !interpreted.is_full();
+        }
         if !is_entry {
             return true;
         }

@@ -1,5 +1,7 @@
 //! Finds a chunk's functions through the sorted index in `.eh_frame_hdr`, reading only what they need.
 
+use std::ops::Range;
+
 use gimli::{BaseAddresses, EhFrame, EhFrameOffset, LittleEndian, UnwindSection};
 
 use super::TableBuilder;
@@ -54,6 +56,24 @@ impl<'a> Index<'a> {
 fn read(binary: &ElfFile, address: u64, len: u64) -> Option<Vec<u8>> {
     let (offset, rest) = binary.elf().locate(address)?;
     binary.read(offset, len.min(rest))
+}
+
+/// GCC describes the part that it has split off a function right after the function itself. Unlike
+/// a function, that part starts with a frame. So no symbol is needed.
+pub fn cold_part(binary: &ElfFile, function: u64) -> Option<Range<u64>> {
+    let index = Index::of(binary)?;
+    let [_, own] =
+        *index.entries(index.find(function)?, 1)?.first().filter(|it| it[0] == function)?;
+    let length = u32::from_le_bytes(*read(binary, own, 4)?.first_chunk()?);
+    let next = own.checked_add(4 + u64::from(length))?;
+    // Its length, its common entry, its start and size, no augmentation, and the first instruction.
+    let entry = read(binary, next, 18)?;
+    let [_, _, start, size] = bytemuck::cast::<[u8; 16], [i32; 4]>(*entry.first_chunk()?);
+    let start = next.wrapping_add(8).wrapping_add_signed(start.into());
+    let sets_frame = [gimli::DW_CFA_def_cfa, gimli::DW_CFA_def_cfa_offset].map(|it| [0, it.0]);
+    sets_frame
+        .contains(entry.last_chunk()?)
+        .then_some(start..start.checked_add(size.try_into().ok()?)?)
 }
 
 pub fn insert(binary: &ElfFile, builder: &mut TableBuilder<'_>) -> Option<()> {

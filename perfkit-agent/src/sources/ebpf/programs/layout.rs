@@ -85,6 +85,7 @@ fn describe(btf: &Btf<'_>) -> Result<Layout> {
         mm_root: at("mm_struct.mm_mt.ma_root")?,
         mm_changes: btf.offset("mm_struct.mm_lock_seq").unwrap_or(0),
         mm_vdso: at("mm_struct.context.vdso")?,
+        mm_code_pages: at("mm_struct.exec_vm")?,
         mm_start_code: at("mm_struct.start_code")?,
         mm_end_code: at("mm_struct.end_code")?,
         mm_start_stack: at("mm_struct.start_stack")?,
