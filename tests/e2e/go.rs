@@ -92,3 +92,58 @@ fn calls_between_go_and_c_are_followed_both_ways() {
     callbacks.filter(|stack| !stack.has("c_thread")).expect_share(99.0, |s| from_main(s, &calls));
     callbacks.expect_share(20.0, |stack| stack.passes_through(&["c_thread", "in_c", "crosscall2"]));
 }
+
+/// `go` is a command.
+fn expect_labels(go: &str) {
+    let Some(lab) = Lab::new(&["go"]) else { return };
+    lab.run(&format!("env -u GOROOT CGO_ENABLED=0 {go} build {STRIPPED} \"$PROGRAMS/tenants.go\""));
+    let long = "x".repeat(64);
+    let tenants =
+        [("main.forAcme", "acme"), ("main.forZenith", "zénith \"2\""), ("main.forLongName", &long)];
+    for command in ["record -o out.parquet", "agent -F 999 --store out.parquet --label route=mine"]
+    {
+        lab.run(&format!(
+            "rm -rf out.parquet; perfkit {command} --go-labels tenant,route -- ./tenants 300"
+        ));
+        let with = |label: &str| {
+            Stacks::parse(
+                &lab.run(&format!("perfkit convert out.parquet {label} --format folded -o -"))
+                    .stdout,
+            )
+        };
+        let all = with("");
+        for (function, tenant) in tenants {
+            let own = with(&format!("--label 'tenant={tenant}'"));
+            own.expect_share(98.0, |stack| stack.has(function));
+            assert!(own.total() * 100 >= all.through(function).total() * 95, "{go}: {own}{all}");
+        }
+        let route = with(if command.contains("mine") {
+            "--label route=mine"
+        } else {
+            "--label route=/cart"
+        });
+        assert!(route.through("main.forAcme").total() > 0);
+        lab.run("perfkit convert out.parquet -o out.pb.gz");
+        let tags = lab.run("go tool pprof -tags out.pb.gz").stdout;
+        assert!(
+            tags.contains("acme") && !tags.contains("hunter2") && !tags.contains("tenants:"),
+            "{tags}"
+        );
+    }
+    lab.run("perfkit record -o out.pb.gz -- ./tenants 50");
+    assert!(!lab.run("go tool pprof -tags out.pb.gz").stdout.contains("acme"));
+}
+
+#[test]
+fn only_the_labels_that_are_named_are_on_a_goroutine_s_samples() {
+    expect_labels("go");
+}
+
+#[test]
+#[ignore = "for `cargo xtask matrix`"]
+fn older_versions_have_their_labels_too() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    for minor in 18..=25 {
+        lab.installed(&format!("go-nocgo-1.{minor}/bin/go")).inspect(|go| expect_labels(go));
+    }
+}

@@ -12,11 +12,17 @@ const CHAIN: [&str; 5] = [
     "demo.Chain.leaf",
 ];
 
-/// A lab with a program compiled, and the home of each JDK.
-fn lab(program: &str, tools: &[&str]) -> Option<(Lab, [String; 3])> {
+const USUAL: [u32; 3] = [8, 17, 25];
+const OTHERS: [u32; 2] = [11, 21];
+
+fn home(lab: &Lab, version: u32) -> Option<String> {
+    lab.installed(&format!("openjdk-{version}{}", if version == 8 { "" } else { "/lib/jvm" }))
+}
+
+/// A lab with a program compiled by the first JDK, and the home of each.
+fn lab(program: &str, tools: &[&str], versions: &[u32]) -> Option<(Lab, Vec<String>)> {
     let lab = Lab::new(tools)?;
-    let [old, middle, new] = [17, 21, 25].map(|it| lab.installed(&format!("openjdk-{it}/lib/jvm")));
-    let homes = [old?, middle?, new?];
+    let homes: Vec<_> = versions.iter().map(|&it| home(&lab, it)).collect::<Option<_>>()?;
     lab.run(&format!("{}/bin/javac -d . $PROGRAMS/java/{program}.java", homes[0]));
     Some((lab, homes))
 }
@@ -29,10 +35,15 @@ fn descends(stack: &Stack, functions: &[&str]) -> bool {
 
 #[test]
 fn each_version_shows_its_chain_with_inlined_methods_and_lines() {
-    let Some((lab, homes)) = lab("Chain", &["go"]) else { return };
-    for home in homes {
+    expect_chain(&USUAL);
+}
+
+fn expect_chain(versions: &[u32]) {
+    let Some((lab, homes)) = lab("Chain", &["go"], versions) else { return };
+    for (home, &version) in homes.iter().zip(versions) {
         // Without tiers, whatever is inlined is C2's work.
-        for flags in ["", "-XX:+UseParallelGC -XX:-TieredCompilation", "-XX:+UseZGC"] {
+        let collector = if version < 17 { "-XX:+UseConcMarkSweepGC" } else { "-XX:+UseZGC" };
+        for flags in ["", "-XX:+UseParallelGC -XX:-TieredCompilation", collector] {
             println!("{home} {flags}");
             let recording =
                 lab.record(&format!("-o out.pb.gz -- {home}/bin/java {flags} demo.Chain 1000"));
@@ -51,7 +62,11 @@ fn each_version_shows_its_chain_with_inlined_methods_and_lines() {
 
 #[test]
 fn a_stack_leads_into_c_and_back() {
-    let Some((lab, homes)) = lab("Bridge", &["gcc"]) else { return };
+    expect_bridge(&USUAL);
+}
+
+fn expect_bridge(versions: &[u32]) {
+    let Some((lab, homes)) = lab("Bridge", &["gcc"], versions) else { return };
     let headers = format!("-I{0}/include -I{0}/include/linux", homes[0]);
     lab.run(&format!("gcc -O2 -fomit-frame-pointer -shared -fPIC {headers} $PROGRAMS/java/bridge.c -o libbridge.so"));
     let down = [
@@ -72,7 +87,11 @@ fn a_stack_leads_into_c_and_back() {
 
 #[test]
 fn blocked_threads_agree_with_jstack() {
-    let Some((lab, homes)) = lab("Job", &[]) else { return };
+    expect_jstack(&USUAL);
+}
+
+fn expect_jstack(versions: &[u32]) {
+    let Some((lab, homes)) = lab("Job", &[], versions) else { return };
     for home in homes {
         let job = lab.start(&format!("{home}/bin/java demo.Job"));
         job.figure("ready");
@@ -97,7 +116,7 @@ fn blocked_threads_agree_with_jstack() {
 
 #[test]
 fn code_that_takes_the_place_of_unloaded_code_has_its_own_name() {
-    let Some((lab, homes)) = lab("Churn", &[]) else { return };
+    let Some((lab, homes)) = lab("Churn", &[], &[17, 21, 25]) else { return };
     for home in homes {
         let recording = lab.record(&format!("-- {home}/bin/java -Xlog:class+unload demo.Churn"));
         assert!(recording.run.stdout.contains("unloading class demo.Churn$M1001"));
@@ -112,7 +131,8 @@ fn code_that_takes_the_place_of_unloaded_code_has_its_own_name() {
 
 #[test]
 fn hotspots_ranks_methods_by_phase_and_thread() {
-    let Some((lab, [_, home, _])) = lab("Job", &[]) else { return };
+    let Some((lab, homes)) = lab("Job", &[], &[21]) else { return };
+    let home = &homes[0];
     let job = lab.start(&format!("{home}/bin/java demo.Job attempt_7_m_3"));
     job.figure("ready");
     lab.record(&format!(
@@ -143,16 +163,83 @@ fn hotspots_ranks_methods_by_phase_and_thread() {
 }
 
 #[test]
-fn java_8_is_refused_by_its_own_number() {
+fn a_thread_has_its_whole_name() {
+    expect_names(&USUAL);
+}
+
+fn expect_names(versions: &[u32]) {
+    let Some((lab, homes)) = lab("Named", &["unshare", "perf"], versions) else { return };
+    let names = ["order-dispatcher-1", "order-dispatcher-2", "a-thread-with-a-wide-name-*"];
+    for (home, &version) in homes.iter().zip(versions) {
+        let other = if version < 17 { "-XX:-UseCompressedOops" } else { "-XX:+UseZGC" };
+        for (mode, flags) in [("--aggregate", other), ("-o out.data", "")] {
+            let java = format!(
+                "unshare --pid --fork {home}/bin/java {flags} demo.Named warming-up '{}'",
+                names.join("' '")
+            );
+            let stacks = lab.record(&format!("{mode} -- {java}")).stacks.through("demo.Named.work");
+            for name in names.map(|name| name.replace('*', "ö€")) {
+                assert!(stacks.of(&name).total() > 100, "{version} {flags}: no {name}: {stacks}");
+            }
+        }
+        assert!(lab.run("perf script -i out.data -F comm -G").stdout.contains(names[1]));
+    }
+}
+
+#[test]
+fn a_virtual_thread_has_the_callers_that_are_frozen() {
+    expect_frozen_callers(25);
+}
+
+fn expect_frozen_callers(version: u32) {
+    let Some((lab, homes)) = lab("Loom", &[], &[version]) else { return };
+    let generational = if version == 21 { "-XX:+ZGenerational" } else { "" };
+    // A short stack of compiled frames is thawed whole.
+    for (flags, depth) in
+        [("", 0), ("-Xint", 3), ("-XX:-Inline", 150), (&*format!("-XX:+UseZGC {generational}"), 3)]
+    {
+        println!("{version} {flags} {depth}");
+        let line = format!("{}/bin/java {flags} demo.Loom 60000 {depth}", homes[0]);
+        let program = lab.start(&line);
+        program.figure("warm");
+        let stacks = lab.record(&format!("--duration 1 -p {}", program.pid())).stacks;
+        let calls = ["handleOrder", "d1", "d2", "d3"]
+            .into_iter()
+            .chain(std::iter::repeat_n("d4", depth + 1));
+        let chain = Vec::from_iter(calls.chain(["spin"]).map(|name| format!("demo.Loom.{name}")));
+        stacks.through("demo.Loom.spin").expect_share(95.0, |stack| {
+            let carrier = [
+                "java.util.concurrent.ForkJoinWorkerThread.run",
+                "jdk.internal.vm.Continuation.run",
+                "jdk.internal.vm.Continuation.enter",
+            ];
+            descends(stack, &carrier)
+                && stack.frames.windows(chain.len()).any(|frames| frames == chain)
+        });
+    }
+}
+
+#[test]
+#[ignore = "for `cargo xtask matrix`"]
+fn all_other_versions_do_the_same() {
+    for expect in [expect_chain, expect_bridge, expect_jstack, expect_names] {
+        expect(&OTHERS);
+    }
+    expect_frozen_callers(21);
+}
+
+#[test]
+fn an_unknown_version_is_refused_by_its_number() {
     let Some(lab) = Lab::new(&[]) else { return };
-    let Some(java) = lab.installed("openjdk-8/bin/java") else { return };
-    let said = lab.record(&format!("-- {java}c -version")).run.stderr;
-    assert_eq!(said.matches("a JVM (Java 8) shows only native frames").count(), 1, "{said}");
+    let Some(home) = home(&lab, 20) else { return };
+    let said = lab.record(&format!("-- {home}/bin/javac -version")).run.stderr;
+    assert_eq!(said.matches("a JVM (Java 20) shows only native frames").count(), 1, "{said}");
 }
 
 #[test]
 fn no_stack_is_whole_without_its_java_frames() {
-    let Some((lab, [_, home, _])) = lab("Chain", &[]) else { return };
+    let Some((lab, homes)) = lab("Chain", &[], &[21]) else { return };
+    let home = &homes[0];
     // With frame pointers, the unwinder gets through Java's code without knowing it.
     let java = format!("{home}/bin/java -XX:+PreserveFramePointer demo.Chain 300");
     let program = lab.start(&format!("sh -c 'cat; exec {java}'"));

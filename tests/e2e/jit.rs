@@ -2,7 +2,8 @@
 
 use crate::harness::{Lab, Recording, Stack};
 
-const NODE: &str = "$PROGRAMS/node/chain.mjs 700";
+/// Half of it is WebAssembly, which only a published name can name.
+const NODE: &str = "$PROGRAMS/node/foreign.mjs 1500";
 
 /// Records `jit.c`, after `publish` has run with the path of its map and the address of its code.
 fn record(lab: &Lab, memory: &str, publish: &str) -> Recording {
@@ -49,16 +50,18 @@ fn only_a_regular_file_of_the_process_s_user_counts() {
 }
 
 #[test]
-fn node_is_named_by_either_file_and_otherwise_the_summary_names_the_flag() {
+fn webassembly_is_named_by_either_file_and_otherwise_the_summary_names_the_flag() {
     let Some(lab) = Lab::new(&["node"]) else { return };
-    let is_inner = |stack: &Stack| stack.frames.iter().any(|name| name.contains("inner"));
+    let is_named = |stack: &Stack| {
+        stack.frames.iter().any(|name| name.contains("wasm-function") || name.starts_with("JS:f-"))
+    };
     // Node holds back its jitdump, so the frames must be named late.
     for (mode, flags) in [("", "--perf-basic-prof"), ("--aggregate", "--perf-prof")] {
-        let node = format!("node {flags} --no-turbo-inlining {NODE}");
+        let node = format!("node {flags} {NODE}");
         lab.write("node.sh", &format!("{node} & wait; rm -f /tmp/perf-$!.map jit-$!.dump"));
         let stacks = lab.record(&format!("{mode} -- sh node.sh")).stacks;
-        stacks.expect_share(40.0, is_inner);
-        stacks.filter(is_inner).expect_share(95.0, |stack| stack.root() == "_start");
+        stacks.expect_share(25.0, is_named);
+        stacks.filter(is_named).expect_share(95.0, |stack| stack.root() == "_start");
     }
     let said = lab.record(&format!("-- node {NODE}")).run.stderr;
     assert!(said.contains("--perf-basic-prof"), "{said}");

@@ -92,10 +92,14 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
         println!("on {kernel}: program, verified instructions, bytes of stack");
         println!("{verified}{}", stages.join("\n"));
         assert!(verified.contains("\nsample ") && verified.contains("\nwait_sample "));
-        assert!(!verified.contains("python") && !verified.contains("hotspot"));
-        assert!(
-            matches!(*stages, [python, jvm] if python.starts_with("python") && jvm.starts_with("hotspot"))
-        );
+        let names = ["known", "python", "hotspot", "v8", "go"].map(|name| format!("{name}_event"));
+        assert!(names.iter().all(|name| !verified.contains(name)));
+        assert!(stages.iter().map(|line| line.split(' ').next().unwrap()).eq(&names), "{stages:?}");
+        // The verifier's time is most of a start, and of the wait for a runtime's frames.
+        for line in verified.lines().chain(stages) {
+            let instructions: u32 = line.split(' ').nth(1).unwrap().parse().unwrap();
+            assert!(instructions < 100_000, "on {kernel}: {line}");
+        }
 
         let (stacks, lost) = (lab.stacks("record.folded"), lost(&lab, "record.json"));
         stacks.of("early").expect_none();

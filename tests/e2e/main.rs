@@ -30,7 +30,9 @@ mod kernels;
 mod lives;
 mod losses;
 mod names;
+mod node;
 mod off_cpu;
+
 mod otlp;
 mod outputs;
 mod package;
@@ -45,6 +47,7 @@ mod reports;
 mod schedule;
 mod sinks;
 mod stalls;
+mod startup;
 mod stat;
 mod stat_perf;
 mod stat_text;

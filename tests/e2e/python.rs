@@ -18,6 +18,38 @@ fn is_chain(stack: &Stack) -> bool {
         && place("Sorter.rounds").map(|at| at + 2) < place("größe")
 }
 
+/// Until 3.10 each function has a native frame to itself, and no class in its name.
+fn expect_older(version: &str) {
+    let Some(lab) = Lab::new(&["go", "strip"]) else { return };
+    let Some(home) = lab.installed(&format!("python-{version}")) else { return };
+    lab.run(&format!("strip -o stripped {home}/bin/python3"));
+    let chain = ["<module>", "main", "rounds", "größe", "spin"];
+    for python in [format!("{home}/bin/python3"), "./stripped".into()] {
+        let recording =
+            lab.record(&format!("-o out.pb.gz -- env PYTHONHOME={home} {python} {CHAIN} 1.5"));
+        recording
+            .stacks
+            .expect_share(95.0, |it| it.root() == "_start" && it.passes_through(&chain));
+        lab.expect_lines("out.pb.gz", &[("größe", "chain.py:14"), ("rounds", "chain.py:21")]);
+    }
+    // Many samples are in a frame that is just starting or ending, or in code that was split off.
+    let calls =
+        lab.record(&format!("--no-inline -- {home}/bin/python3 $PROGRAMS/python/calls.py")).stacks;
+    calls.expect_share(95.0, |stack| !stack.is_truncated() && stack.has("outer"));
+    calls.through("key").expect_share(100.0, |it| it.passes_through(&["outer", "min_max", "key"]));
+}
+
+#[test]
+fn python_3_9_has_each_function_at_its_own_native_frame() {
+    expect_older("3.9");
+}
+
+#[test]
+#[ignore = "for `cargo xtask matrix`"]
+fn so_have_3_8_and_3_10() {
+    ["3.8", "3.10"].into_iter().for_each(expect_older);
+}
+
 #[test]
 fn each_version_shows_its_chain_with_files_and_lines() {
     let Some(lab) = Lab::new(&["go", "perf"]) else { return };
@@ -140,7 +172,7 @@ fn a_loop_or_a_wild_pointer_ends_that_stack_and_no_other() {
 #[test]
 fn an_older_version_has_native_stacks_that_count_as_truncated_and_one_notice() {
     let Some(lab) = Lab::new(&[]) else { return };
-    let Some(python) = lab.installed("python-3.10/bin/python3") else { return };
+    let Some(python) = lab.installed("python-3.7/bin/python3") else { return };
     let once = format!("{python} {CHAIN} 0.2");
     let recording = lab.record(&format!("-- sh -c \"{once}; {once}\""));
     recording.stacks.expect_share(90.0, |stack| stack.passes_through(&["[truncated]", "_start"]));
@@ -171,8 +203,20 @@ fn the_frames_are_in_every_format_and_in_the_agent_s_rows() {
 
 #[test]
 fn a_free_threaded_interpreter_has_the_lines_of_every_thread() {
+    expect_free_threaded("3.14t");
+}
+
+#[test]
+#[ignore = "for `cargo xtask matrix`"]
+fn so_has_the_first_free_threaded_one() {
+    expect_free_threaded("3.13t");
+}
+
+fn expect_free_threaded(version: &str) {
     let Some(lab) = Lab::new(&["go"]) else { return };
-    let Some(python) = lab.installed("python-3.14t/bin/python3.14t") else { return };
+    let Some(python) = lab.installed(&format!("python-{version}/bin/python{version}")) else {
+        return;
+    };
     let line = format!("-o out.pb.gz -- {python} $PROGRAMS/python/beside.py {CHAIN} 0.5");
     lab.record(&line).stacks.expect_share(70.0, |stack| stack.has_call("größe", "spin"));
     lab.expect_lines("out.pb.gz", &[("größe", "chain.py:14"), ("Sorter.rounds", "chain.py:21")]);

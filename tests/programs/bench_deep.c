@@ -1,4 +1,4 @@
-// bench_deep MS: spends that CPU time 30 calls deep, on 256 different paths.
+// bench_deep MS [DEPTH]: spends that CPU time 30 calls deep, or so many, on 256 different paths.
 #include "workload.h"
 
 static long descend(int depth, unsigned path);
@@ -13,6 +13,7 @@ static inline __attribute__((always_inline)) long descend(int depth, unsigned pa
 
 int main(int argc, char **argv) {
     long end = cpu_time() + argument(argc, argv, 1) * MS;
-    for (unsigned path = 0; cpu_time() < end; path++) descend(30, path % 256);
+    int depth = argc > 2 ? argument(argc, argv, 2) : 30;
+    for (unsigned path = 0; cpu_time() < end; path++) descend(depth, path % 256);
     return 0;
 }

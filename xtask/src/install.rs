@@ -11,8 +11,6 @@ pub use crate::search_path::on_path;
 use crate::search_path::search_path;
 use crate::{privileges, tools};
 
-pub const JDKS: [&str; 3] = ["openjdk=17", "openjdk=21", "openjdk=25"];
-
 /// A program, and where to get it.
 pub struct Tool {
     pub program: &'static str,
@@ -102,6 +100,12 @@ fn from_conda(root: &Path, program: &str, package: &str, flags: &[&str]) -> Resu
 /// Installs a runtime under `target/tools`, whatever PATH has, and returns the path of its `part`.
 pub fn runtime(root: &Path, part: &str, package: &str) -> Result<PathBuf> {
     let prefix = conda_prefix(root, part, package, &["--no-deps"]);
+    Ok(prefix.with_context(|| format!("cannot install {package}"))?.join(part))
+}
+
+/// The same, for one that needs the packages that it depends on.
+pub fn with_libraries(root: &Path, part: &str, package: &str) -> Result<PathBuf> {
+    let prefix = conda_prefix(root, part, package, &[]);
     Ok(prefix.with_context(|| format!("cannot install {package}"))?.join(part))
 }
 

@@ -46,11 +46,25 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     {
         install::runtime(root, &format!("bin/{part}"), &format!("kubernetes-{package}=1.34"))?;
     }
+    other_runtimes(root)?;
     install::provide(root, &KERNEL_TOOLS)?;
     arm64::install(root, arm64::NEWER)?;
     arm64::build_64k_kernel(root)?;
     package_the_release(root)?;
     prepared.end_to_end(root, &[&["--ignored".into()], filters].concat())
+}
+
+fn other_runtimes(root: &Path) -> Result<()> {
+    for version in [18, 20, 22, 25, 26] {
+        install::with_libraries(root, "bin/node", &format!("nodejs={version}"))?;
+    }
+    for minor in 18..=25 {
+        install::with_libraries(root, "bin/go", &format!("go-nocgo=1.{minor}"))?;
+    }
+    for package in ["python=3.8", "python=3.10", "python=3.13=*t"] {
+        install::runtime(root, "bin/python3", package)?;
+    }
+    install::runtime(root, "lib/jvm/bin", "openjdk=11").map(drop)
 }
 
 fn package_the_release(root: &Path) -> Result<()> {

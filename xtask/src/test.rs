@@ -47,17 +47,27 @@ const TOOLS: &[Tool] = &[
     conda("npm", "nodejs"),
 ];
 
-/// Those that perfkit knows, and a Python and a JVM that it does not.
+/// Some that perfkit knows, and one of each kind that it does not.
 const RUNTIMES: [(&str, &[&str]); 5] = [
     (
         "bin/python3",
-        &["python=3.10", "python=3.11", "python=3.12", "python=3.13", "python=3.14", "python=3.15"],
+        &[
+            "python=3.7",
+            "python=3.9",
+            "python=3.11",
+            "python=3.12",
+            "python=3.13",
+            "python=3.14",
+            "python=3.15",
+        ],
     ),
     ("bin/python3.14t", &["python=3.14=*t"]),
     ("bin/java", &["openjdk=8"]),
     ("lib/libpython3.14.so.1.0", &["libpython=3.14"]),
-    ("lib/jvm/bin", &install::JDKS),
+    ("lib/jvm/bin", &["openjdk=17", "openjdk=20", "openjdk=21", "openjdk=25"]),
 ];
+
+const NODES: [&str; 2] = ["nodejs=16", "nodejs=24"];
 
 /// These share the compiled dependencies of the binary.
 const PRODUCT: [&str; 3] =
@@ -97,6 +107,11 @@ pub fn prepare(root: &Path) -> Result<Prepared> {
             for (part, packages) in RUNTIMES {
                 for error in packages.iter().filter_map(|it| install::runtime(root, part, it).err())
                 {
+                    eprintln!("xtask: warning: {error:#}");
+                }
+            }
+            for package in NODES {
+                if let Err(error) = install::with_libraries(root, "bin/node", package) {
                     eprintln!("xtask: warning: {error:#}");
                 }
             }

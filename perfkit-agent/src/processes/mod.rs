@@ -112,9 +112,6 @@ impl Processes {
                 table.fork(pid, parent, parent_thread, time);
                 runtimes.fork(pid, parent, table, files);
             }
-            Record::Fork { pid, tid, .. } => {
-                table.find(pid).into_iter().for_each(|process| process.thread_names.forget(tid));
-            }
             Record::Rename { pid, tid, .. } => {
                 let process = table.find(pid).filter(|process| process.thread_names.has(tid));
                 process.into_iter().for_each(|process| process.read_thread_name(tid));

@@ -7,7 +7,7 @@ const MAX_THREADS: usize = 1 << 13;
 /// A thread with more is named for its task, and not for itself.
 const MAX_NAMES: usize = 8;
 
-/// Of one process, by tid. A name that could not be read is empty.
+/// Of one process, by tid, so a thread also has those of earlier ones with its id. A name that could not be read is empty.
 #[derive(Default)]
 pub struct ThreadNames(Map<u32, Vec<Box<str>>>);
 
@@ -18,10 +18,6 @@ impl ThreadNames {
 
     pub fn has(&self, tid: u32) -> bool {
         self.0.contains_key(&tid)
-    }
-
-    pub fn forget(&mut self, tid: u32) {
-        self.0.remove(&tid);
     }
 
     /// Adds the name that a thread has now, unless it has had too many.

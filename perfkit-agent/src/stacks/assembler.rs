@@ -69,9 +69,7 @@ impl Assembler {
                 return self.processes.describe(pid, tid, time);
             }
             Message::NewCode(notification) => return self.read_code(&notification),
-            Message::NewThread(Notification { pid, tid, .. }) => {
-                return self.processes.table.get(pid).read_thread_name(tid);
-            }
+            Message::NewThread(notification) => return self.read_thread_name(&notification),
             Message::RuntimesKnown(Notification { pid, .. }) => {
                 return self.processes.runtimes.take_over(pid, self.processes.table.get(pid));
             }
@@ -123,6 +121,10 @@ impl Assembler {
             });
             next = process.forked_from;
         }
+    }
+
+    pub fn read_thread_name(&mut self, Notification { pid, tid, .. }: &Notification) {
+        self.processes.table.find(*pid).into_iter().for_each(|it| it.read_thread_name(*tid));
     }
 
     pub(super) fn add_sample(&mut self, sample: &Sample, stack: StackId) {

@@ -173,12 +173,13 @@ impl Capture {
     fn drain_some(&mut self, horizon: u64, old: usize) -> bool {
         let Self { source, pending, assembler, .. } = self;
         // Finishing a stack may wait for a disk or a worker. The kernel's buffer must not, nor may
-        // a runtime's code, a new program or a container's name, which could be gone by then.
+        // a runtime's code, a thread, a new program or a container's name, which could be gone by then.
         let may_stall = pending.iter().any(|(_, it)| matches!(it, Message::Unfinished(_)));
         if may_stall {
             for (_, message) in &pending[old..] {
                 match message {
                     Message::NewCode(notification) => assembler.read_code(notification),
+                    Message::NewThread(notification) => assembler.read_thread_name(notification),
                     Message::SideBand(record) => assembler.processes.prefetch(record),
                     _ => {}
                 }

@@ -12,7 +12,7 @@ use guest::{Guest, Scenario};
 /// QEMU's own algorithm for signatures is the quickest.
 const SIGNING: &str = "max,pauth-impdef=on";
 
-const ALL: [Scenario; 15] = [
+const ALL: [Scenario; 17] = [
     native::LANGUAGES,
     native::ROUTES,
     native::BY_GDB,
@@ -25,6 +25,8 @@ const ALL: [Scenario; 15] = [
     runtimes::PYTHON,
     runtimes::JAVA,
     runtimes::JAVA_CALLS,
+    runtimes::VIRTUAL_THREADS,
+    runtimes::NODE,
     counters::CYCLES,
     counters::CROWDED,
     recordings::BOTH_WAYS,
@@ -38,6 +40,7 @@ fn native_code_runtimes_waits_and_cycles_are_right() {
         others::WAITS,
         runtimes::PYTHON,
         runtimes::JAVA,
+        runtimes::NODE,
         counters::CYCLES,
     ];
     Guest { release: "bookworm", kernel: "6.1", cpu: SIGNING, page: 4096 }.run(&scenarios);

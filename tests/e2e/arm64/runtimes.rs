@@ -1,4 +1,4 @@
-//! CPython and HotSpot.
+//! CPython, HotSpot and V8.
 
 use super::guest::{Guest, Scenario, whole};
 use crate::harness::Lab;
@@ -17,6 +17,58 @@ pub const PYTHON: Scenario = Scenario {
     },
 };
 
+/// Debian's is stripped, so its builtins have no names.
+pub const NODE: Scenario = Scenario {
+    prepare: |lab, _| {
+        lab.run("cp \"$PROGRAMS/node/chain.mjs\" guest");
+        let line = |(name, flags)| {
+            format!(
+                "mkfifo /tmp/{name}; node {flags} /usr/bin/chain.mjs 600000 > /tmp/{name} & exec 4< /tmp/{name}
+                 read speed <&4; read warm <&4; record {name} -F 199 --duration 4 -p $!; kill $!\n"
+            )
+        };
+        NODE_TIERS.map(line).concat()
+    },
+    check: |lab, _| {
+        for (name, _) in NODE_TIERS {
+            let stacks = whole(lab, name, "node", 95.0);
+            stacks.expect_share(80.0, |it| {
+                it.passes_through(&["node::Start", "main", "Cart.total", "größe"])
+            });
+            stacks.through("spin").expect_share(99.0, |it| {
+                it.has_call("heavy", "spin") || it.has_call("light", "spin")
+            });
+            stacks.expect_share(50.0, |stack| stack.has_call("größe", "heavy"));
+        }
+    },
+};
+
+const NODE_TIERS: [(&str, &str); 2] = [("node", ""), ("unoptimized", "--no-opt")];
+
+pub const VIRTUAL_THREADS: Scenario = Scenario {
+    prepare: |lab, guest| {
+        let home = lab.installed("openjdk-21/lib/jvm").unwrap();
+        lab.run(&format!("{home}/bin/javac -d guest \"$PROGRAMS/java/Loom.java\""));
+        let line = |version| {
+            format!(
+                "mkfifo /tmp/loom{version}; /usr/lib/jvm/java-{version}-openjdk-arm64/bin/java -cp /usr/bin demo.Loom 600000 1 > /tmp/loom{version} &
+                 read warm < /tmp/loom{version}; record loom{version} -F 199 --duration 4 -p $!; kill $!\n"
+            )
+        };
+        versions(guest).iter().filter(|&&it| it >= 21).map(line).collect()
+    },
+    check: |lab, guest| {
+        let chain = ["handleOrder", "d1", "d2", "d3", "d4", "d4", "spin"]
+            .map(|it| format!("demo.Loom.{it}"));
+        for version in versions(guest).iter().filter(|&&it| it >= 21) {
+            let stacks = whole(lab, &format!("loom{version}"), "ForkJoinPool-1-worker-1", 80.0);
+            stacks
+                .through("demo.Loom.spin")
+                .expect_share(80.0, |it| it.frames.windows(chain.len()).any(|it| it == chain));
+        }
+    },
+};
+
 fn versions(guest: &Guest) -> &'static [u32] {
     if guest.release == "bookworm" { &[17] } else { &[21, 25] }
 }
@@ -25,13 +77,13 @@ fn versions(guest: &Guest) -> &'static [u32] {
 fn record_java(lab: &Lab, guest: &Guest, name: &str, flags: &str) -> String {
     let home = lab.installed("openjdk-17/lib/jvm").unwrap();
     lab.run(&format!("{home}/bin/javac -d guest \"$PROGRAMS/java/Chain.java\""));
-    // Here the verifier takes seconds over HotSpot's stage, so a JVM of another name has it loaded
+    // Here the verifier is slow over HotSpot's stage, so a JVM of another name has it loaded
     // first. With one CPU, the JVM would choose another collector than a server's.
     let line = |version| {
         let java = format!("/usr/lib/jvm/java-{version}-openjdk-arm64/bin/java");
         format!(
             "ln -sf {java} /tmp/first
-             record {name}{version} -F 499 -- sh -ec '/tmp/first -version; sleep 6
+             record {name}{version} -F 499 -- sh -ec '/tmp/first -version; sleep 2
                  {java} -XX:ActiveProcessorCount=2 {flags} -cp /usr/bin demo.Chain 2500'\n"
         )
     };

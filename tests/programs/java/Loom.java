@@ -37,6 +37,8 @@ public class Loom {
         for (int index = 0; index < threads.length; index++) {
             threads[index] = Thread.ofVirtual().start(() -> handleOrder(end, depth));
         }
+        Thread.sleep(500);
+        System.out.println("warm 1");
         for (Thread thread : threads) thread.join();
     }
 }

@@ -1,4 +1,5 @@
 // Calls C that calls back, in a worker thread, for the milliseconds of its argument.
+import { writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { argv, cwd } from "node:process";
 import { Worker, isMainThread, workerData } from "node:worker_threads";
@@ -16,4 +17,8 @@ function cross(milliseconds) {
 }
 
 if (isMainThread) new Worker(new URL(import.meta.url), { workerData: Number(argv[2]) });
-else cross(workerData);
+else {
+  cross(300);
+  writeSync(1, "warm 1\n");
+  cross(workerData);
+}

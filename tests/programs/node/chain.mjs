@@ -38,4 +38,6 @@ function main(milliseconds) {
   console.log("speed", (rounds * 1000) / milliseconds);
 }
 
+main(300);
+console.log("warm 1");
 main(Number(argv[2]));

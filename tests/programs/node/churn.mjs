@@ -12,7 +12,7 @@ function run(name) {
   process.title = "node";
 }
 
-for (let round = 1000; round < 1060; round++) {
+for (let round = 1000; round < 1100; round++) {
   run(`made_${round}`);
   globalThis.gc();
 }

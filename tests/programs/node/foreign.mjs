@@ -1,4 +1,4 @@
-// Spends the milliseconds of its argument in a regular expression, and as long in WebAssembly.
+// Spends the milliseconds of its argument in a regular expression and in WebAssembly, in turns.
 import { argv } from "node:process";
 
 // One function, exported as `f`, that counts its argument down to 0.
@@ -20,5 +20,8 @@ function count(end) {
   while (Date.now() < end) exports.f(1_000_000);
 }
 
-match(Date.now() + Number(argv[2]));
-count(Date.now() + Number(argv[2]));
+for (let turn = 0; turn < Number(argv[2]) / 100; turn++) {
+  match(Date.now() + 50);
+  count(Date.now() + 50);
+  if (turn === 2) console.log("warm 1");
+}

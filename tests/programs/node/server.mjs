@@ -1,4 +1,6 @@
-// An Express server, which prints its port and ends when its stdin is closed.
+// An Express server, which prints its port. From SIGUSR2 on V8 profiles it, until SIGTERM.
+import { writeFileSync } from "node:fs";
+import { Session } from "node:inspector";
 import process from "node:process";
 import express from "express";
 
@@ -17,4 +19,15 @@ app.get("/orders/:id", (request, response) => {
 });
 
 const server = app.listen(0, "127.0.0.1", () => console.log("port", server.address().port));
-process.stdin.resume().on("end", () => process.exit());
+const session = new Session();
+
+process.on("SIGUSR2", () => {
+  session.connect();
+  session.post("Profiler.enable");
+  session.post("Profiler.start");
+});
+
+process.on("SIGTERM", () => {
+  session.post("Profiler.stop", (_, { profile }) => writeFileSync("peer", JSON.stringify(profile)));
+  process.exit();
+});

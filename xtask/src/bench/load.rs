@@ -14,6 +14,10 @@ impl Running {
         Ok(Self(command.stdin(Stdio::null()).process_group(0).spawn()?))
     }
 
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn goes_on(&mut self) -> Result<bool> {
         Ok(self.0.try_wait()?.is_none())
     }

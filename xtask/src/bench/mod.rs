@@ -42,6 +42,7 @@ const ALL: &[Benchmark] = &[
     record::BENCHMARK,
     stacks::BENCHMARK,
     runtimes::BENCHMARK,
+    runtimes::COST,
     stat::BENCHMARK,
     convert::BENCHMARK,
     viewer::BENCHMARK,
@@ -59,11 +60,13 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
     let chosen = choose(ALL, |benchmark| benchmark.name, names)?;
     let Some(perfkit) = prepared() else {
         let path = install::provide(root, chosen.iter().flat_map(|benchmark| benchmark.tools))?;
-        if chosen.iter().any(|benchmark| benchmark.name == viewer::BENCHMARK.name) {
+        let has = |names: [&str; 2]| chosen.iter().any(|benchmark| names.contains(&benchmark.name));
+        if has([viewer::BENCHMARK.name, runtimes::BENCHMARK.name]) {
             install::node_modules(root, &path)?;
         }
-        if chosen.iter().any(|benchmark| benchmark.name == runtimes::BENCHMARK.name) {
-            runtimes::install(root)?;
+        if has([runtimes::BENCHMARK.name, runtimes::COST.name]) {
+            install::python_packages(root)?;
+            runtimes::Installed::all(root)?;
         }
         return again_as_root(root, "bench", names, path);
     };

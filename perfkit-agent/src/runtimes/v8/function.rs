@@ -44,7 +44,9 @@ impl Functions<'_> {
         } else {
             memory.peek(rest)
         };
-        let (start, script) = ((start >> 32) as u32, scripts.of(shared, at, memory)?);
+        // A module has one more field in V8 12.4, and so seems to start at -1.
+        let (start, script) =
+            (((start >> 32) as i32).max(0) as u32, scripts.of(shared, at, memory)?);
         let mut name = |slot| {
             let string = Some(slot).filter(|&slot| slot != 0).map(|slot| memory.peek(slot))?;
             strings::name(string, layout, memory).filter(|name| !name.is_empty())

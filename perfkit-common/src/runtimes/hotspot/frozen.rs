@@ -13,7 +13,7 @@ use crate::runtimes::Thread;
 use crate::unwind::UnwindState;
 
 /// How far below the frame pointer of a continuation's entry its `Continuation` is.
-const ENTRY_CONTINUATION: u64 = 56;
+const ENTRY_CONTINUATION: u64 = 48;
 /// The return address and the saved frame pointer.
 const RECORD: u64 = 16;
 

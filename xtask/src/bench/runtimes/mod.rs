@@ -1,7 +1,11 @@
-//! Python and Java: the share of whole stacks in real tools, and the cost beside py-spy.
+//! Runtimes: whole stacks in real programs, agreement with their own profilers, and the cost.
+
+mod depth;
+mod hottest;
+mod programs;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
@@ -9,28 +13,35 @@ use anyhow::{Context, Result};
 use super::cost::Cost;
 use super::table::{Table, median};
 use super::{Benchmark, Setting};
-use crate::install::{self, JDKS, debian};
+use crate::install::{self, conda, debian};
 use crate::tools;
+pub use programs::Installed;
 
-pub(super) const BENCHMARK: Benchmark =
-    Benchmark { name: "runtimes", tools: &[debian("unzip", "unzip")], run };
+/// Python and Java beside py-spy, and the eBPF time of each runtime beside that of native code.
+pub(super) const COST: Benchmark =
+    Benchmark { name: "runtime-cost", tools: &[debian("gcc", "gcc")], run: cost };
+pub(super) const BENCHMARK: Benchmark = Benchmark {
+    name: "runtimes",
+    tools: &[
+        conda("npm", "nodejs"),
+        debian("mvn", "maven"),
+        debian("unzip", "unzip"),
+        debian("wrk", "wrk"),
+    ],
+    run: programs::run,
+};
 
 const ROUNDS: usize = 21;
 const SPIED_SECONDS: u32 = 30;
 
-/// Returns the folder with Python's programs, and that of each JDK's.
-pub fn install(root: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let jdk = |package| install::runtime(root, "lib/jvm/bin", package);
-    Ok((install::python_packages(root)?, JDKS.into_iter().map(jdk).collect::<Result<_>>()?))
-}
-
-fn run(setting: &Setting) -> Result<()> {
-    let (python, jdks) = install(setting.root)?;
+fn cost(setting: &Setting) -> Result<()> {
+    let python = install::python_packages(setting.root)?;
+    let installed = Installed::all(setting.root)?;
     let mut targets = Table::of_targets();
-    whole_stacks(setting, &python, &jdks, &mut targets)?;
+    depth::compare(setting, &installed, &mut targets)?;
 
     let programs = setting.root.join("tests/programs");
-    let jdk = jdks.last().context("there is no JDK")?;
+    let jdk = installed.jdks.last().context("there is no JDK")?.1.join("bin");
     tools::run(setting.command(jdk.join("javac"), "-d .").arg(programs.join("java/Chain.java")))?;
     let script = format!("{}/python {}/python/chain.py", python.display(), programs.display());
     let java = format!("{}/java demo.Chain 1000", jdk.display());
@@ -66,64 +77,6 @@ fn run(setting: &Setting) -> Result<()> {
     table.print();
     targets.at_most("CPU with eBPF, over py-spy's", Some(totals[0] / totals[1]), 1.0);
     targets.print();
-    Ok(())
-}
-
-fn whole_stacks(
-    setting: &Setting,
-    python: &Path,
-    jdks: &[PathBuf],
-    targets: &mut Table,
-) -> Result<()> {
-    let mut table = Table::new([
-        "at 999 Hz",
-        "samples",
-        "whole, %",
-        "every frame named, %",
-        "truncated",
-        "peak memory, MB",
-    ]);
-    let mut measure = |name: &str, script: String| -> Result<()> {
-        // The script runs as an orphan, so that its memory is not counted as the profiler's.
-        let script = format!("({{ {script} && : > done; }} > /dev/null 2>&1 &) 3>&1 | cat");
-        let record = "record -q --annotate -o out.folded --summary summary.json -- sh -c";
-        let cost = Cost::of(setting.command(setting.perfkit, record).arg(script))?;
-        fs::remove_file(setting.scratch.join("done")).with_context(|| format!("{name} failed"))?;
-        let read = |name| fs::read_to_string(setting.scratch.join(name));
-        let summary: serde_json::Value = serde_json::from_str(&read("summary.json")?)?;
-        let [samples, whole] =
-            ["samples", "complete"].map(|it| summary[it].as_f64().unwrap_or(0.0));
-        let folded = read("out.folded")?;
-        let unnamed = folded.lines().filter(|line| line.contains("[unknown]"));
-        let unnamed: f64 =
-            unnamed.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum();
-        let [whole, named] = [whole, samples - unnamed].map(|count| 100.0 * count / samples);
-        let (truncated, megabytes) = (&summary["truncated"], cost.peak_bytes / 1_000_000);
-        table.row([
-            name.into(),
-            samples.to_string(),
-            format!("{whole:.2}"),
-            format!("{named:.2}"),
-            truncated.to_string(),
-            megabytes.to_string(),
-        ]);
-        targets.at_most(&format!("{name}: truncated, %"), Some(100.0 - whole), 2.0);
-        Ok(())
-    };
-    for (package, jdk) in JDKS.iter().zip(jdks) {
-        let jdk = jdk.display();
-        let unpack = format!(
-            "rm -rf java.xml; unzip -q {jdk}/../lib/src.zip 'java.xml/*'; find java.xml/*/ -name '*.java' > files"
-        );
-        tools::run(setting.command("sh", "-ec").arg(unpack))?;
-        let javac =
-            format!("{jdk}/javac -nowarn --patch-module java.xml=java.xml -d classes @files");
-        measure(&format!("javac, {package}"), javac)?;
-    }
-    let package = "import asyncio; print(asyncio.__path__[0])";
-    let package = tools::output(setting.command(python.join("python"), "-c").arg(package))?;
-    measure("pylint", format!("{}/pylint --exit-zero --persistent=n {package}", python.display()))?;
-    table.print();
     Ok(())
 }
 
