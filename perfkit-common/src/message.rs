@@ -100,6 +100,8 @@ pub mod flag {
     pub const INTERPRETER_LISTED: u32 = 1;
     /// The leaf is a precise event's address, and the other frames are all those of its interrupt.
     pub const PRECISE_LEAF: u32 = 2;
+    /// V8's frames were looked for, from the first user frame on.
+    pub const V8_STEPPED: u32 = 4;
 }
 
 /// Frames, leaf first. Only the first `head.len` are sent, and the labels after them.

@@ -130,6 +130,10 @@ fn expect_labels(go: &str) {
             "{tags}"
         );
     }
+    for key in ["pod", "service.name", "k8s.pod.uid"] {
+        lab.attempt(&format!("perfkit record --go-labels {key} -- true"))
+            .expect_wrong_usage(&[key, "own labels"]);
+    }
     lab.run("perfkit record -o out.pb.gz -- ./tenants 50");
     assert!(!lab.run("go tool pprof -tags out.pb.gz").stdout.contains("acme"));
 }

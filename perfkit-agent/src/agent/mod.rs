@@ -20,7 +20,7 @@ mod watched;
 pub use drain::Drains;
 pub use health::{Guarded, Health, SinkHealth};
 pub use interval::{Interval, Sink};
-pub use labels::{Labels, SERVICE_NAME};
+pub use labels::{Labels, SERVICE_NAME, is_own_label};
 pub use outlet::ShutdownGuard;
 pub use stdout::Stdout;
 pub use symbolizing::{NamedSink, Setup};

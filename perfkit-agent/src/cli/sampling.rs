@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use perfkit_common::config::MAX_SAMPLED_EVENTS;
 use perfkit_common::runtimes::go;
 
+use crate::agent::is_own_label;
 use crate::doctor::UsercopyDeadlock;
 use crate::events::{EventSpec, Rate, SampledEvent, Target, max_frequency, split_events};
 use crate::runtimes::Wanted;
@@ -132,6 +133,11 @@ impl SamplingArgs {
                 fits,
                 "--go-labels has the key {key:?}; a key has 1 to {} bytes",
                 go::MAX_KEY
+            );
+            // A program could otherwise pass for another service or pod.
+            ensure_usage!(
+                !is_own_label(key),
+                "--go-labels has the key {key}, which is one of perfkit's own labels; give the program's label another key"
             );
         }
         self.rules()?;

@@ -114,7 +114,7 @@ impl Processes {
             }
             Record::Rename { pid, tid, .. } => {
                 let process = table.find(pid).filter(|process| process.thread_names.has(tid));
-                process.into_iter().for_each(|process| process.read_thread_name(tid));
+                process.into_iter().for_each(|process| process.read_thread_name(tid, time));
             }
             Record::Exec { pid, name } => {
                 table.exec(pid, name);
@@ -181,7 +181,7 @@ impl Processes {
         self.describe(key.pid, key.tid, time);
         let (process, comm) = (self.table.get(key.pid), until_nul(&key.comm));
         if ThreadNames::may_be_cut(comm) && !process.thread_names.has(key.tid) {
-            process.read_thread_name(key.tid);
+            process.read_thread_name(key.tid, time);
         }
         let whole_name = process.thread_names.whole(key.tid, comm).map(|name| profile.text(name));
         let Process { task, program, cgroup_v1, .. } = process;

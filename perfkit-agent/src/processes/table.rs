@@ -94,12 +94,12 @@ impl Process {
         }
     }
 
-    /// Asks its runtimes for the name that a thread has now.
-    pub fn read_thread_name(&mut self, tid: u32) {
+    /// Asks its runtimes for the name that a thread had at `time`.
+    pub fn read_thread_name(&mut self, tid: u32, time: u64) {
         if let Some(runtime) =
             self.runtime.as_mut().filter(|it| it.runtimes.layouts.has_thread_names())
         {
-            self.thread_names.learn(tid, || runtime.thread_name(tid));
+            self.thread_names.learn(tid, time, || runtime.thread_name(tid));
         }
     }
 

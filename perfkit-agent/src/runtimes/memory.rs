@@ -67,6 +67,11 @@ impl LiveMemory {
         }
     }
 
+    /// Whether the block at an address has been read.
+    pub fn has(&self, address: u64) -> bool {
+        self.blocks.contains_key(&(address - address % BLOCK as u64))
+    }
+
     /// Where the blocks are that have been read.
     pub fn fetched(&self) -> Vec<u64> {
         self.blocks.keys().copied().collect()

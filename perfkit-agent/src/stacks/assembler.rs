@@ -123,8 +123,12 @@ impl Assembler {
         }
     }
 
-    pub fn read_thread_name(&mut self, Notification { pid, tid, .. }: &Notification) {
-        self.processes.table.find(*pid).into_iter().for_each(|it| it.read_thread_name(*tid));
+    pub fn read_thread_name(&mut self, Notification { pid, tid, header, .. }: &Notification) {
+        self.processes
+            .table
+            .find(*pid)
+            .into_iter()
+            .for_each(|it| it.read_thread_name(*tid, header.time));
     }
 
     pub(super) fn add_sample(&mut self, sample: &Sample, stack: StackId) {

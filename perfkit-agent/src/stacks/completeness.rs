@@ -39,10 +39,11 @@ fn lacks_runtime_frames(pid: u32, leaf: Frame, chain: &Chain, processes: &mut Pr
         files.binary(file).and_then(|it| runtimes.execution_in(it)) == Some(execution)
     };
     let frames = || [leaf].into_iter().chain(chain.frames.iter().copied());
-    if chain.flags & flag::INTERPRETER_LISTED == 0
-        && files_of(frames()).any(|file| {
-            holds(file, Execution::Interpreted) || is_known && holds(file, Execution::Mixed)
-        })
+    let mut lacks = |flag, execution| {
+        chain.flags & flag == 0 && files_of(frames()).any(|file| holds(file, execution))
+    };
+    if lacks(flag::INTERPRETER_LISTED, Execution::Interpreted)
+        || is_known && lacks(flag::V8_STEPPED, Execution::Mixed)
     {
         return true;
     }

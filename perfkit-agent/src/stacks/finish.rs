@@ -7,7 +7,7 @@ use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace, go};
 use perfkit_common::unwind::{Rule, UnwindSource};
 use regex::bytes::Regex;
 
@@ -20,6 +20,9 @@ use crate::binaries::{Binary, Unwinding};
 use crate::processes::{Files, Process, Processes};
 use crate::runtimes::AttachedRuntimes;
 use crate::sources::{Chain, StackCopy, UnwinderMaps};
+
+/// The pages of a process that are read for the steps of one stack.
+const MAX_FETCHES: u32 = 4096;
 
 /// What all processes share, and a stack may add to.
 pub struct Unwinder {
@@ -62,6 +65,7 @@ struct Saved<'a> {
     /// Whether the walk has met code that may have replaced what was sampled.
     is_outdated: bool,
     notes: Vec<u64>,
+    fetches: u32,
     files: &'a mut Files,
     tables: &'a mut Tables,
     codes: &'a mut Codes,
@@ -118,6 +122,7 @@ pub fn finish(
         limit: in_kernel.count() + MAX_USER_FRAMES,
         epoch: thread_pointer.is_none().then_some(epoch),
         is_outdated: false,
+        fetches: 0,
         notes: interpreted.notes().into(),
         copy,
         files,
@@ -133,21 +138,34 @@ pub fn finish(
             &mut saved,
         );
         saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
+        if layouts.go.goroutine_labels != 0 {
+            let (sampled, mut labels) = (go::Sampled::new(&walk, thread_pointer), Vec::new());
+            go::labels(&layouts.go, &mut workspace.go, sampled, &mut saved, |_, word| {
+                labels.push(word)
+            });
+            saved.copy.labels = labels.into();
+        }
     }
-    saved.copy.flags |=
-        if layouts.is_some_and(|it| it.has_v8()) { flag::INTERPRETER_LISTED } else { 0 };
-    let mut end = loop {
-        if let Some(end) = runtimes::advance(
+    // Both parts of the walk must have known V8.
+    if !layouts.is_some_and(|it| it.has_v8()) {
+        saved.copy.flags &= !flag::V8_STEPPED;
+    } else if saved.limit - MAX_USER_FRAMES == saved.copy.frames.len() {
+        saved.copy.flags |= flag::V8_STEPPED;
+    }
+    workspace.v8.begin();
+    // Some steps add no frame.
+    let end = (0..2 * MAX_USER_FRAMES).find_map(|_| {
+        runtimes::advance(
             architecture,
             &mut walk,
             layouts.as_ref(),
             workspace,
             &mut interpreted,
             &mut saved,
-        ) {
-            break runtimes::conclude(end, &mut interpreted, &mut saved);
-        }
-    };
+        )
+    });
+    let end = end.unwrap_or(End::truncated(Truncation::TooDeep));
+    let mut end = runtimes::conclude(end, &mut interpreted, &mut saved);
     if saved.is_outdated {
         end = End::truncated(Truncation::BadRuntimeFrame);
     }
@@ -232,7 +250,13 @@ impl UnwindSource for Saved<'_> {
 /// A runtime's own structures outlast the sample, so they are read from the process itself.
 impl Memory for Saved<'_> {
     fn peek(&mut self, address: u64) -> u64 {
-        self.process.runtime.as_mut().map_or(0, |runtime| runtime.runtimes.memory.peek(address))
+        let Some(runtime) = self.process.runtime.as_mut().filter(|_| self.fetches < MAX_FETCHES)
+        else {
+            return 0;
+        };
+        let memory = &mut runtime.runtimes.memory;
+        self.fetches += u32::from(!memory.has(address));
+        memory.peek(address)
     }
 }
 

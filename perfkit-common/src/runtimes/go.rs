@@ -3,7 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Memory, Thread};
+use crate::arch::NATIVE;
 use crate::frame::mix;
+use crate::unwind::UnwindState;
 
 pub const MAX_KEYS: usize = 8;
 /// In bytes. A longer value is cut.
@@ -50,9 +52,18 @@ pub struct Cursor {
 /// The registers that lead to the goroutine.
 #[derive(Clone, Copy)]
 pub struct Sampled {
-    pub goroutine: u64,
-    pub sp: u64,
-    pub thread_pointer: u64,
+    goroutine: u64,
+    sp: u64,
+    thread_pointer: u64,
+}
+
+impl Sampled {
+    #[inline(always)]
+    pub fn new(UnwindState { registers, .. }: &UnwindState, thread_pointer: u64) -> Self {
+        let (goroutine, sp) =
+            (registers[NATIVE.goroutine_register()], registers[NATIVE.stack_pointer()]);
+        Self { goroutine, sp, thread_pointer }
+    }
 }
 
 /// Of a key with at most [`MAX_KEY`] bytes.

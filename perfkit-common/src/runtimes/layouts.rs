@@ -59,14 +59,21 @@ impl Layouts {
         self.hotspot.len != 0
     }
 
-    /// Fits them to another process, which has the runtime's file `shift` bytes higher. Returns
-    /// false if the runtime has not started there yet.
+    /// Moves their addresses along with the runtime's file, and forgets what holds only for one process.
     #[inline(always)]
-    pub fn relocate(&mut self, shift: u64, memory: &mut impl Memory) -> bool {
+    pub fn relocate(&mut self, shift: u64) {
         self.origin = 0;
         if self.python.interpreters != 0 {
             self.python.relocate(shift);
         }
-        self.hotspot.len == 0 || self.hotspot.relocate(shift, memory)
+        if self.hotspot.len != 0 {
+            self.hotspot.relocate(shift);
+        }
+    }
+
+    /// Fills in what a process has set up by itself. Returns false if it has not yet.
+    #[inline(always)]
+    pub fn complete(&mut self, memory: &mut impl Memory) -> bool {
+        self.hotspot.len == 0 || self.hotspot.locate_code(memory)
     }
 }

@@ -1,6 +1,5 @@
 //! Adds a goroutine's labels to its stack.
 
-use perfkit_common::arch::NATIVE;
 use perfkit_common::runtimes::{Layouts, Workspace, go};
 
 use crate::kernel::{self, field, read};
@@ -12,12 +11,8 @@ super::stage!(label: go_event, go_trace, go_wait);
 #[inline(always)]
 fn label(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
     let Scratch { unwinder, state, stack, .. } = scratch;
-    let registers = &state.walk.registers;
-    let sampled = go::Sampled {
-        goroutine: registers[NATIVE.goroutine_register()],
-        sp: registers[NATIVE.stack_pointer()],
-        thread_pointer: read(field!(kernel::current_task(), task_thread_pointer)),
-    };
+    let thread_pointer = read(field!(kernel::current_task(), task_thread_pointer));
+    let sampled = go::Sampled::new(&state.walk, thread_pointer);
     if let Some(mut task) = CurrentTask::new(&mut unwinder.task, &mut state.mapping, stack) {
         go::labels(&layouts.go, &mut workspace.go, sampled, &mut task, CurrentTask::push_label);
     }

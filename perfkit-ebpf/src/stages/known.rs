@@ -34,8 +34,7 @@ struct Program {
     /// The hashes of the mappings of its own code and of its runtime's. The first is 0 during a write.
     own: u64,
     runtime: u64,
-    /// Where the second started.
-    start: u64,
+    /// As if the second started at 0, so that it does not matter which processes write at once.
     layouts: Layouts,
 }
 
@@ -55,11 +54,15 @@ fn run(scratch: &mut Scratch) {
     let slot = (own >> (64 - SLOTS.ilog2())) as u32;
     let (Some(known), Some(candidate)) = (PROGRAMS.find(&slot), CANDIDATE.find(&0)) else { return };
     if let Some(layouts) = entry {
-        write_volatile(&mut known.own, 0);
-        known.runtime = space.hash_at(core::mem::take(&mut layouts.origin), &mut state.mapping);
-        known.start = state.mapping.start;
-        copy(&mut known.layouts, layouts);
-        return write_volatile(&mut known.own, own);
+        let runtime = space.hash_at(core::mem::take(&mut layouts.origin), &mut state.mapping);
+        if runtime != 0 {
+            (candidate.own, candidate.runtime) = (0, runtime);
+            copy(&mut candidate.layouts, layouts);
+            candidate.layouts.relocate(state.mapping.start.wrapping_neg());
+            copy(known, candidate);
+            write_volatile(&mut known.own, own);
+        }
+        return;
     }
     if own == 0 || read_volatile(&known.own) != own {
         return notification::mark(attempt);
@@ -70,8 +73,9 @@ fn run(scratch: &mut Scratch) {
     }
     let layouts = &mut candidate.layouts;
     layouts.salt = notification::life(key);
+    layouts.relocate(state.mapping.start);
     // Only the agent takes an entry out again.
-    if layouts.relocate(state.mapping.start.wrapping_sub(candidate.start), &mut CurrentMemory)
+    if layouts.complete(&mut CurrentMemory)
         && notification::send(&mut unwinder.task.notification, kind::RUNTIMES_KNOWN)
     {
         _ = RUNTIMES.insert(key.pid, &*layouts, BPF_NOEXIST.into());

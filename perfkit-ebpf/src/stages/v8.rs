@@ -13,7 +13,8 @@ super::stage!(unwind: v8_event, v8_trace, v8_wait);
 #[inline(always)]
 fn unwind(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
     let Scratch { unwinder, state, stack, .. } = scratch;
-    stack.head.flags |= flag::INTERPRETER_LISTED;
+    stack.head.flags |= flag::V8_STEPPED;
+    workspace.v8.begin();
     unwinder.run(
         state,
         stack,

@@ -15,6 +15,27 @@ pub const SERVICE_NAME: &str = "service_name";
 /// How long an interval waits for the API server, and the share of all time that this may take.
 const API_WAIT: (Duration, u32) = (Duration::from_secs(3), 10);
 
+/// Whether a key is of a label that perfkit finds, here or as a sink spells it.
+pub fn is_own_label(key: &str) -> bool {
+    let found = [
+        SERVICE_NAME,
+        "unit",
+        "container_id",
+        "pod_uid",
+        "container",
+        "image",
+        "namespace",
+        "pod",
+        "workload",
+        "workload_kind",
+        "host",
+        "task",
+    ];
+    let prefixes = ["k8s_", "container_image", "container_name", "host_name", "perfkit_", "__"];
+    let key = key.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    found.contains(&&*key) || prefixes.iter().any(|prefix| key.starts_with(prefix))
+}
+
 /// What the user has said.
 #[derive(Clone, Default)]
 pub struct Labels {
@@ -71,7 +92,6 @@ impl Labeller {
             };
             all.insert(SERVICE_NAME.into(), name.to_owned());
         }
-        // A process cannot pass for another by its goroutines' labels.
         for (key, value) in
             serde_json::from_str::<BTreeMap<String, String>>(own).unwrap_or_default()
         {

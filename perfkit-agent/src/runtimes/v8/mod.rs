@@ -76,6 +76,7 @@ impl Runtime for V8 {
 
     fn read(&mut self, memory: &mut LiveMemory, _: &Layouts, code: CodeRef) -> Option<Code> {
         let at = &**self.offsets.as_ref().ok()?;
+        self.scripts.begin();
         let mut functions = Functions { at, scripts: &mut self.scripts, memory };
         if code.kind == kind::V8_FUNCTION {
             return compiled::interpreted(&mut functions, code.owner, code.address);

@@ -11,8 +11,9 @@ use super::strings::{self, Characters};
 use crate::profile::Map;
 use crate::runtimes::LiveMemory;
 
-/// Of a longer source, no line is known.
+/// For all the new scripts of one piece of code. Of those beyond, no line is known.
 const MAX_CHARACTERS: u32 = 64 << 20;
+const MAX_NEW_BYTES: usize = 8 << 20;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 const DEBUG_INFO_SCRIPT: u32 = 23;
 
@@ -41,9 +42,17 @@ impl Script {
 pub struct Scripts {
     known: Map<(u64, Option<String>, u64), Arc<Script>>,
     bytes: usize,
+    /// Since [`Self::begin`].
+    scanned: u64,
+    added_bytes: usize,
 }
 
 impl Scripts {
+    /// Comes before the functions of a piece of code.
+    pub fn begin(&mut self) {
+        (self.scanned, self.added_bytes) = (0, 0);
+    }
+
     /// That of a `SharedFunctionInfo`.
     pub fn of(
         &mut self,
@@ -69,7 +78,10 @@ impl Scripts {
             return Some(known.clone());
         }
         let mut scanner = Scanner::default();
-        let readable = characters.as_ref().filter(|_| len < MAX_CHARACTERS.into());
+        let has_room =
+            self.scanned + len < MAX_CHARACTERS.into() && self.added_bytes < MAX_NEW_BYTES;
+        self.scanned += if has_room { len } else { 0 };
+        let readable = characters.as_ref().filter(|_| has_room);
         let source = readable.and_then(|it| it.read(memory, |units| scanner.feed(units)));
         // Young strings move all the time.
         let (name, _) = Some(memory.afresh(describe)).filter(|now| *now == (name, characters))?;
@@ -83,9 +95,10 @@ impl Scripts {
             source: source.map(|()| scanner.finish()),
         });
         if self.bytes > MAX_REMEMBERED_BYTES {
-            *self = Self::default();
+            (self.known, self.bytes) = Default::default();
         }
-        self.bytes += 256 + 2 * script.file.len() + script.source.as_ref().map_or(0, Source::bytes);
+        let bytes = 256 + 2 * script.file.len() + script.source.as_ref().map_or(0, Source::bytes);
+        (self.bytes, self.added_bytes) = (self.bytes + bytes, self.added_bytes + bytes);
         self.known.insert(key, script.clone());
         Some(script)
     }

@@ -7,6 +7,8 @@ const MAX_LINES: usize = 1 << 20;
 const MAX_DEPTH: usize = 1 << 12;
 const MAX_CHANGES: usize = 1 << 17;
 const MAX_WORD: usize = 256;
+/// Of all classes.
+const MAX_NAME_BYTES: usize = 256 << 10;
 /// After these a slash starts a regular expression, and after any other word it divides.
 const OPERATORS: [&str; 13] = [
     "await",
@@ -108,6 +110,7 @@ pub struct Scanner {
     follows_word: bool,
     open: Vec<Open>,
     headings: Vec<Heading>,
+    name_bytes: usize,
     /// Whether a slash was taken for the wrong thing, or a limit is reached.
     is_lost: bool,
 }
@@ -215,6 +218,8 @@ impl Scanner {
                 let heading = self.headings.pop_if(|it| it.depth == self.open.len());
                 let open = match heading.filter(|it| !it.name.is_empty()) {
                     Some(Heading { name, .. }) if !self.is_lost => {
+                        self.name_bytes += name.len();
+                        self.is_lost = self.name_bytes > MAX_NAME_BYTES;
                         self.source.classes.push(name.into());
                         Open::Class(self.source.classes.len() as u32 - 1)
                     }

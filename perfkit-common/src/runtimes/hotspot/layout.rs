@@ -114,14 +114,13 @@ impl Layout {
 
     /// See [`Layouts::relocate`](crate::runtimes::Layouts::relocate).
     #[inline(always)]
-    pub(crate) fn relocate(&mut self, shift: u64, memory: &mut impl Memory) -> bool {
+    pub(crate) fn relocate(&mut self, shift: u64) {
         let CodeCache { call_stub, heaps, .. } = &mut self.code_cache;
         for address in [call_stub, heaps, &mut self.java_heap] {
             *address = address.wrapping_add(shift);
         }
         // The layout of Java's objects depends on the flags of each process.
         self.continuations.tail = 0;
-        self.locate_code(memory)
     }
 
     #[inline(always)]

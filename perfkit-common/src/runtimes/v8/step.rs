@@ -22,6 +22,8 @@ const BYTECODE: u64 = 32;
 const BYTECODE_OFFSET: u64 = 40;
 /// The collector's pages are aligned to their size. Only a larger piece of code leaves its page.
 const PAGE: u64 = 256 << 10;
+/// The places at which one walk may look for a header.
+const MAX_PROBES: u32 = 8192;
 const REMEMBERED: usize = 1024;
 const BLOCK_BITS: u32 = 9;
 /// [`UnwindState::runtime`] when the return address is supposed.
@@ -50,7 +52,8 @@ pub struct Cursor {
     native: Frame,
     rule: Rule,
     end: End,
-    unused: u32,
+    /// For the rest of the walk.
+    probes_left: u32,
     /// Where the code was last found to start, by blocks of addresses.
     starts: [u64; REMEMBERED],
 }
@@ -147,6 +150,12 @@ fn is_builtin(at: &Layout, frame: Frame, rule: Rule) -> bool {
 }
 
 impl Cursor {
+    /// Comes before the first step of a walk.
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.probes_left = MAX_PROBES;
+    }
+
     /// Only the top bits, since Linux 6.1 loses track of the range of an exclusive or.
     #[inline(always)]
     fn remembered(&mut self, address: u64) -> &mut u64 {
@@ -177,11 +186,8 @@ impl Cursor {
             return Found::V8;
         }
         let is_builtin = is_builtin(at, self.native, self.rule);
-        let is_v8 = if walk.is_interrupted() {
-            (is_builtin || !self.native.in_file()) && self.is_in_script(at, walk, thread)
-        } else {
-            is_builtin || walk.runtime == SUPPOSED
-        };
+        let is_v8 = (!walk.is_interrupted() && (is_builtin || walk.runtime == SUPPOSED))
+            || ((is_builtin || !self.native.in_file()) && self.is_in_script(at, walk, thread));
         if is_v8 && !is_builtin && self.native.in_file() {
             self.native = NO_FRAME;
         }
@@ -205,7 +211,8 @@ impl Cursor {
         }
         let alignment = NATIVE.v8_code_alignment();
         self.start = (address & !(alignment - 1)).wrapping_add(alignment);
-        T::repeat((address % PAGE / alignment) as u32, |_| {
+        T::repeat(self.probes_left.min((address % PAGE / alignment) as u32), |_| {
+            self.probes_left = self.probes_left.wrapping_sub(1);
             self.start = self.start.wrapping_sub(alignment);
             self.object = at.code_starting_at(self.start, thread);
             self.object == 0
@@ -301,7 +308,7 @@ impl Cursor {
         !walk.is_interrupted()
     }
 
-    /// For the interpreter's frames, and for those whose return address is not known.
+    /// For the interpreter's frames, and for those whose code is not known.
     #[inline(never)]
     fn identify_by_frame(
         &mut self,
@@ -316,7 +323,7 @@ impl Cursor {
         if at.has_bytecode(shared, bytecode, thread) {
             let offset = (place >> 32).wrapping_sub(at.bytecode_start.into());
             self.offset = if place as u32 == 0 { offset } else { u64::MAX };
-        } else if walk.runtime == SUPPOSED && thread.is_as_sampled() {
+        } else if (walk.runtime == SUPPOSED || !self.native.in_file()) && thread.is_as_sampled() {
             if !self.is_in_script(at, walk, thread) {
                 return;
             }

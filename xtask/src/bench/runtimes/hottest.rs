@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-/// By a key that both sides can make: the name without its class, and the file's name.
+/// V8's profiler does not say for which function it has collected, and does not see itself write.
+const UNATTRIBUTED: [&str; 2] = ["Heap::CollectGarbage", "node::ReallyExit"];
+
+/// By the name that both sides have. Only in Java does that include the class.
 #[derive(Default)]
 pub struct Shares(HashMap<String, f64>);
 
@@ -29,24 +32,31 @@ fn java_key(name: &str) -> Option<String> {
 impl Shares {
     /// From text as `perf script` prints it.
     pub fn of_perfkit(text: &str, language: Language) -> Self {
-        let key = |line: &str| {
-            let (name, file) =
-                line.trim().split_once(' ')?.1.strip_suffix(')')?.rsplit_once(" (")?;
-            let name = name.rsplit_once("+0x").map_or(name, |it| it.0);
-            let plain =
-                || format!("{} {}", last(name.trim_start_matches("new "), '.'), last(file, '/'));
-            match language {
-                Language::JavaScript => {
-                    (file.ends_with("js") || file.starts_with("node:")).then(plain)
-                }
-                Language::Python => (file.ends_with(".py") || file.starts_with('<')).then(plain),
-                Language::Java => java_key(name).filter(|_| file.ends_with(".java")),
-            }
-        };
         let mut shares = Self::default();
-        // V8's profiler does not say for which function it has collected.
-        for sample in text.split("\n\n").filter(|it| !it.contains("Heap::CollectGarbage")) {
-            shares.add(sample.lines().skip(1).find_map(key), 1.0);
+        for sample in
+            text.split("\n\n").filter(|it| !UNATTRIBUTED.iter().any(|name| it.contains(name)))
+        {
+            let frames = sample.lines().skip(1).filter_map(|line| {
+                let (name, file) =
+                    line.trim().split_once(' ')?.1.strip_suffix(')')?.rsplit_once(" (")?;
+                Some((name.rsplit_once("+0x").map_or(name, |it| it.0), file))
+            });
+            let frames = Vec::from_iter(frames);
+            // An inlined function has no file here, and is in the language of its caller.
+            let key = |(index, &(name, _)): (usize, &(&str, &str))| {
+                let (_, file) = frames[index..].iter().find(|it| it.1 != "inlined")?;
+                let plain = || last(name.trim_start_matches("new "), '.').to_owned();
+                match language {
+                    Language::JavaScript => {
+                        (file.ends_with("js") || file.starts_with("node:")).then(plain)
+                    }
+                    Language::Python => {
+                        (file.ends_with(".py") || file.starts_with('<')).then(plain)
+                    }
+                    Language::Java => java_key(name).filter(|_| file.ends_with(".java")),
+                }
+            };
+            shares.add(frames.iter().enumerate().find_map(key), 1.0);
         }
         shares
     }
@@ -55,10 +65,7 @@ impl Shares {
     pub fn of_peer(text: &str, language: Language) -> Result<Self> {
         let key: fn(&str) -> Option<String> = match language {
             Language::JavaScript => return Self::of_v8(&serde_json::from_str(text)?),
-            Language::Python => |frame| {
-                let (name, place) = frame.rsplit_once(" (")?;
-                Some(format!("{} {}", last(name, '.'), last(place.rsplit_once(':')?.0, '/')))
-            },
+            Language::Python => |frame| Some(last(frame.rsplit_once(" (")?.0, '.').into()),
             Language::Java => {
                 |frame| java_key(frame.rsplit_once("_[").filter(|it| it.1 != "k]")?.0)
             }
@@ -84,7 +91,7 @@ impl Shares {
             } else {
                 last(name, '.').into()
             };
-            let own = (!url.is_empty()).then(|| format!("{name} {}", last(url, '/')));
+            let own = (!url.is_empty()).then_some(name);
             let key = own.or_else(|| inherited.remove(&node["id"].as_u64()).flatten());
             for child in node["children"].as_array().into_iter().flatten() {
                 inherited.insert(child.as_u64(), key.clone());

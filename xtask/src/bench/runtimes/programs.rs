@@ -88,7 +88,7 @@ impl Runs<'_> {
         let programs = install::python_packages(self.setting.root)?;
         let programs = programs.display();
         self.shell(&format!(
-            "{programs}/pip install -q --disable-pip-version-check --target lint --python-version 3.8 --only-binary :all: pylint tomli"
+            "{programs}/pip install -q --disable-pip-version-check --target lint --python-version 3.8 --only-binary :all: pylint tomli typing-extensions"
         ))?;
         let spy = format!("{programs}/py-spy record --nonblocking -r 400 -f raw -o peer");
         for (version, python) in &installed.pythons {
