@@ -14,7 +14,8 @@ use crate::unwind::UnwindState;
 use crate::wait::{Waited, state};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
-pub const MAX_USER_FRAMES: usize = 512;
+/// With the kernel's, they are within the 1,024 that perf is told to show.
+pub const MAX_USER_FRAMES: usize = 896;
 pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
 /// The most words of a goroutine's labels: see [`go::labels`](crate::runtimes::go::labels).
 pub const MAX_LABEL_WORDS: usize = go::MAX_KEYS * (1 + go::MAX_VALUE / 8);

@@ -30,7 +30,7 @@ macro_rules! reasons {
 reasons! {
     /// Why a stack does not reach the entry of its thread.
     Truncation {
-        TooDeep = "too_deep": "the stack has more than 512 user frames, or its kernel frames reach the kernel's limit",
+        TooDeep = "too_deep": "the stack has more than 896 user frames or 512 of an interpreter, or its kernel frames reach the kernel's limit",
         NoUnwindInfo = "no_unwind_info": "the code has neither unwind information nor a frame pointer",
         UnsupportedRule = "unsupported_rule": "the unwind information needs an expression or a register that perfkit does not follow",
         StackUnreadable = "stack_unreadable": "the stack was swapped out, or went beyond the copy of it",

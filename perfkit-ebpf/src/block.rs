@@ -35,6 +35,13 @@ impl Block {
         (fetch_word(self, address) != 0).then(|| self.word)
     }
 
+    /// The same, with 0 for what cannot be read. That is one path less for the verifier.
+    #[inline(always)]
+    pub fn slot(&mut self, address: u64) -> u64 {
+        fetch_word(self, address);
+        self.word
+    }
+
     #[inline(always)]
     fn read(&mut self, address: u64) {
         let within = ((address % PAGE) & !7).saturating_sub(MARGIN);
@@ -49,7 +56,9 @@ global! {
         if address.wrapping_sub(block.start) >= block.len {
             block.read(address);
         }
-        block.word = block.words[address.wrapping_sub(block.start) as usize / 8 % WORDS];
-        (block.len != 0 && address.is_multiple_of(8)).into()
+        let is_read = block.len != 0 && address.is_multiple_of(8);
+        let index = address.wrapping_sub(block.start) as usize / 8 % WORDS;
+        block.word = if is_read { block.words[index] } else { 0 };
+        is_read.into()
     }
 }

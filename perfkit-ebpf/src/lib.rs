@@ -17,6 +17,7 @@ mod deliver;
 mod follow;
 #[allow(unsafe_code)]
 mod kernel;
+mod lines;
 mod mapping;
 mod maps;
 mod notification;

@@ -12,6 +12,7 @@ use perfkit_common::unwind::{Rule, Step, UnwindSource, UnwindState};
 
 use crate::block::Block;
 use crate::kernel::{self, Lookup, config, read_user, read_volatile, repeat};
+use crate::lines::{LINES, Lines};
 use crate::mapping::AddressSpace;
 use crate::maps::RUNTIMES;
 use crate::notification;
@@ -47,6 +48,7 @@ pub struct TaskState {
 pub struct CurrentTask<'a> {
     state: &'a mut TaskState,
     rules: &'a mut RuleCache,
+    lines: &'a mut Lines,
     mapping: &'a mut Mapping,
     stack: &'a mut Stack,
 }
@@ -58,7 +60,7 @@ impl<'a> CurrentTask<'a> {
         mapping: &'a mut Mapping,
         stack: &'a mut Stack,
     ) -> Option<Self> {
-        Some(Self { state, rules: RULES.find(&0)?, mapping, stack })
+        Some(Self { state, rules: RULES.find(&0)?, lines: LINES.find(&0)?, mapping, stack })
     }
 
     #[inline(never)]
@@ -169,7 +171,7 @@ impl UnwindSource for CurrentTask<'_> {
 impl Memory for CurrentTask<'_> {
     #[inline(always)]
     fn peek(&mut self, address: u64) -> u64 {
-        kernel::peek(address)
+        self.lines.peek(address)
     }
 }
 
@@ -184,10 +186,9 @@ impl Thread for CurrentTask<'_> {
         repeat(limit, body);
     }
 
-    /// Without the block, there is much less for the verifier to follow.
     #[inline(always)]
     fn slot(&mut self, address: u64) -> u64 {
-        kernel::peek(address)
+        self.state.block.slot(address)
     }
 
     #[inline(always)]

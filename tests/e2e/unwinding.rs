@@ -98,7 +98,7 @@ fn musl_and_a_program_without_unwind_information_are_unwound() {
 #[test]
 fn what_cannot_be_finished_keeps_its_frames_under_a_marker_and_is_counted() {
     let Some(lab) = Lab::with("routes", &[]) else { return };
-    let cases = [("too_deep", "too_deep", "recurse", 480), ("bare", "no_unwind_info", "bare", 1)];
+    let cases = [("too_deep", "too_deep", "recurse", 860), ("bare", "no_unwind_info", "bare", 1)];
     for (route, reason, caller, least) in cases {
         for mode in MODES {
             let recording = follow(&lab, mode, route);

@@ -82,7 +82,7 @@ FRAME void recurse(int depth) {
 }
 
 FRAME void deep(void) { recurse(400), sink++; }
-FRAME void too_deep(void) { recurse(700), sink++; }
+FRAME void too_deep(void) { recurse(1100), sink++; }
 
 // Alignment together with an array of variable length makes the frame address an expression.
 FRAME void realigned(void) {

@@ -3,9 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::frame::Frame;
-use crate::message::{Header, MAX_USER_FRAMES};
+use crate::message::Header;
 use crate::reason::{End, Truncation};
 
+const MAX_WORDS: usize = 512;
 /// An anchor further than this below the end of a native frame is on another stack.
 const MAX_NATIVE_FRAME: u64 = 1 << 20;
 
@@ -58,7 +59,7 @@ pub struct InterpreterFrames {
     evaluator: Evaluator,
     /// The address of the native frame that the walk is leaving.
     native: u64,
-    words: [Frame; MAX_USER_FRAMES],
+    words: [Frame; MAX_WORDS],
 }
 
 impl InterpreterFrames {
@@ -86,27 +87,26 @@ impl InterpreterFrames {
     #[inline(always)]
     pub(super) fn note(&mut self, word: u64) -> bool {
         self.len == 0 && {
-            self.words[self.noted as usize % MAX_USER_FRAMES] = Frame(word);
+            self.words[self.noted as usize % MAX_WORDS] = Frame(word);
             self.noted += 1;
-            self.noted < MAX_USER_FRAMES as u64
+            self.noted < MAX_WORDS as u64
         }
     }
 
     /// What a runtime has read at the sample, since it may not last.
     pub fn notes(&self) -> &[u64] {
-        bytemuck::cast_slice(&self.words[..MAX_USER_FRAMES.min(self.noted as usize)])
+        bytemuck::cast_slice(&self.words[..MAX_WORDS.min(self.noted as usize)])
     }
 
-    /// Each anchor stands for a native frame, so frames that do not fit here fit in no stack.
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.len.wrapping_add(self.open) as usize >= MAX_USER_FRAMES - 1
+        self.len.wrapping_add(self.open) as usize >= MAX_WORDS - 1
     }
 
     #[inline(always)]
     pub(super) fn add(&mut self, frame: Frame) {
         self.open = self.open.wrapping_add(1);
-        self.words[self.len.wrapping_add(self.open) as usize % MAX_USER_FRAMES] = frame;
+        self.words[self.len.wrapping_add(self.open) as usize % MAX_WORDS] = frame;
     }
 
     /// Ends the run that is being listed. Returns false unless it is further up the stack than the last.
@@ -129,7 +129,7 @@ impl InterpreterFrames {
     #[inline(always)]
     fn end_run(&mut self, anchor: u64) {
         if self.open != 0 {
-            self.words[self.len as usize % MAX_USER_FRAMES] = Frame::address(anchor);
+            self.words[self.len as usize % MAX_WORDS] = Frame::address(anchor);
             (self.len, self.open) = (self.len.wrapping_add(self.open).wrapping_add(1), 0);
         }
     }
@@ -173,7 +173,7 @@ impl InterpreterFrames {
     #[inline(always)]
     pub(super) fn is_next_below(&self, sp: u64) -> bool {
         self.next < self.len && {
-            let word = self.words[self.next as usize % MAX_USER_FRAMES];
+            let word = self.words[self.next as usize % MAX_WORDS];
             word.in_runtime() || sp.wrapping_sub(word.0).wrapping_sub(1) < MAX_NATIVE_FRAME
         }
     }
@@ -181,7 +181,7 @@ impl InterpreterFrames {
     /// Takes the next word, and returns it unless it is an anchor.
     #[inline(always)]
     pub(super) fn take(&mut self) -> Option<Frame> {
-        let word = self.words[self.next as usize % MAX_USER_FRAMES];
+        let word = self.words[self.next as usize % MAX_WORDS];
         self.next = self.next.wrapping_add(1);
         word.in_runtime().then_some(word)
     }

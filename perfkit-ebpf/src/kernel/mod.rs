@@ -64,14 +64,14 @@ macro_rules! field {
 /// that leads to a call. It takes references to what holds no pointers, then any numbers, and
 /// returns a number. Its name must be unique among all.
 macro_rules! global {
-    ($(#[$doc:meta])* fn $name:ident($($place:ident: &mut $type:ty),+ $(; $($number:ident),+)?) -> u32 $body:block) => {
+    ($(#[$doc:meta])* fn $name:ident($($place:ident: &mut $type:ty),+ $(; $($number:ident),+)?) -> $out:ident $body:block) => {
         $(#[$doc])*
         #[inline(always)]
-        fn $name($($place: &mut $type),+ $($(, $number: u64)+)?) -> u32 {
+        fn $name($($place: &mut $type),+ $($(, $number: u64)+)?) -> $out {
             #[allow(unsafe_code)]
             #[unsafe(export_name = stringify!($name))]
             #[inline(never)]
-            extern "C" fn outer($($place: *mut $type),+ $($(, $number: u64)+)?) -> u32 {
+            extern "C" fn outer($($place: *mut $type),+ $($(, $number: u64)+)?) -> $out {
                 // SAFETY: they are the references below. The verifier does not know that they are not null.
                 let ($(Some($place),)+) = ($(unsafe { $place.as_mut() },)+) else { return 0 };
                 $body

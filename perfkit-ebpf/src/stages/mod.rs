@@ -18,6 +18,7 @@ use aya_ebpf::macros::btf_map;
 use perfkit_common::runtimes::{Layouts, STAGES, Workspace};
 
 use crate::kernel::{self, Lookup, read_volatile};
+use crate::lines::LINES;
 use crate::maps::{RUNTIMES, WORKSPACE};
 use crate::scratch::{SCRATCH, Scratch};
 
@@ -63,7 +64,9 @@ fn enter(body: impl FnOnce(&mut Scratch)) -> u32 {
 fn with_layouts(scratch: &mut Scratch, body: impl FnOnce(&Layouts, &mut Workspace, &mut Scratch)) {
     if let Some(layouts) = RUNTIMES.find(&scratch.state.sample.key.pid)
         && let Some(workspace) = WORKSPACE.find(&0)
+        && let Some(lines) = LINES.find(&0)
     {
+        lines.clear();
         body(layouts, workspace, scratch);
     }
 }

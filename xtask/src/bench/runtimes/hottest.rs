@@ -42,8 +42,9 @@ impl Shares {
                 Some((name.rsplit_once("+0x").map_or(name, |it| it.0), file))
             });
             let frames = Vec::from_iter(frames);
-            // An inlined function has no file here, and is in the language of its caller.
+            // An inlined function has no file here, and is in the language of its caller, unless that is Python.
             let key = |(index, &(name, _)): (usize, &(&str, &str))| {
+                let is_own = frames[index].1 != "inlined";
                 let (_, file) = frames[index..].iter().find(|it| it.1 != "inlined")?;
                 let plain = || last(name.trim_start_matches("new "), '.').to_owned();
                 match language {
@@ -51,7 +52,7 @@ impl Shares {
                         (file.ends_with("js") || file.starts_with("node:")).then(plain)
                     }
                     Language::Python => {
-                        (file.ends_with(".py") || file.starts_with('<')).then(plain)
+                        (is_own && (file.ends_with(".py") || file.starts_with('<'))).then(plain)
                     }
                     Language::Java => java_key(name).filter(|_| file.ends_with(".java")),
                 }

@@ -110,7 +110,7 @@ fn with_perf(setting: &Setting) -> Result<String> {
         "perf".as_ref(),
         &format!("{cache} {RECORD} --call-graph dwarf -o perf.data --"),
     )?;
-    let script = format!("{cache} script -i perf.data --no-inline --no-demangle --max-stack 512");
+    let script = format!("{cache} script -i perf.data --no-inline --no-demangle --max-stack 1024");
     tools::output(&mut setting.command("perf", &script))
 }
 
