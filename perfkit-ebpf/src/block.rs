@@ -32,7 +32,7 @@ impl Block {
     /// An aligned word.
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        (fetch_word(self, address) != 0).then(|| self.word)
+        (fetch_word(self, address) != 0).then_some(self.word)
     }
 
     /// The same, with 0 for what cannot be read. That is one path less for the verifier.

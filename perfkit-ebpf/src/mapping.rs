@@ -113,7 +113,9 @@ impl AddressSpace {
         }
         let mut first = Frame::address(found.start);
         if found.file.inode != 0 && (found.offset | len) <= Frame::MAX_OFFSET / 2 {
-            let Some(&mut start) = FILES.find(&found.file) else { return End::DEFERRED };
+            let Some(&mut start) = first_frame(&found.file) else {
+                return End::DEFERRED;
+            };
             if start.in_file() {
                 first = Frame(start.0.wrapping_add(found.offset));
             }
@@ -216,6 +218,12 @@ global! {
         repeat(MAX_HEIGHT, |_| space.descend(address));
         0
     }
+}
+
+/// Below a global function, Linux 6.1 takes a key only from the stack.
+#[inline(never)]
+fn first_frame(key: &FileKey) -> Option<&'static mut Frame> {
+    FILES.find(&read_volatile(key))
 }
 
 #[inline(always)]

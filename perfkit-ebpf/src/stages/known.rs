@@ -78,7 +78,8 @@ fn run(scratch: &mut Scratch) {
     if layouts.complete(&mut CurrentMemory)
         && notification::send(&mut unwinder.task.notification, kind::RUNTIMES_KNOWN)
     {
-        _ = RUNTIMES.insert(key.pid, &*layouts, BPF_NOEXIST.into());
+        let layouts: &Layouts = layouts;
+        _ = RUNTIMES.insert(key.pid, layouts, BPF_NOEXIST.into());
         unwinder.choose_stages(state);
     }
 }

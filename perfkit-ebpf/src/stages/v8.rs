@@ -21,9 +21,16 @@ fn unwind(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
         #[inline(always)]
         |walk, task| v8::step(walk, layouts, &mut workspace.v8, task),
     );
-    if read_volatile(&stack.head.end) == End::DEFERRED
-        && let Some(mut task) = CurrentTask::new(&mut unwinder.task, &mut state.mapping, stack)
-    {
+    if read_volatile(&stack.head.end) == End::DEFERRED {
+        note_functions(layouts, workspace, scratch);
+    }
+}
+
+/// A function of its own, so that its stack is not in use during the walk.
+#[inline(never)]
+fn note_functions(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
+    let Scratch { unwinder, state, stack, .. } = scratch;
+    if let Some(mut task) = CurrentTask::new(&mut unwinder.task, &mut state.mapping, stack) {
         let notes = &mut unwinder.interpreted;
         v8::note_functions(&state.walk, &layouts.v8, &mut workspace.v8, notes, &mut task);
     }
