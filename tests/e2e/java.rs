@@ -12,8 +12,8 @@ const CHAIN: [&str; 5] = [
     "demo.Chain.leaf",
 ];
 
-const USUAL: [u32; 3] = [8, 17, 25];
-const OTHERS: [u32; 2] = [11, 21];
+const USUAL: [u32; 2] = [8, 25];
+const OTHERS: [u32; 3] = [11, 17, 21];
 
 fn home(lab: &Lab, version: u32) -> Option<String> {
     lab.installed(&format!("openjdk-{version}{}", if version == 8 { "" } else { "/lib/jvm" }))

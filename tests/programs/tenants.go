@@ -1,4 +1,4 @@
-// Works for three tenants in turn, for the milliseconds of its argument each, and then for none.
+// Works for nobody, for three tenants in turn, and for nobody, for the milliseconds of its argument each.
 package main
 
 import (
@@ -40,6 +40,7 @@ func main() {
 		labels := pprof.Labels("secret", "hunter2", "tenant", tenant, "tenants", "all", "route", "/cart")
 		pprof.Do(context.Background(), labels, func(context.Context) { work(span) })
 	}
+	forNobody(span)
 	serve("acme", forAcme)
 	serve("zénith \"2\"", forZenith)
 	serve(strings.Repeat("x", 100), forLongName)

@@ -118,9 +118,8 @@ impl Architecture {
     #[inline(always)]
     pub(crate) fn hotspot_bytecode_slot(self, at: &Layout) -> u64 {
         match self {
-            _ if at.version == 8 => 56,
-            X86_64 => 64,
-            Aarch64 => 72,
+            X86_64 => x86_64::hotspot::bytecode_slot(at),
+            Aarch64 => aarch64::hotspot::bytecode_slot(at),
         }
     }
 

@@ -198,7 +198,7 @@ impl Scanner {
     fn code(&mut self, unit: u16, character: u8, previous: u8) {
         if (self.position, previous, character) == (2, b'#', b'!') {
             self.state = State::LineComment;
-            return;
+            return self.word.clear();
         }
         if character.is_ascii_alphanumeric() || matches!(character, b'_' | b'$' | b'#') {
             return self.word.extend((self.word.len() < MAX_WORD).then_some(unit));

@@ -6,7 +6,6 @@
 use super::instruction::{POP_RECORD, PUSH_RECORD, RET, is_jump, stack_change};
 use super::register::{FP, LR};
 use super::step::read_register;
-use crate::arch::NATIVE;
 use crate::runtimes::Thread;
 use crate::runtimes::hotspot::{
     Blob, CALLER_SP, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, METHOD, name,
@@ -48,6 +47,11 @@ enum Stage {
     /// Only the frame record is on the stack.
     Record,
     Whole,
+}
+
+#[inline(always)]
+pub fn bytecode_slot(at: &Layout) -> u64 {
+    if at.version == 8 { 56 } else { 72 }
 }
 
 #[inline(always)]
@@ -144,12 +148,12 @@ fn interpreted(
             return passed.map_or(Caller::NONE, |sp| Caller { sp, ..linked });
         }
         // The stack pointer is just below the frame's slots until they are filled.
-        if fp.wrapping_sub(walk.sp) == NATIVE.hotspot_bytecode_slot(at) + 8 {
+        if fp.wrapping_sub(walk.sp) == bytecode_slot(at) + 8 {
             caller.sp = passed.unwrap_or(caller.sp);
         }
         blob.bytecode = register(walk, BYTECODE_POINTER, thread);
     } else {
-        blob.bytecode = thread.slot(fp.wrapping_sub(NATIVE.hotspot_bytecode_slot(at)));
+        blob.bytecode = thread.slot(fp.wrapping_sub(bytecode_slot(at)));
     }
     if fp.wrapping_sub(walk.sp) > MAX_FRAME {
         return Caller::NONE;

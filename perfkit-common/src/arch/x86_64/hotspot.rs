@@ -5,7 +5,6 @@
 
 use super::register::{AX, BP, BX};
 use super::step::{ends_in_call, read_register};
-use crate::arch::NATIVE;
 use crate::runtimes::Thread;
 use crate::runtimes::hotspot::{
     Blob, CALLER_SP, Caller, Layout, MAX_ARGUMENTS, MAX_FRAME, METHOD, name,
@@ -66,6 +65,11 @@ fn returning_at(thread: &mut impl Thread, slot: u64, saved_bp: bool) -> Caller {
 }
 
 #[inline(always)]
+pub fn bytecode_slot(at: &Layout) -> u64 {
+    if at.version == 8 { 56 } else { 64 }
+}
+
+#[inline(always)]
 fn register(walk: &UnwindState, number: u8, thread: &mut impl Thread) -> u64 {
     read_register(walk, number, |address| Some(thread.slot(address))).unwrap_or(0)
 }
@@ -112,7 +116,7 @@ fn interpreted(
         }
         *bytecode = r13;
     } else {
-        *bytecode = thread.slot(bp.wrapping_sub(NATIVE.hotspot_bytecode_slot(at)));
+        *bytecode = thread.slot(bp.wrapping_sub(bytecode_slot(at)));
     }
     if depth > MAX_FRAME {
         return Caller::NONE;

@@ -7,7 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::frame::{CALLER_SP, METHOD};
-use super::{Blob, Caller, Layout, References, name};
+use super::{Blob, Caller, Continuations, Layout, name};
 use crate::arch::NATIVE;
 use crate::runtimes::Thread;
 use crate::unwind::UnwindState;
@@ -16,21 +16,6 @@ use crate::unwind::UnwindState;
 const ENTRY_CONTINUATION: u64 = 48;
 /// The return address and the saved frame pointer.
 const RECORD: u64 = 16;
-
-/// Byte offsets in Java's objects.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Continuations {
-    pub references: References,
-    /// `Continuation.tail`, or 0 where frozen frames cannot be read.
-    pub tail: u32,
-    pub chunk_parent: u32,
-    pub chunk_sp: u32,
-    /// The end of the frames is `bottom` or, before that field existed, `size - argsize`.
-    pub chunk_bottom: u32,
-    pub chunk_arguments: u32,
-    pub chunk_stack: u32,
-}
 
 /// Where a walk is among them. [`UnwindState::runtime`] has the chunk.
 #[repr(C)]

@@ -2,7 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Continuations;
 use crate::runtimes::{Memory, Thread};
 
 pub const MAX_HEAPS: usize = 3;
@@ -26,6 +25,32 @@ pub struct Heap {
     pub start: u64,
     pub len: u64,
     pub segment_map: u64,
+}
+
+/// How one Java object points to another.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct References {
+    /// A compressed reference has 32 bits, which are shifted and added to this.
+    pub base: u64,
+    pub shift: u32,
+    pub is_compressed: u16,
+    pub is_coloured: u16,
+}
+
+/// Byte offsets in Java's objects.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Continuations {
+    pub references: References,
+    /// `Continuation.tail`, or 0 where frozen frames cannot be read.
+    pub tail: u32,
+    pub chunk_parent: u32,
+    pub chunk_sp: u32,
+    /// The end of the frames is `bottom` or, before that field existed, `size - argsize`.
+    pub chunk_bottom: u32,
+    pub chunk_arguments: u32,
+    pub chunk_stack: u32,
 }
 
 /// The way from libjvm's variables to the code cache.

@@ -11,9 +11,7 @@ mod references;
 mod step;
 
 pub(crate) use frame::{Blob, CALLER_SP, Caller, MAX_ARGUMENTS, MAX_FRAME, METHOD};
-pub use frozen::Continuations;
 use frozen::FrozenFrames;
 pub use identify::{identify_blob, identify_method};
-pub use layout::{CodeCache, Heap, Layout, MAX_HEAPS, name};
-pub use references::References;
+pub use layout::{CodeCache, Continuations, Heap, Layout, MAX_HEAPS, References, name};
 pub use step::{Cursor, step};

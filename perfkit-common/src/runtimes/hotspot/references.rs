@@ -1,19 +1,8 @@
-//! How one Java object points to another.
+//! Follows the references between Java's objects.
 
-use bytemuck::{Pod, Zeroable};
-
+use super::References;
 use crate::arch::NATIVE;
 use crate::runtimes::Memory;
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct References {
-    /// A compressed reference has 32 bits, which are shifted and added to this.
-    pub base: u64,
-    pub shift: u32,
-    pub is_compressed: u16,
-    pub is_coloured: u16,
-}
 
 impl References {
     /// The object in a field, or 0.
