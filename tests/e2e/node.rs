@@ -36,6 +36,7 @@ fn expect_every_tier(version: u32) {
         // Maglev describes its code only from Node.js 25 on.
         let is_described = tier != "Maglev" || version >= 25;
         let inlining = if is_described { "" } else { "--no-maglev-inlining" };
+        let flags = if version == 18 { flags.replace("--no-maglev", "") } else { flags.into() };
         let line = format!("{node} {flags} {inlining} $PROGRAMS/node/chain.mjs 60000");
         let stacks = record_warm(&lab, "-o out.pb.gz", &line).stacks;
         let main = stacks.through("node::Start");

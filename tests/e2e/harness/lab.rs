@@ -137,6 +137,9 @@ impl Lab {
         }
         // Each test starts with an empty cache, in a folder that none of them lists.
         command.env("XDG_CACHE_HOME", self.path("bin/caches"));
+        // Go keeps its usual one, or each test would build its library and pprof again.
+        let usual = env::home_dir().map(|home| home.join(".cache/go-build").into());
+        command.envs(env::var_os("GOCACHE").or(usual).map(|folder| ("GOCACHE", folder)));
         // Root's perf refuses the files of the user who ran sudo.
         command.env_remove("SUDO_UID");
         command

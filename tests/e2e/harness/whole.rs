@@ -42,7 +42,7 @@ impl Lab {
     /// Requires that pprof finds samples of each function at its `file:line`.
     #[track_caller]
     pub fn expect_lines(&self, file: &str, places: &[(&str, &str)]) {
-        let top = self.run(&format!("go tool pprof -top -lines {file}")).stdout;
+        let top = self.run(&format!("go tool pprof -symbolize=none -top -lines {file}")).stdout;
         for (function, place) in places {
             let is_it = |row: &str| {
                 row.contains(&format!(" {function} "))
