@@ -2,6 +2,9 @@
 //! chosen cgroup, what its events have gained goes to the one that it leaves.
 //!
 //! Only the nearest chosen ancestor is credited here. The agent adds that to the outer ones.
+//!
+//! Some kernels do not trace every switch. So a turn also ends at the first switch of each tick, and
+//! a task that turns out to have been running gets all of the turn, which began just before it did.
 
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::macros::{btf_map, raw_tracepoint};
@@ -30,8 +33,11 @@ static TURN: PerCpuArray<Turn, 1> = PerCpuArray::new();
 /// Whose turn it is on a CPU. The programs never interrupt one another.
 #[repr(C)]
 struct Turn {
+    task: u64,
     /// The `css_set` that `slot` was found for.
     set: u64,
+    /// When the turn began.
+    tick: u64,
     slot: u32,
     /// The events when the turn began.
     start: [Total; MAX_EVENTS],
@@ -39,14 +45,11 @@ struct Turn {
 
 #[raw_tracepoint(tracepoint = "sched_switch")]
 pub fn count_switch(context: RawTracePointContext) -> u32 {
-    let set: u64 = read(field!(context.arg::<u64>(2), task_cgroups));
-    if let Some(turn) = TURN.find(&0)
-        && turn.set != set
-    {
-        turn.set = set;
-        let slot = slot_of(set);
-        if slot != turn.slot {
-            end_turn(turn, slot);
+    if let Some(turn) = TURN.find(&0) {
+        catch_up(turn, context.arg(1));
+        let next = follow(turn, context.arg(2));
+        if next != turn.slot || turn.tick != kernel::tick() {
+            end_turn(turn, next);
         }
     }
     0
@@ -56,10 +59,30 @@ pub fn count_switch(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "cgroup_attach_task")]
 pub fn count_now(_: RawTracePointContext) -> u32 {
     if let Some(turn) = TURN.find(&0) {
-        turn.set = read(field!(kernel::current_task(), task_cgroups));
-        end_turn(turn, slot_of(turn.set));
+        let task = kernel::current_task();
+        catch_up(turn, task);
+        // The chosen cgroups may have changed.
+        turn.set = 0;
+        let next = follow(turn, task);
+        end_turn(turn, next);
     }
     0
+}
+
+/// Gives the turn to the task that is running, if the switch to it went unseen.
+#[inline(always)]
+fn catch_up(turn: &mut Turn, running: u64) {
+    if turn.task != running && turn.task != 0 {
+        turn.slot = follow(turn, running);
+    }
+}
+
+/// Notes whose turn is next, and returns its slot.
+#[inline(always)]
+fn follow(turn: &mut Turn, task: u64) -> u32 {
+    let set = read(field!(task, task_cgroups));
+    turn.task = task;
+    if core::mem::replace(&mut turn.set, set) == set { turn.slot } else { slot_of(set) }
 }
 
 #[inline(always)]
@@ -88,5 +111,5 @@ fn end_turn(turn: &mut Turn, next: u32) {
         }
         true
     });
-    turn.slot = next;
+    (turn.slot, turn.tick) = (next, kernel::tick());
 }

@@ -64,6 +64,9 @@ pub fn wait_switch(context: BtfTracePointContext) -> u32 {
     if kernel::current_ids() != 0
         && let Some(wait) = WAITS.get_or_create(context.arg(1))
     {
+        if wait.since != 0 {
+            count_unseen(wait, now);
+        }
         let preempted = context.arg::<u64>(0) as u8 != 0;
         begin(wait, now, if preempted { 0 } else { context.arg(3) });
     }
@@ -85,6 +88,18 @@ pub fn wait_switch(context: BtfTracePointContext) -> u32 {
         kernel::tasks::interrupt(context.as_ptr(), &INTERRUPTS);
     }
     0
+}
+
+/// Some kernels do not trace every switch. A wait whose end went unseen has no stack, and
+/// counts as lost up to its wake-up.
+#[inline(always)]
+fn count_unseen(wait: &mut Wait, now: u64) {
+    if let Some(counters) = counters::of_waits(kernel::cpu())
+        && follow::is_target(kernel::current_task(), task::current())
+    {
+        let waited = wait.settle(now, counters.window, config!(wait_period));
+        counters.lost[Loss::Missed as usize] += waited.blocked;
+    }
 }
 
 #[btf_tracepoint(function = "sched_wakeup")]

@@ -201,6 +201,7 @@ macro_rules! getters {
 
 getters! {
     now: u64 = bpf_ktime_get_ns;
+    tick: u64 = bpf_jiffies64;
     cpu: u32 = bpf_get_smp_processor_id;
     current_task: u64 = bpf_get_current_task;
     current_ids: u64 = bpf_get_current_pid_tgid;
