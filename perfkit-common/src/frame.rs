@@ -58,6 +58,8 @@ impl Frame {
     pub const UNKNOWN_CODE: Self = Self(IN_RUNTIME);
     /// Stands before a frame of an interpreter for which none of the program's frames was left.
     pub const NO_RUN: Self = Self(IN_RUNTIME | 1);
+    /// Stands before the one run of the program's frames for which no frame of the interpreter was left.
+    pub const EARLY_RUN: Self = Self(IN_RUNTIME | 2);
 
     #[inline(always)]
     pub const fn address(address: u64) -> Self {
@@ -82,6 +84,11 @@ impl Frame {
     #[inline(always)]
     pub const fn in_file(self) -> bool {
         self.0 >> 62 == 1
+    }
+
+    #[inline(always)]
+    pub const fn is_address(self) -> bool {
+        self.0 >> 62 == 0
     }
 
     /// For a frame in a file.

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::frame::Frame;
 use crate::maps::{Mapping, SampleKey};
 use crate::reason::End;
-use crate::runtimes::{CodeRef, go};
+use crate::runtimes::{CodeRef, MAX_TEXT, go};
 use crate::unwind::UnwindState;
 use crate::wait::{Waited, state};
 
@@ -17,7 +17,7 @@ pub const MAX_KERNEL_FRAMES: usize = 127;
 /// With the kernel's, they are within the 1,024 that perf is told to show.
 pub const MAX_USER_FRAMES: usize = 896;
 pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
-/// The most words of a goroutine's labels: see [`go::labels`](crate::runtimes::go::labels).
+/// The most words of a goroutine's labels.
 pub const MAX_LABEL_WORDS: usize = go::MAX_KEYS * (1 + go::MAX_VALUE / 8);
 pub const PAGE_BYTES: usize = 4096;
 
@@ -37,6 +37,7 @@ pub mod kind {
     pub const RUNTIMES_KNOWN: u32 = 10;
     /// Likewise of a thread whose runtime may have a longer name for it.
     pub const NEW_THREAD: u32 = 11;
+    pub const CODE_WITH_TEXTS: u32 = 12;
 }
 
 #[repr(C)]
@@ -81,6 +82,14 @@ pub struct Notification {
     pub code: CodeRef,
 }
 
+/// New code, and a copy of each of its [`CodeRef::texts`].
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CodeWithTexts {
+    pub notification: Notification,
+    pub texts: [[u64; MAX_TEXT / 8]; 3],
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackHead {
@@ -101,8 +110,8 @@ pub mod flag {
     pub const INTERPRETER_LISTED: u32 = 1;
     /// The leaf is a precise event's address, and the other frames are all those of its interrupt.
     pub const PRECISE_LEAF: u32 = 2;
-    /// V8's frames were looked for, from the first user frame on.
-    pub const V8_STEPPED: u32 = 4;
+    /// A runtime's step has unwound the stack, from the first user frame on.
+    pub const RUNTIME_STEPPED: u32 = 4;
 }
 
 /// Frames, leaf first. Only the first `head.len` are sent, and the labels after them.
@@ -147,6 +156,6 @@ pub struct Unfinished {
     pub mapping: Mapping,
     /// Not 0 if the stack was not copied, because of the limit on copying.
     pub over_limit: u64,
-    /// See [`crate::runtimes::epoch`].
+    /// See [`Runtime::epoch`](crate::runtimes::Runtime::epoch).
     pub epoch: u64,
 }

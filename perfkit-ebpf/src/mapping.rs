@@ -8,6 +8,7 @@ use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::Sample;
 use perfkit_common::reason::{End, Truncation};
+use perfkit_common::runtimes::Extent;
 
 use crate::kernel::tasks::Typed;
 use crate::kernel::{
@@ -46,6 +47,8 @@ pub struct AddressSpace {
     entry: u64,
     /// The last address of the mapping or the gap that was looked up last.
     pub last: u64,
+    /// The last of the recent mappings that is of shared memory.
+    pub shared_code: Extent,
 }
 
 impl AddressSpace {
@@ -71,6 +74,7 @@ impl AddressSpace {
         for recent in &mut self.recent {
             recent.len = 0;
         }
+        self.shared_code.len = 0;
     }
 
     /// The frame at a code address. `found` is left with the last mapping that had to be looked up.
@@ -118,6 +122,8 @@ impl AddressSpace {
             };
             if start.in_file() {
                 first = Frame(start.0.wrapping_add(found.offset));
+            } else if found.file.inode != FileKey::COPY_INODE {
+                self.shared_code = Extent { start: found.start, len };
             }
         }
         self.next = self.next.wrapping_add(1);

@@ -1,12 +1,17 @@
 //! Tells the agent, once, of a process, a thread or a runtime's code that a sample has met.
 
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::macros::btf_map;
 use perfkit_common::frame::mix;
 use perfkit_common::maps::{REPORTED_SLOTS, SampleKey};
-use perfkit_common::message::{Header, Notification, Sample, kind};
+use perfkit_common::message::{CodeWithTexts, Header, Notification, Sample, kind};
 
-use crate::kernel::{Lookup, config, global};
+use crate::kernel::{Lookup, config, copy, global, read_user_words};
 use crate::maps::REPORTED;
 use crate::ring;
+
+#[btf_map]
+static WITH_TEXTS: PerCpuArray<CodeWithTexts, 1> = PerCpuArray::new();
 
 /// Makes all notifications that follow part of this sample. A process that is older than the agent may have
 /// a runtime that the agent does not know of yet, unless this CPU has just met it.
@@ -17,7 +22,7 @@ pub fn begin(notification: &mut Notification, sample: &Sample, just_met: bool) {
     (notification.pid, notification.tid) = (key.pid, key.tid);
     if !just_met {
         notification.code.hash = life(key);
-        report_once(notification, kind::NEW_PROCESS);
+        report_once(notification, kind::NEW_PROCESS.into());
     }
 }
 
@@ -34,17 +39,31 @@ pub fn report_long_name(notification: &mut Notification, key: &SampleKey) {
         let name = u128::from_le_bytes(key.comm);
         let words = [key.tid.into(), name as u64, (name >> 64) as u64];
         notification.code.hash = words.into_iter().fold(life(key), mix);
-        report_once(notification, kind::NEW_THREAD);
+        report_once(notification, kind::NEW_THREAD.into());
     }
 }
 
-#[inline(always)]
-pub fn report_once(notification: &mut Notification, kind: u32) {
-    send_unless_reported(notification, kind.into());
+global! {
+    /// Code whose texts are not all in memory is left for the agent to read.
+    pub fn report_with_texts(notification: &mut Notification) -> u32 {
+        if !is_reported(notification.code.hash)
+            && let Some(message) = WITH_TEXTS.find(&0)
+        {
+            copy(&mut message.notification, notification);
+            message.notification.header.kind = kind::CODE_WITH_TEXTS;
+            let mut texts = notification.code.texts().into_iter().zip(&mut message.texts);
+            if !texts.all(|((at, len), into)| at == 0 || len != 0 && read_user_words(into, len, at)) {
+                report_once(notification, kind::NEW_CODE.into());
+            } else if !ring::is_crowded() && ring::send(message, size_of::<CodeWithTexts>(), false) {
+                mark(notification.code.hash);
+            }
+        }
+        0
+    }
 }
 
 global! {
-    fn send_unless_reported(notification: &mut Notification; kind) -> u32 {
+    pub fn report_once(notification: &mut Notification; kind) -> u32 {
         if let Some(reported) = slot(notification.code.hash)
             && *reported != notification.code.hash
             && send(notification, kind as u32)

@@ -57,8 +57,9 @@ pub fn sample(
     (sample.header.cpu, sample.key.event) = (cpu, due.event);
     (sample.key.pid, sample.key.tid) = (ids.pid, ids.tid);
     if begin(context, event, scratch) {
-        let needs =
-            |scratch: &Scratch, index: usize| read_volatile(&scratch.unwinder.stages[index]);
+        let needs = |scratch: &Scratch, index: usize| {
+            read_volatile(&scratch.unwinder.stages) >> index & 1 != 0
+        };
         stages::run(context, stages, stages::LEADING, |index| needs(scratch, index));
         unwind_native(scratch);
         stages::run(context, stages, stages::TRAILING, |index| needs(scratch, index));

@@ -7,7 +7,7 @@ use perfkit_common::frame::{Frame, mix};
 use perfkit_common::maps::Mapping;
 use perfkit_common::message::{MAX_FRAMES, MAX_USER_FRAMES, Notification, Stack, Unfinished, kind};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, STAGES, Thread};
+use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread};
 use perfkit_common::unwind::{Rule, Step, UnwindSource, UnwindState};
 
 use crate::block::Block;
@@ -23,8 +23,8 @@ const GOES_ON: End = End(u32::MAX - 1);
 #[repr(C)]
 pub struct Unwinder {
     pub interpreted: InterpreterFrames,
-    /// Those of [`STAGES`] that this sample needs.
-    pub stages: [bool; STAGES.len()],
+    /// A bit for each stage that this sample needs.
+    pub stages: u32,
     /// One of them then unwinds the stack, in place of the sampling program.
     pub has_generated_code: bool,
     pub task: TaskState,
@@ -199,7 +199,18 @@ impl Thread for CurrentTask<'_> {
     #[inline(always)]
     fn announce(&mut self, code: CodeRef) {
         self.state.notification.code = code;
-        notification::report_once(&mut self.state.notification, kind::NEW_CODE);
+        notification::report_once(&mut self.state.notification, kind::NEW_CODE.into());
+    }
+
+    #[inline(always)]
+    fn announce_with_texts(&mut self, code: CodeRef) {
+        self.state.notification.code = code;
+        notification::report_with_texts(&mut self.state.notification);
+    }
+
+    #[inline(always)]
+    fn is_shared_code(&mut self, address: u64) -> bool {
+        self.state.space.shared_code.contains(address)
     }
 
     #[inline(always)]
@@ -241,12 +252,11 @@ impl Unwinder {
     /// A process without runtimes gets only the first, which may find it one.
     #[inline(always)]
     pub fn choose_stages(&mut self, state: &mut Unfinished) {
-        (state.epoch, self.stages, self.has_generated_code) = (0, [false; _], false);
-        self.stages[0] = true;
+        (state.epoch, self.stages, self.has_generated_code) = (0, 1, false);
         if let Some(layouts) = RUNTIMES.find(&state.sample.key.pid) {
             (self.stages, self.has_generated_code) =
                 (layouts.stages(), layouts.has_generated_code());
-            state.epoch = runtimes::epoch(layouts, &mut CurrentMemory);
+            state.epoch = layouts.epoch(&mut CurrentMemory);
         }
     }
 

@@ -9,6 +9,7 @@ mod ebpf;
 mod fuzz;
 mod install;
 mod matrix;
+mod offsets;
 mod package;
 mod privileges;
 mod run;
@@ -34,6 +35,7 @@ usage: cargo xtask TASK
   package [--arch amd64|arm64] [--binary FILE] [--output DIR]
                      Make a .deb and a tarball, of a static build or of FILE
   cluster [-- CMD]   Start S3 and Trino, and run CMD or a shell beside them
+  offsets            Write the offsets in Ruby's and PHP's structures, from their headers
   build-ebpf         Rebuild the checked-in eBPF objects
   clippy-ebpf        Lint the eBPF programs";
 
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
         Some("fuzz") => fuzz::run(root, &arguments).map(done),
         Some("package") => package::run(root, &arguments).map(done),
         Some("cluster") => cluster::run(root, &arguments).map(done),
+        Some("offsets") => offsets::run(root).map(done),
         Some("build-ebpf") => ebpf::rebuild(root).map(done),
         Some("clippy-ebpf") => ebpf::clippy(root).map(done),
         Some("help" | "--help" | "-h") => {

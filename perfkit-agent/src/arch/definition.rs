@@ -11,6 +11,15 @@ use super::{Code, Description, Excerpt, GoFunction};
 pub type Pieces<'a> = [(u64, &'a [u8])];
 pub type Rules = Vec<(Range<u64>, Rule)>;
 
+/// A call or a jump.
+pub struct Transfer {
+    /// The address after it.
+    pub end: u64,
+    pub is_call: bool,
+    /// `None` if it is computed.
+    pub target: Option<u64>,
+}
+
 pub struct Definition {
     pub architecture: Architecture,
     /// As `uname` spells it.
@@ -50,9 +59,8 @@ pub struct Definition {
     pub instruction_alignment: u64,
     /// A shorter gap between two descriptions is padding.
     pub shortest_function: u64,
-    /// The return addresses of the calls in some code.
-    #[cfg(test)]
-    pub calls: fn(u64, &[u8]) -> Vec<u64>,
+    /// The calls and the jumps in some code.
+    pub transfers: fn(u64, &[u8]) -> Vec<Transfer>,
 }
 
 impl Definition {

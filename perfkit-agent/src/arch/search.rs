@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use perfkit_common::unwind::Rule;
 
-use super::definition::Rules;
+use super::definition::{Rules, Transfer};
 
 #[derive(Clone, Copy)]
 pub struct Instruction<Effect> {
@@ -88,9 +88,13 @@ pub fn rules<L: Layout>(code: impl Iterator<Item = Instruction<L::Effect>>) -> R
     runs.map(|run| (run[0].0.start..run[run.len() - 1].0.end, run[0].1)).collect()
 }
 
-#[cfg(test)]
-pub fn calls<Effect>(code: impl Iterator<Item = Instruction<Effect>>) -> Vec<u64> {
-    code.filter(|it| matches!(it.flow, Flow::Call(_))).map(|it| it.end).collect()
+pub fn transfers<Effect>(code: impl Iterator<Item = Instruction<Effect>>) -> Vec<Transfer> {
+    let transfer = |Instruction { end, flow, .. }| match flow {
+        Flow::Call(target) => Some(Transfer { end, is_call: true, target }),
+        Flow::Jump(target) => Some(Transfer { end, is_call: false, target }),
+        _ => None,
+    };
+    code.filter_map(transfer).collect()
 }
 
 pub fn layouts<L: Layout>(code: &[Instruction<L::Effect>]) -> Vec<Option<L>> {

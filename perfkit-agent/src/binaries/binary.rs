@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::OnceLock;
 
 use super::access::{ForeignFile, Stat, Version};
-use super::elf::Elf;
+use super::elf::{Calls, Elf};
 use super::raw_file::{RawFile, Source};
 use super::root::Root;
 use super::service::{self, Question};
@@ -118,6 +118,19 @@ impl Binary {
         let is_sound =
             |part: &Option<Range<u64>>| part.as_ref().is_none_or(|it| it.start <= it.end);
         service::about(self, &Question::ColdPart(function), is_sound)?
+    }
+
+    /// Those of the function at an address.
+    pub fn calls(&self, function: u64) -> Calls {
+        let is_sound = |calls: &Option<Calls>| {
+            calls.as_ref().is_none_or(|it| it.callees.len() <= Calls::MAX_CALLEES)
+        };
+        service::about(self, &Question::Calls(function), is_sound).flatten().unwrap_or_default()
+    }
+
+    /// The address of the slot that holds that of an imported function.
+    pub fn import(&self, name: &str) -> Option<u64> {
+        service::about(self, &Question::Import(name.into()), |_| true)?
     }
 
     /// The four bytes at a virtual address.

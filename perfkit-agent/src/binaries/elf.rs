@@ -1,5 +1,7 @@
 //! The headers of an ELF file.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::arch::{self, Architecture, Definition};
@@ -40,6 +42,19 @@ pub struct Link {
     pub path: Vec<u8>,
     /// What tells it from others: it ends with a checksum, or is a build id.
     pub identity: Vec<u8>,
+}
+
+/// The calls that a function makes.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Calls {
+    /// The addresses of each function that it calls directly, or jumps to.
+    pub callees: Vec<Range<u64>>,
+    /// That of a call in its midst.
+    pub return_address: Option<u64>,
+}
+
+impl Calls {
+    pub const MAX_CALLEES: usize = 256;
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -37,8 +37,8 @@ impl KernelRuntimes {
     /// serves only later processes, and is loaded last.
     pub fn insert(&mut self, pid: u32, layouts: &Layouts) -> Result<(), MapError> {
         self.by_pid.insert(pid, *bytemuck::cast_ref(layouts))?;
-        for (stage, is_needed) in layouts.stages().into_iter().enumerate().rev() {
-            if is_needed
+        for stage in (0..STAGES.len()).rev() {
+            if layouts.stages() >> stage & 1 != 0
                 && !std::mem::replace(&mut self.is_tried[stage], true)
                 && let Err(error) = (self.load_stage)(stage)
             {

@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use perfkit_common::runtimes::epoch;
-
 use super::kernel_runtimes::KernelRuntimes;
 use crate::runtimes::AttachedRuntimes;
 use crate::sys::monotonic_now;
@@ -23,16 +21,16 @@ pub struct RuntimeProcess {
     pub(super) shared: Rc<Shared>,
     /// The ids of the files that its runtimes are in.
     pub(super) files: Vec<u64>,
-    /// The last [`epoch`] that was read, and when it was first seen.
+    /// The last epoch of its runtimes that was read, and when it was first seen.
     pub(super) epoch: Option<(u64, u64)>,
     pub(super) budget: TimeBudget,
 }
 
 impl RuntimeProcess {
-    /// The [`epoch`] at a sample that did not note it. One that may have changed since is not the
+    /// The epoch at a sample that did not note it. One that may have changed since is not the
     /// present one.
     pub fn epoch_at(&mut self, time: u64) -> u64 {
-        let now = epoch(&self.runtimes.layouts, &mut self.runtimes.memory);
+        let now = self.runtimes.layouts.epoch(&mut self.runtimes.memory);
         self.epoch.take_if(|(seen, _)| *seen != now);
         let (_, since) = *self.epoch.get_or_insert_with(|| (now, monotonic_now()));
         if time >= since { now } else { !now }

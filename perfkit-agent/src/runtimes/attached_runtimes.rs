@@ -46,6 +46,7 @@ impl AttachedRuntimes {
                 Err(Refusal::Unsupported(notice)) => notices.push(notice),
             }
         }
+        layouts.choose_stages();
         memory.refresh();
         notices
     }

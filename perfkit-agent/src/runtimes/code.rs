@@ -25,6 +25,8 @@ pub struct Language {
     pub module: &'static str,
     /// OpenTelemetry's `profile.frame.type`.
     pub frame_type: &'static str,
+    /// Whether a frame's offset is its line.
+    pub counts_lines: bool,
 }
 
 pub struct Code {
@@ -37,6 +39,12 @@ pub struct Code {
     pub(super) scopes: Vec<Scope>,
     /// The end of each range of offsets, ascending, and its scope.
     pub(super) ranges: Vec<(u32, u32)>,
+}
+
+impl Language {
+    pub const fn new(module: &'static str, frame_type: &'static str) -> Self {
+        Self { module, frame_type, counts_lines: false }
+    }
 }
 
 impl Code {

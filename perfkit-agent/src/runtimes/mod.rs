@@ -10,14 +10,20 @@ pub mod go;
 mod hotspot;
 pub mod jit;
 mod memory;
+mod php;
 mod python;
+mod ruby;
 mod runtime;
 mod thread_names;
 mod v8;
 
+use std::cell::LazyCell;
+
 pub use attached_runtimes::AttachedRuntimes;
 pub use code::Code;
 pub use memory::LiveMemory;
+use perfkit_common::runtimes::kind;
+use runtime::exports_much;
 pub use runtime::{Execution, Refusal, Runtime, Wanted};
 pub use thread_names::ThreadNames;
 
@@ -28,19 +34,43 @@ const MAX_RECOGNISED: usize = 1 << 13;
 
 type Recognise = fn(&Binary, &Wanted) -> Option<Box<dyn Runtime>>;
 
-/// Each runtime, and the start of the name of any shared library that holds it.
-const ALL: [(Recognise, Option<&str>); 4] = [
-    (python::recognise, Some("libpython")),
-    (hotspot::recognise, Some("libjvm")),
-    (v8::recognise, Some("libnode")),
-    (go::recognise, None),
+/// Each runtime, the start of the name of any shared library that holds it, and any symbol that
+/// such a file must export.
+const ALL: [(Recognise, Option<&str>, Option<&str>); 6] = [
+    (python::recognise, Some("libpython"), None),
+    (hotspot::recognise, Some("libjvm"), None),
+    (v8::recognise, Some("libnode"), Some(v8::EXPORT)),
+    (ruby::recognise, Some("libruby"), Some("rb_iseq_eval")),
+    (php::recognise, Some("libphp"), Some("zend_execute")),
+    (go::recognise, None, None),
 ];
+
+/// The code that some copied texts stand for.
+pub fn from_texts(kind: u64, texts: [&[u8]; 3]) -> Option<Code> {
+    (kind == kind::PHP).then(|| php::from_texts(texts))
+}
+
+fn recognise(binary: &Binary, wanted: &Wanted) -> Option<Box<dyn Runtime>> {
+    let exports = LazyCell::new(|| {
+        let names = Vec::from_iter(ALL.iter().filter_map(|(.., export)| *export));
+        let found = exports_much(binary).then(|| binary.symbols(&names, false));
+        Vec::from_iter(
+            names
+                .iter()
+                .zip(found.unwrap_or_default())
+                .filter_map(|(name, it)| it.and(Some(*name))),
+        )
+    });
+    let mut candidates =
+        ALL.iter().filter(|(.., export)| export.is_none_or(|it| exports.contains(&it)));
+    candidates.find_map(|(recognise, ..)| recognise(binary, wanted))
+}
 
 /// Whether a file is worth opening: most of a process's libraries are not.
 pub fn may_be_in(path: &[u8]) -> bool {
     let name = String::from_utf8_lossy(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
     !name.contains(".so")
-        || ALL.iter().any(|(_, library)| library.is_some_and(|it| name.starts_with(it)))
+        || ALL.iter().any(|(_, library, _)| library.is_some_and(|it| name.starts_with(it)))
 }
 
 /// Looks into each file only once.
@@ -64,10 +94,8 @@ impl Recogniser {
         if self.found.len() > MAX_RECOGNISED {
             self.found.clear();
         }
-        let recognise = || {
-            let candidates = may_be_in(binary.path.as_bytes()).then_some(ALL)?;
-            candidates.iter().find_map(|(recognise, _)| recognise(binary, &self.wanted))
-        };
+        let recognise =
+            || may_be_in(binary.path.as_bytes()).then(|| recognise(binary, &self.wanted))?;
         self.found.entry(binary.id).or_insert_with(recognise).as_deref()
     }
 }
@@ -76,10 +104,15 @@ impl Recogniser {
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(file: std::fs::File, seed: u64) {
     use bytemuck::Zeroable;
-    use perfkit_common::runtimes::{CodeRef, kind};
+    use perfkit_common::runtimes::CodeRef;
 
     let (mut memory, mut layouts) = (LiveMemory::new(file.into()), Zeroable::zeroed());
-    let fixed = [python::imagined(seed, &mut layouts), v8::imagined(seed, &mut layouts)];
+    let fixed = [
+        python::imagined(seed, &mut layouts),
+        v8::imagined(seed, &mut layouts),
+        ruby::imagined(seed, &mut layouts),
+        php::imagined(),
+    ];
     for mut runtime in fixed.into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts)) {
         runtime.thread_name(&mut memory, &layouts, seed as u32);
         for kind in 1..=kind::LAST {

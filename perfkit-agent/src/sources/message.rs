@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use perfkit_common::frame::{Frame, FrameLocation};
-use perfkit_common::message::{Notification, PAGE_BYTES, Sample, Unfinished};
+use perfkit_common::message::{CodeWithTexts, Notification, PAGE_BYTES, Sample, Unfinished};
 use perfkit_common::reason::End;
 use perfkit_common::runtimes::InterpreterFrames;
 
@@ -23,6 +23,7 @@ pub enum Message {
     Copied(Box<(Unfinished, StackCopy)>),
     NewProcess(Notification),
     NewCode(Notification),
+    CodeWithTexts(Box<CodeWithTexts>),
     NewThread(Notification),
     RuntimesReset(Notification),
     RuntimesKnown(Notification),

@@ -69,6 +69,7 @@ impl Assembler {
                 return self.processes.describe(pid, tid, time);
             }
             Message::NewCode(notification) => return self.read_code(&notification),
+            Message::CodeWithTexts(code) => return self.unwinder.codes.meet_copied(&code),
             Message::NewThread(notification) => return self.read_thread_name(&notification),
             Message::RuntimesKnown(Notification { pid, .. }) => {
                 return self.processes.runtimes.take_over(pid, self.processes.table.get(pid));

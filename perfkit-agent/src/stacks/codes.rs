@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use perfkit_common::frame::CodeId;
 use perfkit_common::maps::REPORTED_SLOTS;
-use perfkit_common::runtimes::CodeRef;
+use perfkit_common::message::{CodeWithTexts, Notification};
+use perfkit_common::runtimes::{CodeRef, MAX_TEXT};
 
 use crate::processes::RuntimeProcess;
 use crate::profile::Map;
-use crate::runtimes::Code;
+use crate::runtimes::{self, Code};
 use crate::sys::bpf::SharedWords;
 
 /// The bytes of one generation. There are two.
@@ -43,6 +44,21 @@ impl Codes {
 
     /// Reads some code that a sample met at `time`, unless it is known.
     pub fn meet(&mut self, code: CodeRef, time: u64, runtime: &mut RuntimeProcess) {
+        self.meet_by(code, time, || runtime.within_budget(|runtimes| runtimes.read(code)));
+    }
+
+    /// The same for code whose texts the kernel has copied.
+    pub fn meet_copied(&mut self, CodeWithTexts { notification, texts }: &CodeWithTexts) {
+        let Notification { code, header, .. } = *notification;
+        let mut lens = code.texts().into_iter().map(|(_, len)| len as usize);
+        let texts = texts
+            .each_ref()
+            .map(|it| &bytemuck::bytes_of(it)[..lens.next().unwrap_or(0).min(MAX_TEXT)]);
+        self.meet_by(code, header.time, || Some(runtimes::from_texts(code.kind, texts)));
+    }
+
+    /// `read` gives `None` if it has not tried.
+    fn meet_by(&mut self, code: CodeRef, time: u64, read: impl FnOnce() -> Option<Option<Code>>) {
         let entry = self.young.entry(code.id()).or_insert_with(|| {
             let old = self.old.remove(&code.id());
             let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0, since: time });
@@ -59,7 +75,7 @@ impl Codes {
         }
         // Until the next sweep, one process cannot take all memory.
         let has_room = self.young_bytes <= 2 * BUDGET;
-        match has_room.then(|| runtime.within_budget(|runtimes| runtimes.read(code))).flatten() {
+        match has_room.then(read).flatten() {
             Some(Some(read)) => {
                 self.young_bytes += read.bytes();
                 entry.code = Some(Arc::new(read));

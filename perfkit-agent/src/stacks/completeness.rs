@@ -43,7 +43,7 @@ fn lacks_runtime_frames(pid: u32, leaf: Frame, chain: &Chain, processes: &mut Pr
         chain.flags & flag == 0 && files_of(frames()).any(|file| holds(file, execution))
     };
     if lacks(flag::INTERPRETER_LISTED, Execution::Interpreted)
-        || is_known && lacks(flag::V8_STEPPED, Execution::Mixed)
+        || is_known && lacks(flag::RUNTIME_STEPPED, Execution::Mixed)
     {
         return true;
     }

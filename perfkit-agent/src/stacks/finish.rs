@@ -7,7 +7,9 @@ use perfkit_common::frame::{FileId, Frame, FrameLocation};
 use perfkit_common::maps::{FileKey, Mapping};
 use perfkit_common::message::{MAX_USER_FRAMES, Unfinished, flag};
 use perfkit_common::reason::{End, Truncation};
-use perfkit_common::runtimes::{self, CodeRef, InterpreterFrames, Memory, Thread, Workspace, go};
+use perfkit_common::runtimes::{
+    self, CodeRef, InterpreterFrames, Memory, Sampled, Thread, Workspace,
+};
 use perfkit_common::unwind::{Rule, UnwindSource};
 use regex::bytes::Regex;
 
@@ -105,8 +107,11 @@ pub fn finish(
     let layouts = process.runtime.as_ref().map(|runtime| runtime.runtimes.layouts);
     let mut interpreted =
         copy.interpreted.take().unwrap_or_else(|| Box::new(InterpreterFrames::zeroed()));
-    let in_kernel =
-        copy.frames.iter().filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)));
+    let in_kernel = copy
+        .frames
+        .iter()
+        .filter(|frame| matches!(frame.location(), FrameLocation::Kernel(_)))
+        .count();
     let architecture = copy.architecture;
     let address_mask = match process.mappings.end().filter(|_| process.recorded.is_some()) {
         Some(end) => arch::address_mask(end - 1),
@@ -119,7 +124,7 @@ pub fn finish(
         first,
         is_consistent,
         process,
-        limit: in_kernel.count() + MAX_USER_FRAMES,
+        limit: in_kernel + MAX_USER_FRAMES,
         epoch: thread_pointer.is_none().then_some(epoch),
         is_outdated: false,
         fetches: 0,
@@ -130,29 +135,21 @@ pub fn finish(
         codes,
     };
     if let Some((layouts, thread_pointer)) = layouts.as_ref().zip(thread_pointer) {
-        runtimes::list_interpreter_frames(
-            layouts,
-            workspace,
-            thread_pointer,
-            &mut interpreted,
-            &mut saved,
-        );
-        saved.copy.flags |= if layouts.has_interpreter() { flag::INTERPRETER_LISTED } else { 0 };
-        if layouts.go.goroutine_labels != 0 {
-            let (sampled, mut labels) = (go::Sampled::new(&walk, thread_pointer), Vec::new());
-            go::labels(&layouts.go, &mut workspace.go, sampled, &mut saved, |_, word| {
-                labels.push(word)
-            });
-            saved.copy.labels = labels.into();
+        let (sampled, mut labels) = (Sampled { thread_pointer, main_sp: 0 }, Vec::new());
+        if layouts
+            .list(workspace, sampled, &walk, &mut interpreted, &mut saved, |it| labels.push(it))
+        {
+            saved.copy.flags |= flag::INTERPRETER_LISTED;
         }
+        saved.copy.labels = labels.into();
     }
-    // Both parts of the walk must have known V8.
-    if !layouts.is_some_and(|it| it.has_v8()) {
-        saved.copy.flags &= !flag::V8_STEPPED;
-    } else if saved.limit - MAX_USER_FRAMES == saved.copy.frames.len() {
-        saved.copy.flags |= flag::V8_STEPPED;
+    // Both parts of the walk must have known the runtime.
+    if !layouts.is_some_and(|it| it.has_generated_code()) {
+        saved.copy.flags &= !flag::RUNTIME_STEPPED;
+    } else if in_kernel == saved.copy.frames.len() {
+        saved.copy.flags |= flag::RUNTIME_STEPPED;
     }
-    workspace.v8.begin();
+    workspace.begin();
     // Some steps add no frame.
     let end = (0..2 * MAX_USER_FRAMES).find_map(|_| {
         runtimes::advance(
@@ -281,13 +278,17 @@ impl Thread for Saved<'_> {
     fn announce(&mut self, code: CodeRef) {
         let Some(runtime) = &mut self.process.runtime else { return };
         let AttachedRuntimes { layouts, memory, .. } = &mut runtime.runtimes;
-        let mut epoch_now = || memory.afresh(|memory| runtimes::epoch(layouts, memory));
+        let mut epoch_now = || memory.afresh(|memory| layouts.epoch(memory));
         // Code that an earlier sample met, and that is still there, was there in between.
         self.is_outdated |= !self.codes.was_met_by(code.id(), self.time)
             && self.epoch.is_some_and(|epoch| epoch != epoch_now());
         if !self.is_outdated {
             self.codes.meet(code, self.time, runtime);
         }
+    }
+
+    fn is_shared_code(&mut self, address: u64) -> bool {
+        self.process.mappings.find(address).is_some_and(|region| region.file.is_some())
     }
 
     fn push(&mut self, frame: Frame) -> bool {

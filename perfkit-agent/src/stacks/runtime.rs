@@ -23,7 +23,8 @@ pub fn runtime_frames(code: Option<&Code>, offset: u32, profile: &mut Profile) -
         let place = Frame { address, ..in_module(module, profile) };
         profile.frame_types.insert(place.module, code.language.frame_type);
         let inlined = scope.caller.is_some();
-        profile.frames.intern(Frame { function, file, line: scope.line, inlined, ..place })
+        let line = if code.language.counts_lines { offset } else { scope.line };
+        profile.frames.intern(Frame { function, file, line, inlined, ..place })
     }));
     frames.reverse();
     frames

@@ -76,6 +76,30 @@ impl Architecture {
         matches!(self, Aarch64)
     }
 
+    /// The address of the word of thread-local storage that has so many between it and the thread pointer.
+    #[inline(always)]
+    pub(crate) const fn thread_local(self, thread_pointer: u64, words: u64) -> u64 {
+        match self {
+            X86_64 => thread_pointer.wrapping_sub(8 + words * 8),
+            Aarch64 => thread_pointer.wrapping_add(words * 8),
+        }
+    }
+
+    /// Whether a call leaves its return address just below the caller's frame.
+    #[inline(always)]
+    pub(crate) const fn pushes_return_address(self) -> bool {
+        matches!(self, X86_64)
+    }
+
+    /// The register in which PHP keeps its current instruction.
+    #[inline(always)]
+    pub(crate) const fn opline_register(self) -> usize {
+        match self {
+            X86_64 => 15,
+            Aarch64 => 28,
+        }
+    }
+
     /// The register in which Go's code keeps its goroutine.
     #[inline(always)]
     pub const fn goroutine_register(self) -> usize {

@@ -11,8 +11,13 @@ pub mod kind {
     pub const JAVA_BLOB: u64 = 3;
     pub const V8_FUNCTION: u64 = 4;
     pub const V8_CODE: u64 = 5;
-    pub const LAST: u64 = V8_CODE;
+    pub const RUBY: u64 = 6;
+    pub const PHP: u64 = 7;
+    pub const LAST: u64 = PHP;
 }
+
+/// The most bytes of each of the [`CodeRef::texts`].
+pub const MAX_TEXT: usize = 256;
 
 /// An object that describes some code, in the memory of a process.
 #[repr(C)]
@@ -44,6 +49,13 @@ impl CodeRef {
     #[inline(always)]
     pub fn in_variant(self, variant: u64) -> Self {
         Self { variant, hash: mix(self.hash, variant), ..self }
+    }
+
+    /// For code that is known by its texts alone: the address and the length of each.
+    #[inline(always)]
+    pub fn texts(&self) -> [(u64, u64); 3] {
+        let len = |place: u32| self.witness >> (place * 16) & 0xffff;
+        [(self.address, len(0)), (self.owner, len(1)), (self.variant, len(2))]
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Extent;
 use crate::frame::Frame;
 use crate::message::Header;
 use crate::reason::{End, Truncation};
@@ -12,29 +13,36 @@ const MAX_NATIVE_FRAME: u64 = 1 << 20;
 
 /// The anchor of a run that belongs to the next native frame of the [`Evaluator`].
 const NEXT_EVALUATOR: u64 = 1;
+/// In the place of an anchor, this makes one run of two.
+const JOINED: Frame = Frame(Frame::UNKNOWN_CODE.0 | 3);
 
-/// The code of the function that runs an interpreter's frames: the start and the length of each of
-/// its parts, since compilers split off what seldom runs.
-#[repr(transparent)]
+/// The code of the function that runs an interpreter's frames.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Evaluator(pub [[u64; 2]; 2]);
+pub struct Evaluator {
+    pub hot: Extent,
+    /// What the compiler has split off, since it seldom runs.
+    pub cold: Extent,
+    /// A function that it may leave the work to, and whose frame then has the run.
+    pub inner: Extent,
+    /// Not 0 if the interpreter starts a run before it calls the function.
+    pub is_called_late: u64,
+}
 
 impl Evaluator {
-    pub const NONE: Self = Self([[0; 2]; 2]);
+    pub const NONE: Self =
+        Self { hot: Extent::NONE, cold: Extent::NONE, inner: Extent::NONE, is_called_late: 0 };
 
     #[inline(always)]
     pub fn is_known(&self) -> bool {
-        self.0[0][1] != 0
+        self.hot.len != 0
     }
 
     #[inline(always)]
     pub fn relocate(&mut self, shift: u64) {
-        self.0.iter_mut().for_each(|[start, _]| *start = start.wrapping_add(shift));
-    }
-
-    #[inline(always)]
-    fn contains(&self, address: u64) -> bool {
-        self.0.iter().any(|&[start, len]| address.wrapping_sub(start) < len)
+        self.hot.relocate(shift);
+        self.cold.relocate(shift);
+        self.inner.relocate(shift);
     }
 }
 
@@ -57,6 +65,10 @@ pub struct InterpreterFrames {
     noted: u64,
     last_anchor: u64,
     evaluator: Evaluator,
+    /// The runs that no frame of the evaluator has taken.
+    runs: u32,
+    /// Not 0 if the next frame of the evaluator has left its run to the inner function.
+    is_served: u32,
     /// The address of the native frame that the walk is leaving.
     native: u64,
     words: [Frame; MAX_WORDS],
@@ -67,6 +79,7 @@ impl InterpreterFrames {
     pub fn clear(&mut self) {
         (self.end, self.next, self.len, self.open) = (End::COMPLETE, 0, 0, 0);
         (self.noted, self.last_anchor, self.evaluator) = (0, 0, Evaluator::NONE);
+        (self.runs, self.is_served) = (0, 0);
     }
 
     #[inline(always)]
@@ -115,7 +128,7 @@ impl InterpreterFrames {
         if core::mem::replace(&mut self.last_anchor, stack_address) >= stack_address {
             return false;
         }
-        self.end_run(stack_address);
+        self.end_run(Frame::address(stack_address));
         true
     }
 
@@ -123,13 +136,29 @@ impl InterpreterFrames {
     #[inline(always)]
     pub(super) fn assign(&mut self, evaluator: &Evaluator) {
         self.evaluator = *evaluator;
-        self.end_run(NEXT_EVALUATOR);
+        self.runs = self.runs.wrapping_add((self.open != 0).into());
+        self.end_run(Frame::address(NEXT_EVALUATOR));
+    }
+
+    /// Adds the run that is being listed to the last one. Without any, it has no place.
+    #[inline(always)]
+    pub(super) fn join(&mut self) {
+        if self.len == 0 {
+            self.open = 0;
+        }
+        self.end_run(JOINED);
+    }
+
+    /// Whether, at the root, just one run is left over, since the evaluator is yet to be called for the innermost.
+    #[inline(always)]
+    pub(super) fn has_early_run(&self) -> bool {
+        self.runs == 1 && self.evaluator.is_called_late != 0
     }
 
     #[inline(always)]
-    fn end_run(&mut self, anchor: u64) {
+    fn end_run(&mut self, anchor: Frame) {
         if self.open != 0 {
-            self.words[self.len as usize % MAX_WORDS] = Frame::address(anchor);
+            self.words[self.len as usize % MAX_WORDS] = anchor;
             (self.len, self.open) = (self.len.wrapping_add(self.open).wrapping_add(1), 0);
         }
     }
@@ -160,9 +189,15 @@ impl InterpreterFrames {
         if !self.evaluator.is_known() {
             return self.is_next_below(sp);
         }
-        if !self.evaluator.contains(self.native) {
+        let Evaluator { hot, cold, inner, .. } = &self.evaluator;
+        if inner.contains(self.native) {
+            self.is_served = 1;
+        } else if !(hot.contains(self.native) || cold.contains(self.native))
+            || core::mem::take(&mut self.is_served) != 0
+        {
             return false;
         }
+        self.runs = self.runs.wrapping_sub(1);
         if self.remaining() == 0 {
             (self.next, self.len, self.words[0]) = (0, 1, Frame::NO_RUN);
         }
@@ -183,6 +218,6 @@ impl InterpreterFrames {
     pub(super) fn take(&mut self) -> Option<Frame> {
         let word = self.words[self.next as usize % MAX_WORDS];
         self.next = self.next.wrapping_add(1);
-        word.in_runtime().then_some(word)
+        (word.in_runtime() && word != JOINED).then_some(word)
     }
 }

@@ -1,79 +1,62 @@
-//! The layouts of all runtimes in one process, and the stages that they call for.
+//! The list of runtimes, and their layouts in one process.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Memory, go, hotspot, python, v8};
-
-/// The stages, in the order in which they run. The first finds the runtime of a program that is
-/// known, those that list frames come before those that unwind, and the last follows the unwinding.
-pub const STAGES: [&str; 5] = ["known", "python", "hotspot", "v8", "go"];
-
-/// Where the runtimes of one process keep things. One that it does not have is all zero.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Layouts {
-    /// Random, so that the ids of its code are no other process's, but for those that it forks.
-    pub salt: u64,
-    /// An address in the code of its only runtime, until the kernel has noted these layouts for
-    /// other processes of the program. Otherwise 0.
-    pub origin: u64,
-    pub python: python::Layout,
-    pub hotspot: hotspot::Layout,
-    pub v8: v8::Layout,
-    pub go: go::Layout,
+/// Gives a macro the name of each runtime's module, which has its `Layout` and its `Cursor`.
+macro_rules! with_runtimes {
+    ($take:ident) => {
+        $take!(hotspot, v8, python, ruby, php, go);
+    };
 }
 
-impl Layouts {
-    /// Which of the [`STAGES`] a sample of the process needs.
-    #[inline(always)]
-    pub fn stages(&self) -> [bool; STAGES.len()] {
-        [
-            self.origin != 0,
-            self.python.interpreters != 0,
-            self.hotspot.len != 0,
-            self.has_v8(),
-            self.go.goroutine_labels != 0,
-        ]
-    }
+macro_rules! layouts {
+    ($($name:ident),*) => {
+        /// In the order in which they run. The first finds the runtime of a program that is known,
+        /// and the last follows the unwinding.
+        pub const STAGES: &[&str] = &["known", $(stringify!($name)),*];
 
-    /// Only one stage can unwind a stack.
+        #[allow(non_camel_case_types)]
+        pub(super) enum Stage {
+            known,
+            $($name),*
+        }
+
+        /// Where the runtimes of one process keep things. One that it does not have is all zero.
+        #[repr(C)]
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        pub struct Layouts {
+            /// Random, so that the ids of its code are no other process's, but for those that it forks.
+            pub salt: u64,
+            /// An address in the code of its only runtime, until the kernel has noted these layouts for
+            /// other processes of the program. Otherwise 0.
+            pub origin: u64,
+            /// A bit for each of the [`STAGES`] that has a runtime to serve.
+            pub chosen: u32,
+            /// That of the one that steps.
+            pub stepping: u32,
+            $(pub $name: super::$name::Layout),*
+        }
+    };
+}
+
+pub(super) use with_runtimes;
+with_runtimes!(layouts);
+
+impl Layouts {
+    /// A bit for each of the [`STAGES`] that a sample of the process needs.
     #[inline(always)]
-    pub fn has_v8(&self) -> bool {
-        self.v8.text_len != 0 && self.hotspot.len == 0
+    pub fn stages(&self) -> u32 {
+        self.chosen | u32::from(self.origin != 0) << Stage::known as u32
     }
 
     /// Whether its native stack has frames that only a runtime can step through.
     #[inline(always)]
     pub fn has_generated_code(&self) -> bool {
-        (self.hotspot.len | self.v8.text_len) != 0
-    }
-
-    /// Whether [`super::list_interpreter_frames`] has an interpreter to look in.
-    #[inline(always)]
-    pub fn has_interpreter(&self) -> bool {
-        self.python.interpreters != 0
+        self.stepping != 0
     }
 
     /// Whether a runtime's names for its threads may be longer than the kernel's.
     pub fn has_thread_names(&self) -> bool {
         self.hotspot.len != 0
-    }
-
-    /// Moves their addresses along with the runtime's file, and forgets what holds only for one process.
-    #[inline(always)]
-    pub fn relocate(&mut self, shift: u64) {
-        self.origin = 0;
-        if self.python.interpreters != 0 {
-            self.python.relocate(shift);
-        }
-        if self.hotspot.len != 0 {
-            self.hotspot.relocate(shift);
-        }
-    }
-
-    /// Fills in what a process has set up by itself. Returns false if it has not yet.
-    #[inline(always)]
-    pub fn complete(&mut self, memory: &mut impl Memory) -> bool {
-        self.hotspot.len == 0 || self.hotspot.locate_code(memory)
     }
 }

@@ -8,18 +8,27 @@
 //! In the kernel each runtime is a program of its own, called a stage.
 
 mod code;
+mod dispatch;
+mod extent;
 pub mod go;
 pub mod hotspot;
 mod interpreted;
 mod layouts;
+pub mod php;
 pub mod python;
+pub mod ruby;
+mod runtime;
+mod scan;
 mod thread;
+mod thread_local;
 pub mod v8;
 
-use bytemuck::{Pod, Zeroable};
-pub use code::{CodeRef, kind};
+pub use code::{CodeRef, MAX_TEXT, kind};
+pub use dispatch::Workspace;
+pub use extent::Extent;
 pub use interpreted::{Evaluator, InterpreterFrames};
 pub use layouts::{Layouts, STAGES};
+pub use runtime::{Runtime, Sampled};
 pub use thread::{Memory, Thread};
 
 use crate::arch::Architecture;
@@ -27,36 +36,6 @@ use crate::frame::Frame;
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
 use crate::unwind::{Step, UnwindState};
-
-/// What the runtimes remember between samples, and work in.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Workspace {
-    pub python: python::Cursor,
-    pub hotspot: hotspot::Cursor,
-    pub v8: v8::Cursor,
-    pub go: go::Cursor,
-}
-
-/// Lists the frames that are not on the native stack, for a thread that is not running.
-#[inline(always)]
-pub fn list_interpreter_frames(
-    layouts: &Layouts,
-    workspace: &mut Workspace,
-    thread_pointer: u64,
-    interpreted: &mut InterpreterFrames,
-    thread: &mut impl Thread,
-) {
-    let sampled = python::Sampled { thread_pointer, main_sp: 0 };
-    python::list(layouts, &mut workspace.python, sampled, interpreted, thread);
-}
-
-/// A number that changes before code that is running now can be replaced. Whoever finishes a stack
-/// later can trust what is at an address only if it has not.
-#[inline(always)]
-pub fn epoch(layouts: &Layouts, memory: &mut impl Memory) -> u64 {
-    if layouts.hotspot.len == 0 { 0 } else { layouts.hotspot.collections(memory) }
-}
 
 /// Pushes the next native frame and those that it interprets. Returns how the stack ends, once it does.
 #[inline(always)]
@@ -69,13 +48,8 @@ pub fn advance<T: Thread>(
     thread: &mut T,
 ) -> Option<End> {
     interpreted.meet(walk.address());
-    let step = match layouts {
-        Some(layouts) if layouts.hotspot.has_code_at(walk.address()) => {
-            hotspot::step(walk, layouts, &mut workspace.hotspot, thread)
-        }
-        Some(layouts) if layouts.has_v8() => v8::step(walk, layouts, &mut workspace.v8, thread),
-        _ => walk.step(architecture, thread),
-    };
+    let step = layouts.and_then(|layouts| layouts.step(walk, workspace, thread));
+    let step = step.unwrap_or_else(|| walk.step(architecture, thread));
     let (frame, end) = match step {
         Step::Frame(frame) => (frame, None),
         Step::Last(frame, end) => (frame, Some(end)),
@@ -113,12 +87,16 @@ pub fn conclude<T: Thread>(end: End, interpreted: &mut InterpreterFrames, thread
     if end == End::DEFERRED {
         return end;
     }
+    let is_early = end == End::COMPLETE && interpreted.has_early_run();
+    if is_early {
+        thread.push(Frame::EARLY_RUN);
+    }
     let unplaced = interpreted.remaining();
     T::repeat(unplaced, |_| {
         interpreted.take().is_none_or(|interpreter_frame| thread.push(interpreter_frame))
     });
     match end {
-        End::COMPLETE if unplaced == 0 => interpreted.end,
+        End::COMPLETE if unplaced == 0 || is_early => interpreted.end,
         End::COMPLETE => End::truncated(Truncation::BadRuntimeFrame),
         _ => end,
     }

@@ -1,5 +1,7 @@
 //! An interpreter's frames among native ones, and runtimes in memory that holds nonsense.
 
+use bytemuck::Zeroable;
+
 use super::*;
 use crate::arch::Architecture::X86_64;
 use crate::arch::x86_64::register::SP;
@@ -56,6 +58,10 @@ impl<F: FnMut(u64) -> u64> Thread for Fake<F> {
 
     fn announce(&mut self, _: CodeRef) {}
 
+    fn is_shared_code(&mut self, address: u64) -> bool {
+        address == 2
+    }
+
     fn push(&mut self, frame: Frame) -> bool {
         self.frames.push(frame);
         self.frames.len() < MAX_USER_FRAMES
@@ -72,15 +78,12 @@ fn unwind<F: FnMut(u64) -> u64>(
     walk.registers[SP as usize] = STACK;
     walk.start(X86_64, 1);
     let workspace = &mut Workspace::zeroed();
-    list_interpreter_frames(layouts, workspace, 64, interpreted, &mut fake);
-    loop {
-        if let Some(end) =
-            advance(X86_64, &mut walk, Some(layouts), workspace, interpreted, &mut fake)
-        {
-            let end = conclude(end, interpreted, &mut fake);
-            return (fake, end);
-        }
-    }
+    let sampled = Sampled { thread_pointer: 64, main_sp: 0 };
+    layouts.list(workspace, sampled, &walk, interpreted, &mut fake, drop);
+    let end = (0..2 * MAX_USER_FRAMES)
+        .find_map(|_| advance(X86_64, &mut walk, Some(layouts), workspace, interpreted, &mut fake));
+    let end = conclude(end.unwrap_or(End::truncated(Truncation::TooDeep)), interpreted, &mut fake);
+    (fake, end)
 }
 
 #[test]
@@ -116,9 +119,8 @@ fn memory_full_of_loops_and_wild_pointers_costs_a_bounded_number_of_reads() {
         }
         layouts.hotspot.start = 0;
         layouts.hotspot.heaps[0].start = 0;
-        if seed % 3 == 0 {
-            layouts.hotspot.len = 0;
-        }
+        layouts.chosen = 2 << (seed / 4 % (STAGES.len() as u64 - 1));
+        layouts.stepping = layouts.chosen;
         let mut interpreted = InterpreterFrames::zeroed();
         interpreted.clear();
         let memory = |address| {
@@ -151,7 +153,7 @@ fn a_main_thread_with_an_old_thread_pointer_has_the_frames_that_are_on_its_stack
         let memory = |address| words.iter().find(|it| it.0 == address).map_or(0, |it| it.1);
         let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
         let (mut interpreted, sampled) =
-            (InterpreterFrames::zeroed(), python::Sampled { thread_pointer, main_sp });
+            (InterpreterFrames::zeroed(), Sampled { thread_pointer, main_sp });
         python::list(&layouts, &mut Zeroable::zeroed(), sampled, &mut interpreted, &mut fake);
         interpreted.matter()
     };

@@ -41,6 +41,15 @@ pub trait Thread: UnwindSource + Memory {
     /// Makes sure that the agent knows of some code.
     fn announce(&mut self, code: CodeRef);
 
+    /// The same, and copies its [`CodeRef::texts`], which may be freed at any moment.
+    #[inline(always)]
+    fn announce_with_texts(&mut self, code: CodeRef) {
+        self.announce(code);
+    }
+
+    /// Whether the code that was looked up last, at this address, is in shared memory.
+    fn is_shared_code(&mut self, address: u64) -> bool;
+
     /// Adds the next frame towards the root. Returns false if the stack is full.
     fn push(&mut self, frame: Frame) -> bool;
 }

@@ -64,10 +64,10 @@ macro_rules! field {
 /// that leads to a call. It takes references to what holds no pointers, then any numbers, and
 /// returns a number. Its name must be unique among all.
 macro_rules! global {
-    ($(#[$doc:meta])* fn $name:ident($($place:ident: &mut $type:ty),+ $(; $($number:ident),+)?) -> $out:ident $body:block) => {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($($place:ident: &mut $type:ty),+ $(; $($number:ident),+)?) -> $out:ident $body:block) => {
         $(#[$doc])*
         #[inline(always)]
-        fn $name($($place: &mut $type),+ $($(, $number: u64)+)?) -> $out {
+        $visibility fn $name($($place: &mut $type),+ $($(, $number: u64)+)?) -> $out {
             #[allow(unsafe_code)]
             #[unsafe(export_name = stringify!($name))]
             #[inline(never)]

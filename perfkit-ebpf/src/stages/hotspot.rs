@@ -1,30 +1,16 @@
-//! Unwinds the whole stack of a JVM's thread, since native and generated frames take turns there.
+//! Unwinds the stack of a JVM's thread.
 
-use perfkit_common::arch::NATIVE;
 use perfkit_common::runtimes::{Layouts, Workspace, hotspot};
 
+use super::parts;
 use crate::notification;
 use crate::scratch::Scratch;
 
-super::stage!(unwind: hotspot_event, hotspot_trace, hotspot_wait);
+super::stage!(run: hotspot_event, hotspot_trace, hotspot_wait);
 
 #[inline(always)]
-fn unwind(
-    layouts: &Layouts,
-    workspace: &mut Workspace,
-    Scratch { unwinder, state, stack, .. }: &mut Scratch,
-) {
+fn run(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
+    let Scratch { unwinder, state, .. } = scratch;
     notification::report_long_name(&mut unwinder.task.notification, &state.sample.key);
-    unwinder.run(
-        state,
-        stack,
-        #[inline(always)]
-        |walk, task| {
-            if layouts.hotspot.has_code_at(walk.address()) {
-                hotspot::step(walk, layouts, &mut workspace.hotspot, task)
-            } else {
-                walk.step(NATIVE, task)
-            }
-        },
-    );
+    parts::unwind::<hotspot::Layout>(layouts, &mut workspace.hotspot, scratch);
 }

@@ -2,12 +2,15 @@
 //!
 //! The agent loads a stage when it first meets that runtime. A stage has its own 512 bytes of stack,
 //! and works in the scratch area, which its caller holds. To add one, write a file with a `stage!`
-//! and name it in [`STAGES`].
+//! for the name that it has in [`STAGES`].
 
 mod go;
 mod hotspot;
 mod known;
+mod parts;
+mod php;
 mod python;
+mod ruby;
 mod v8;
 
 use core::ffi::c_void;

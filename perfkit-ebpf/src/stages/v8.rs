@@ -1,9 +1,9 @@
-//! Unwinds the whole stack of a thread of Node.js, since native and V8's frames take turns there.
+//! Unwinds the stack of a thread of Node.js.
 
-use perfkit_common::message::flag;
 use perfkit_common::reason::End;
 use perfkit_common::runtimes::{Layouts, Workspace, v8};
 
+use super::parts;
 use crate::kernel::read_volatile;
 use crate::scratch::Scratch;
 use crate::unwind::CurrentTask;
@@ -12,16 +12,8 @@ super::stage!(unwind: v8_event, v8_trace, v8_wait);
 
 #[inline(always)]
 fn unwind(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
-    let Scratch { unwinder, state, stack, .. } = scratch;
-    stack.head.flags |= flag::V8_STEPPED;
-    workspace.v8.begin();
-    unwinder.run(
-        state,
-        stack,
-        #[inline(always)]
-        |walk, task| v8::step(walk, layouts, &mut workspace.v8, task),
-    );
-    if read_volatile(&stack.head.end) == End::DEFERRED {
+    parts::unwind::<v8::Layout>(layouts, &mut workspace.v8, scratch);
+    if read_volatile(&scratch.stack.head.end) == End::DEFERRED {
         note_functions(layouts, workspace, scratch);
     }
 }

@@ -48,6 +48,5 @@ pub static DEFINITION: Definition = Definition {
     instruction_alignment: 4,
     // A linker's veneer has two or three instructions.
     shortest_function: 8,
-    #[cfg(test)]
-    calls: |address, bytes| search::calls(instruction::decode(address, bytes)),
+    transfers: |address, bytes| search::transfers(instruction::decode(address, bytes)),
 };

@@ -44,6 +44,5 @@ pub static DEFINITION: Definition = Definition {
     },
     instruction_alignment: 1,
     shortest_function: 16,
-    #[cfg(test)]
-    calls: |address, bytes| search::calls(instruction::decode(address, bytes)),
+    transfers: |address, bytes| search::transfers(instruction::decode(address, bytes)),
 };

@@ -4,6 +4,7 @@
 //! question, and the sizes and the bytes of its files, which is what lets the cache keep it.
 
 mod blocks;
+pub mod calls;
 pub mod cfi;
 mod compressed;
 pub mod demangle;

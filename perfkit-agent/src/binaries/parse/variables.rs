@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use object::LittleEndian as LE;
-use object::elf::{self, Sym64};
+use object::elf::{self, Rela64, Sym64};
 use object::pod::slice_from_all_bytes;
 
 use super::ElfFile;
@@ -25,6 +25,25 @@ pub fn find(binary: &ElfFile, names: &[String], hidden: bool) -> Vec<Option<Rang
     found
 }
 
+/// The address of the slot that the loader fills with that of another file's function.
+pub fn import(binary: &ElfFile, name: &str) -> Option<u64> {
+    let (elf, read) = (binary.elf(), |it: &Section| binary.read(it.offset, it.size.min(MAX_TABLE)));
+    let symbols = elf.section(".dynsym")?;
+    let (symbols, strings) = (read(symbols)?, read(elf.sections.get(symbols.link as usize)?)?);
+    let index = slice_from_all_bytes::<Sym64<LE>>(&symbols).ok()?.iter().position(|symbol| {
+        strings.get(symbol.st_name.get(LE) as usize..).is_some_and(|text| starts_with(text, name))
+    })?;
+    [".rela.plt", ".rela.dyn"].into_iter().find_map(|table| {
+        let table = read(elf.section(table)?)?;
+        let mut relocations = slice_from_all_bytes::<Rela64<LE>>(&table).ok()?.iter();
+        Some(relocations.find(|it| it.r_sym(LE, false) as usize == index)?.r_offset.get(LE))
+    })
+}
+
+fn starts_with(strings: &[u8], name: &str) -> bool {
+    strings.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]))
+}
+
 fn search(
     binary: &ElfFile,
     symbols: &Section,
@@ -43,11 +62,8 @@ fn search(
         .for_each(|it| first_bytes[usize::from(it)] = true);
     for symbol in symbols.iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF) {
         let text = strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
-        let is_it = |name: &String| {
-            text.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]))
-        };
         if text.first().is_some_and(|&byte| first_bytes[usize::from(byte)])
-            && let Some(index) = names.iter().position(is_it)
+            && let Some(index) = names.iter().position(|name| starts_with(text, name))
         {
             let start = symbol.st_value.get(LE);
             found[index] = Some(start..start.saturating_add(symbol.st_size.get(LE)));

@@ -35,6 +35,10 @@ pub enum Question {
     Symbols { names: Vec<String>, hidden: bool },
     /// The answer has the addresses of the part that was split off the function at an address, if any.
     ColdPart(u64),
+    /// The answer has the `Calls` of the function at an address, if there is one.
+    Calls(u64),
+    /// The answer has the address of the slot for a function that is imported, if there is one.
+    Import(String),
     /// The answer is a `Table`.
     Table { chunk: u64, unwinding: Unwinding },
     /// The answer is a `Span` from a binary, and from any file with its symbols.

@@ -12,7 +12,7 @@ use crate::runtimes::code::Function;
 use crate::runtimes::code::Language;
 use crate::runtimes::{Code, LiveMemory};
 
-pub const LANGUAGE: &Language = &Language { module: "[java]", frame_type: "jvm" };
+pub const LANGUAGE: &Language = &Language::new("[java]", "jvm");
 const MAX_NAME: usize = 1024;
 const MAX_LINE_TABLE: u64 = 1 << 16;
 /// For the methods that one process's compiled code has in common.

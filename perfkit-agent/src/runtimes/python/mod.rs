@@ -6,7 +6,7 @@ mod offsets;
 use std::sync::Arc;
 
 use offsets::Offsets;
-use perfkit_common::runtimes::{CodeRef, Evaluator, Layouts, Memory, kind, python};
+use perfkit_common::runtimes::{CodeRef, Evaluator, Layouts, Memory, Runtime as _, kind, python};
 
 use super::code::Function;
 use super::runtime::exports_much;
@@ -14,7 +14,7 @@ use super::{Code, Execution, LiveMemory, Refusal, Runtime, Wanted};
 use crate::binaries::Binary;
 use crate::runtimes::code::Language;
 
-const LANGUAGE: &Language = &Language { module: "[python]", frame_type: "cpython" };
+const LANGUAGE: &Language = &Language::new("[python]", "cpython");
 const MAX_CHARACTERS: u64 = 1024;
 const MAX_LINE_TABLE: u64 = 1 << 16;
 
@@ -48,8 +48,7 @@ pub fn recognise(binary: &Binary, _: &Wanted) -> Option<Box<dyn Runtime>> {
     };
     let mut offsets = if since_10.is_some() { offsets::V3_10 } else { offsets::V3_8 };
     let cold = binary.cold_part(hot.start).unwrap_or_default();
-    offsets.layout.evaluator =
-        Evaluator([hot, cold].map(|part| [part.start, part.end - part.start]));
+    offsets.layout.evaluator = Evaluator { hot: hot.into(), cold: cold.into(), ..Evaluator::NONE };
     Some(Box::new(Python { runtime: runtime.start, offsets: Ok(offsets) }))
 }
 

@@ -10,7 +10,7 @@ use super::strings;
 use crate::runtimes::LiveMemory;
 use crate::runtimes::code::{Function, Language};
 
-pub const LANGUAGE: &Language = &Language { module: "[javascript]", frame_type: "v8js" };
+pub const LANGUAGE: &Language = &Language::new("[javascript]", "v8js");
 const MAX_TABLE: u64 = 1 << 20;
 /// An array's length, and in newer versions where a `ScopeInfo` has the start of its function.
 const LENGTH: u32 = 7;

@@ -11,13 +11,13 @@ mod strings;
 use std::sync::Arc;
 
 use function::{Functions, LANGUAGE};
+pub use offsets::MAJOR as EXPORT;
 use offsets::Offsets;
 use perfkit_common::runtimes::v8::{self, Tier};
 use perfkit_common::runtimes::{CodeRef, Layouts, kind};
 use script::Scripts;
 
 use super::code::{Function, Scope};
-use super::runtime::exports_much;
 use super::{Code, Execution, LiveMemory, Refusal, Runtime, Wanted};
 use crate::binaries::Binary;
 
@@ -28,7 +28,7 @@ struct V8 {
 }
 
 pub fn recognise(binary: &Binary, _: &Wanted) -> Option<Box<dyn Runtime>> {
-    let offsets = exports_much(binary).then(|| Offsets::of(binary))??.map(Arc::new);
+    let offsets = Offsets::of(binary)?.map(Arc::new);
     Some(Box::new(V8 { offsets, scripts: Scripts::default() }))
 }
 

@@ -12,7 +12,7 @@ use crate::profile::Map;
 /// The major and minor versions in Node.js 18 to 26.
 const VERSIONS: [(u32, u32); 10] =
     [(10, 1), (10, 2), (10, 8), (11, 3), (11, 8), (12, 4), (12, 9), (13, 6), (14, 1), (14, 6)];
-const MAJOR: &str = "_ZN2v88internal7Version6major_E";
+pub const MAJOR: &str = "_ZN2v88internal7Version6major_E";
 const MINOR: &str = "_ZN2v88internal7Version6minor_E";
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 /// Each of three operand sizes has a row.

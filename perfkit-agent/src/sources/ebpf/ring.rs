@@ -137,6 +137,9 @@ fn assemble(bytes: &[u8], parts: &mut Parts, chains: &mut Chains) -> Option<(u64
         }
         kind::NEW_PROCESS => return Some((header.time, Message::NewProcess(split(bytes).0))),
         kind::NEW_CODE => return Some((header.time, Message::NewCode(split(bytes).0))),
+        kind::CODE_WITH_TEXTS => {
+            return Some((header.time, Message::CodeWithTexts(Box::new(split(bytes).0))));
+        }
         kind::RUNTIMES_RESET => return Some((header.time, Message::RuntimesReset(split(bytes).0))),
         kind::RUNTIMES_KNOWN => return Some((header.time, Message::RuntimesKnown(split(bytes).0))),
         kind::NEW_THREAD => return Some((header.time, Message::NewThread(split(bytes).0))),

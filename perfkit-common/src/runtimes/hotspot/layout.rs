@@ -137,9 +137,9 @@ impl Layout {
         self.len != 0
     }
 
-    /// See [`Layouts::relocate`](crate::runtimes::Layouts::relocate).
+    /// Also forgets what holds only for one process.
     #[inline(always)]
-    pub(crate) fn relocate(&mut self, shift: u64) {
+    pub(super) fn shift_by(&mut self, shift: u64) {
         let CodeCache { call_stub, heaps, .. } = &mut self.code_cache;
         for address in [call_stub, heaps, &mut self.java_heap] {
             *address = address.wrapping_add(shift);

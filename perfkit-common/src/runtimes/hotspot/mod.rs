@@ -14,4 +14,4 @@ pub(crate) use frame::{Blob, CALLER_SP, Caller, MAX_ARGUMENTS, MAX_FRAME, METHOD
 use frozen::FrozenFrames;
 pub use identify::{identify_blob, identify_method};
 pub use layout::{CodeCache, Continuations, Heap, Layout, MAX_HEAPS, References, name};
-pub use step::{Cursor, step};
+pub use step::Cursor;

@@ -6,7 +6,7 @@ use super::{Blob, Caller, FrozenFrames, Layout, MAX_FRAME, identify_blob, identi
 use crate::arch::NATIVE;
 use crate::frame::Frame;
 use crate::reason::{End, Truncation};
-use crate::runtimes::{Layouts, Thread};
+use crate::runtimes::{Layouts, Memory, Runtime, Thread};
 use crate::unwind::{Kind, Step, UnwindState};
 
 const BROKEN: End = End::truncated(Truncation::BadRuntimeFrame);
@@ -20,8 +20,48 @@ pub struct Cursor {
     frozen: FrozenFrames,
 }
 
+impl Runtime for Layout {
+    type Cursor = Cursor;
+
+    const STEPS: bool = true;
+
+    #[inline(always)]
+    fn is_present(&self) -> bool {
+        self.len != 0
+    }
+
+    #[inline(always)]
+    fn relocate(&mut self, shift: u64) {
+        self.shift_by(shift);
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, memory: &mut impl Memory) -> bool {
+        self.locate_code(memory)
+    }
+
+    #[inline(always)]
+    fn epoch(&self, memory: &mut impl Memory) -> u64 {
+        self.collections(memory)
+    }
+
+    #[inline(always)]
+    fn step(
+        walk: &mut UnwindState,
+        layouts: &Layouts,
+        cursor: &mut Cursor,
+        thread: &mut impl Thread,
+    ) -> Step {
+        if layouts.hotspot.has_code_at(walk.address()) {
+            step(walk, layouts, cursor, thread)
+        } else {
+            walk.step(NATIVE, thread)
+        }
+    }
+}
+
 #[inline(always)]
-pub fn step(
+fn step(
     walk: &mut UnwindState,
     layouts: &Layouts,
     cursor: &mut Cursor,

@@ -45,12 +45,3 @@ pub struct Layout {
     pub ascii_header: u32,
     pub unused: u32,
 }
-
-impl Layout {
-    /// Moves its addresses along with the file.
-    #[inline(always)]
-    pub fn relocate(&mut self, shift: u64) {
-        self.interpreters = self.interpreters.wrapping_add(shift);
-        self.evaluator.relocate(shift);
-    }
-}

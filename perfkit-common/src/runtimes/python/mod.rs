@@ -8,9 +8,10 @@ mod layout;
 use bytemuck::{Pod, Zeroable};
 pub use layout::Layout;
 
-use super::{CodeRef, InterpreterFrames, Layouts, Memory, Thread, kind};
+use super::{CodeRef, InterpreterFrames, Layouts, Memory, Runtime, Sampled, Thread, kind};
 use crate::arch::NATIVE;
 use crate::frame::{Frame, mix};
+use crate::unwind::UnwindState;
 
 const MAX_THREADS: u32 = 8192;
 /// More than fit in a stack, since only the outermost frame of a run tells where the run belongs.
@@ -83,13 +84,34 @@ fn first_instruction(at: &Layout, frame: u64, code: u64, memory: &mut impl Memor
     memory.peek(copies.wrapping_add(8 + 8 * index))
 }
 
-/// Which thread is sampled.
-#[derive(Clone, Copy)]
-pub struct Sampled {
-    /// That of the C library, as the kernel last saw it.
-    pub thread_pointer: u64,
-    /// The stack pointer of a main thread whose thread pointer may be out of date, and else 0.
-    pub main_sp: u64,
+impl Runtime for Layout {
+    type Cursor = Cursor;
+
+    const LISTS: bool = true;
+
+    #[inline(always)]
+    fn is_present(&self) -> bool {
+        self.interpreters != 0
+    }
+
+    #[inline(always)]
+    fn relocate(&mut self, shift: u64) {
+        self.interpreters = self.interpreters.wrapping_add(shift);
+        self.evaluator.relocate(shift);
+    }
+
+    #[inline(always)]
+    fn list(
+        layouts: &Layouts,
+        cursor: &mut Cursor,
+        sampled: Sampled,
+        _: &UnwindState,
+        interpreted: &mut InterpreterFrames,
+        thread: &mut impl Thread,
+    ) -> bool {
+        list(layouts, cursor, sampled, interpreted, thread);
+        true
+    }
 }
 
 #[inline(always)]
@@ -100,7 +122,7 @@ pub fn list<T: Thread>(
     interpreted: &mut InterpreterFrames,
     thread: &mut T,
 ) {
-    if layouts.python.interpreters == 0 || (sampled.thread_pointer | sampled.main_sp) == 0 {
+    if (sampled.thread_pointer | sampled.main_sp) == 0 {
         return;
     }
     cursor.find(layouts, sampled.thread_pointer, thread);

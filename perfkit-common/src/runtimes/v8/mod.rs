@@ -9,4 +9,4 @@ mod step;
 
 pub use identify::{identify_code, identify_function, witness};
 pub use layout::{Compiled, Layout, Tier, is_object};
-pub use step::{Cursor, note_functions, step};
+pub use step::{Cursor, note_functions};

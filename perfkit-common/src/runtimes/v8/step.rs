@@ -11,7 +11,7 @@ use crate::arch::NATIVE;
 use crate::frame::{Frame, mix};
 use crate::message::MAX_USER_FRAMES;
 use crate::reason::{End, Truncation};
-use crate::runtimes::{CodeRef, InterpreterFrames, Layouts, Thread};
+use crate::runtimes::{CodeRef, InterpreterFrames, Layouts, Runtime, Thread};
 use crate::unwind::{Kind, Rule, Step, UnwindState};
 
 /// How far a frame's slots are below its frame pointer. The first has a function's context, and in
@@ -58,8 +58,34 @@ pub struct Cursor {
     starts: [u64; REMEMBERED],
 }
 
+impl Runtime for Layout {
+    type Cursor = Cursor;
+
+    const STEPS: bool = true;
+
+    #[inline(always)]
+    fn is_present(&self) -> bool {
+        self.text_len != 0
+    }
+
+    #[inline(always)]
+    fn begin(cursor: &mut Cursor) {
+        cursor.probes_left = MAX_PROBES;
+    }
+
+    #[inline(always)]
+    fn step(
+        walk: &mut UnwindState,
+        layouts: &Layouts,
+        cursor: &mut Cursor,
+        thread: &mut impl Thread,
+    ) -> Step {
+        step(walk, layouts, cursor, thread)
+    }
+}
+
 #[inline(always)]
-pub fn step<T: Thread>(
+fn step<T: Thread>(
     walk: &mut UnwindState,
     layouts: &Layouts,
     cursor: &mut Cursor,
@@ -150,12 +176,6 @@ fn is_builtin(at: &Layout, frame: Frame, rule: Rule) -> bool {
 }
 
 impl Cursor {
-    /// Comes before the first step of a walk.
-    #[inline(always)]
-    pub fn begin(&mut self) {
-        self.probes_left = MAX_PROBES;
-    }
-
     /// Only the top bits, since Linux 6.1 loses track of the range of an exclusive or.
     #[inline(always)]
     fn remembered(&mut self, address: u64) -> &mut u64 {

@@ -58,12 +58,22 @@ fn read(binary: &ElfFile, address: u64, len: u64) -> Option<Vec<u8>> {
     binary.read(offset, len.min(rest))
 }
 
+/// The addresses of the function that starts at one.
+pub fn function_at(binary: &ElfFile, start: u64) -> Option<Range<u64>> {
+    let entry = read(binary, description(binary, start)?, 16)?;
+    let [.., size] = bytemuck::cast::<[u8; 16], [u32; 4]>(*entry.first_chunk()?);
+    Some(start..start.checked_add(size.into())?)
+}
+
+fn description(binary: &ElfFile, function: u64) -> Option<u64> {
+    let index = Index::of(binary)?;
+    index.entries(index.find(function)?, 1)?.first().filter(|it| it[0] == function).map(|it| it[1])
+}
+
 /// GCC describes the part that it has split off a function right after the function itself. Unlike
 /// a function, that part starts with a frame. So no symbol is needed.
 pub fn cold_part(binary: &ElfFile, function: u64) -> Option<Range<u64>> {
-    let index = Index::of(binary)?;
-    let [_, own] =
-        *index.entries(index.find(function)?, 1)?.first().filter(|it| it[0] == function)?;
+    let own = description(binary, function)?;
     let length = u32::from_le_bytes(*read(binary, own, 4)?.first_chunk()?);
     let next = own.checked_add(4 + u64::from(length))?;
     // Its length, its common entry, its start and size, no augmentation, and the first instruction.

@@ -20,7 +20,7 @@ use super::ElfFile;
 use super::go::Module;
 use crate::binaries::{Row, Unwinding};
 use builder::TableBuilder;
-pub use eh_frame_hdr::cold_part;
+pub use eh_frame_hdr::{cold_part, function_at};
 use ranges::RuleRanges;
 use section::Sections;
 

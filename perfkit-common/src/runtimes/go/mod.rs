@@ -1,16 +1,15 @@
 //! Reads those of a goroutine's pprof labels that the user has named.
 
-use bytemuck::{Pod, Zeroable};
+mod layout;
 
-use super::{Memory, Thread};
+use bytemuck::{Pod, Zeroable};
+pub use layout::{Layout, MAX_KEY, MAX_KEYS, MAX_VALUE};
+
+use super::{Layouts, Memory, Runtime, Sampled, Thread};
 use crate::arch::NATIVE;
 use crate::frame::mix;
 use crate::unwind::UnwindState;
 
-pub const MAX_KEYS: usize = 8;
-/// In bytes. A longer value is cut.
-pub const MAX_KEY: usize = 64;
-pub const MAX_VALUE: usize = 64;
 /// How many of a goroutine's labels are looked through.
 const MAX_LABELS: u32 = 64;
 /// How many words around the thread pointer may hold the goroutine, while C code runs.
@@ -28,19 +27,6 @@ const BUCKET_VALUES: u64 = 136;
 const MIN_TOP_HASH: u64 = 5;
 const STRING_BYTES: u64 = 16;
 
-/// Byte offsets in the structures of Go's runtime.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Layout {
-    /// The [`key_hash`] of each key to read, and then zeros.
-    pub keys: [u64; MAX_KEYS],
-    /// `g.labels` and `m.curg`.
-    pub goroutine_labels: u32,
-    pub thread_goroutine: u32,
-    /// Before 1.24 the labels are a map, and since then a slice of pairs.
-    pub are_in_map: u64,
-}
-
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Cursor {
@@ -49,20 +35,34 @@ pub struct Cursor {
     hash: u64,
 }
 
-/// The registers that lead to the goroutine.
-#[derive(Clone, Copy)]
-pub struct Sampled {
-    goroutine: u64,
-    sp: u64,
-    thread_pointer: u64,
-}
+impl Runtime for Layout {
+    type Cursor = Cursor;
 
-impl Sampled {
     #[inline(always)]
-    pub fn new(UnwindState { registers, .. }: &UnwindState, thread_pointer: u64) -> Self {
-        let (goroutine, sp) =
-            (registers[NATIVE.goroutine_register()], registers[NATIVE.stack_pointer()]);
-        Self { goroutine, sp, thread_pointer }
+    fn is_present(&self) -> bool {
+        self.goroutine_labels != 0
+    }
+
+    #[inline(always)]
+    fn labels<T: Thread>(
+        layouts: &Layouts,
+        cursor: &mut Cursor,
+        sampled: Sampled,
+        UnwindState { registers, .. }: &UnwindState,
+        thread: &mut T,
+        emit: impl FnMut(&mut T, u64),
+    ) {
+        let sp = registers[NATIVE.stack_pointer()];
+        cursor.thread = thread_of(registers[NATIVE.goroutine_register()], sp, thread);
+        let first_local = sampled.thread_pointer.wrapping_sub(u64::from(LOCAL_WORDS) * 4);
+        T::repeat(LOCAL_WORDS, |index| {
+            cursor.thread == 0 && {
+                let goroutine = thread.field(first_local, index.wrapping_mul(8));
+                cursor.thread = thread_of(goroutine, sp, thread);
+                true
+            }
+        });
+        labels(&layouts.go, cursor, thread, emit);
     }
 }
 
@@ -75,22 +75,12 @@ pub fn key_hash(key: &[u8]) -> u64 {
 /// Calls `emit` for each label with a word that has the index of its key and, in the low half, the
 /// length of its value; and then with the words of the value.
 #[inline(always)]
-pub fn labels<T: Thread>(
+fn labels<T: Thread>(
     at: &Layout,
     cursor: &mut Cursor,
-    sampled: Sampled,
     memory: &mut T,
     mut emit: impl FnMut(&mut T, u64),
 ) {
-    cursor.thread = thread_of(sampled.goroutine, sampled.sp, memory);
-    let first_local = sampled.thread_pointer.wrapping_sub(u64::from(LOCAL_WORDS) * 4);
-    T::repeat(LOCAL_WORDS, |index| {
-        cursor.thread == 0 && {
-            let goroutine = memory.field(first_local, index.wrapping_mul(8));
-            cursor.thread = thread_of(goroutine, sampled.sp, memory);
-            true
-        }
-    });
     let goroutine = memory.field(cursor.thread, at.thread_goroutine);
     let labels = memory.field(goroutine, at.goroutine_labels);
     let (mut first, mut count) = (memory.peek(labels), memory.field(labels, 8));
