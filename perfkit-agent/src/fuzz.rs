@@ -17,7 +17,7 @@ use crate::{agent, counters, formats, runtimes};
 type Target = (&'static str, fn(&[u8]));
 
 /// Those of `cargo xtask fuzz`.
-const TARGETS: [Target; 9] = [
+const TARGETS: [Target; 10] = [
     ("perf-data", |data| profile(&[b"PERFILE2", data.get(8..).unwrap_or_default()].concat())),
     ("perf-script", profile),
     ("perf-stat", |data| _ = counters::text::read(data)),
@@ -27,6 +27,7 @@ const TARGETS: [Target; 9] = [
     ("tables", tables),
     ("runtimes", |data| runtimes::fuzz(file_of(data), data.len() as u64)),
     ("javascript", runtimes::fuzz_v8),
+    ("dotnet", runtimes::fuzz_dotnet),
 ];
 
 /// Feeds the parser that `PERFKIT_FUZZ` names.

@@ -176,6 +176,8 @@ impl Memory for CurrentTask<'_> {
 }
 
 impl Thread for CurrentTask<'_> {
+    const CAN_DEFER: bool = true;
+
     #[inline(always)]
     fn is_as_sampled(&self) -> bool {
         true

@@ -17,17 +17,6 @@ fn node(lab: &Lab, version: u32) -> Option<String> {
     lab.installed(&format!("nodejs-{version}/bin/node"))
 }
 
-/// Attaches to a program once it has warmed up.
-fn record_warm(lab: &Lab, flags: &str, line: &str) -> Recording {
-    let program = lab.start(line);
-    program.figure("warm");
-    lab.record(&format!("{flags} --duration 1.5 -p {}", program.pid()))
-}
-
-fn is_named(stack: &Stack) -> bool {
-    !stack.is_truncated() && !stack.has("[unknown]")
-}
-
 fn expect_every_tier(version: u32) {
     let Some(lab) = Lab::new(&["go"]) else { return };
     let Some(node) = node(&lab, version) else { return };
@@ -38,9 +27,9 @@ fn expect_every_tier(version: u32) {
         let inlining = if is_described { "" } else { "--no-maglev-inlining" };
         let flags = if version == 18 { flags.replace("--no-maglev", "") } else { flags.into() };
         let line = format!("{node} {flags} {inlining} $PROGRAMS/node/chain.mjs 60000");
-        let stacks = record_warm(&lab, "-o out.pb.gz", &line).stacks;
+        let stacks = lab.record_warm("-o out.pb.gz", &line).stacks;
         let main = stacks.through("node::Start");
-        stacks.expect_share(98.0, is_named);
+        stacks.expect_share(98.0, Stack::is_whole_and_named);
         main.expect_share(95.0, |it| {
             it.root() == "_start" && CHAIN.windows(2).all(|pair| it.has_call(pair[0], pair[1]))
         });
@@ -64,9 +53,9 @@ fn expect_bridge(version: u32) {
     let flags =
         format!("-O2 -fomit-frame-pointer -shared -fPIC -I$(dirname {node})/../include/node");
     lab.run(&format!("gcc {flags} $PROGRAMS/node/bridge.c -o bridge.node"));
-    let stacks = record_warm(&lab, "", &format!("{node} $PROGRAMS/node/bridge.mjs 60000")).stacks;
+    let stacks = lab.record_warm("", &format!("{node} $PROGRAMS/node/bridge.mjs 60000")).stacks;
     let down = ["start_thread", "node::worker::Worker::Run", "cross", "down", "relay"];
-    stacks.expect_share(95.0, |stack| is_named(stack) && stack.passes_through(&down));
+    stacks.expect_share(95.0, |stack| stack.is_whole_and_named() && stack.passes_through(&down));
     stacks.expect_share(10.0, |stack| stack.passes_through(&["relay", "napi_call_function", "up"]));
 }
 
@@ -83,7 +72,7 @@ fn expect_churn(version: u32) {
 fn expect_foreign_code(version: u32) {
     let Some(lab) = Lab::new(&[]) else { return };
     let Some(node) = node(&lab, version) else { return };
-    let stacks = record_warm(&lab, "", &format!("{node} $PROGRAMS/node/foreign.mjs 60000")).stacks;
+    let stacks = lab.record_warm("", &format!("{node} $PROGRAMS/node/foreign.mjs 60000")).stacks;
     stacks.expect_share(98.0, |stack| !stack.is_truncated());
     stacks
         .expect_share(30.0, |it| it.root() == "_start" && it.passes_through(&["match", "RegExp"]));
@@ -140,7 +129,9 @@ fn a_contained_program_has_the_names_of_its_own_backtrace_on_either_back_end() {
     for backend in ["ebpf", "perf-event"] {
         let recording =
             lab.record(&format!("--backend {backend} --duration 1.5 -p {}", program.pid()));
-        recording.stacks.expect_share(95.0, |stack| is_named(stack) && stack.passes_through(&own));
+        recording
+            .stacks
+            .expect_share(95.0, |stack| stack.is_whole_and_named() && stack.passes_through(&own));
     }
 }
 

@@ -57,3 +57,23 @@ fn java_has_its_frames_before_the_agent_has_seen_it() {
     let line = format!("{home}/bin/java demo.Chain 1500");
     expect_frames_at_once(&lab, &line, "demo.Chain.outer");
 }
+
+#[test]
+fn ruby_has_its_frames_before_the_agent_has_seen_it() {
+    let Some(lab) = Lab::new(&[]) else { return };
+    let Some(ruby) = lab.installed("ruby-3.4/bin/ruby") else { return };
+    let line = format!("{ruby} --disable-gems $PROGRAMS/ruby/chain.rb 700");
+    expect_frames_at_once(&lab, &line, "Shop::Cart#total");
+}
+
+#[test]
+fn php_has_its_frames_before_the_agent_has_seen_it() {
+    let Some(lab) = Lab::new(&["php"]) else { return };
+    expect_frames_at_once(&lab, "php $PROGRAMS/php/chain.php 700", r"Shop\Cart::total");
+}
+
+#[test]
+fn dotnet_has_its_frames_before_the_agent_has_seen_it() {
+    let Some(lab) = crate::dotnet::build(10, "Chain") else { return };
+    expect_frames_at_once(&lab, "./dotnet Chain.dll 1500", "Shop.Cart.Total");
+}

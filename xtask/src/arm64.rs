@@ -18,13 +18,13 @@ pub struct Guest {
 
 pub const USUAL: Guest = Guest {
     release: "bookworm",
-    packages: "busybox-static gdb libstdc++6 linux-perf musl-dev nodejs openjdk-17-jre-headless python3",
+    packages: "busybox-static gdb libstdc++6 linux-perf musl-dev nodejs openjdk-17-jre-headless php8.2-cli python3 ruby",
     kernels: "6.1",
 };
 /// Its own libraries sign their return addresses.
 pub const NEWER: Guest = Guest {
     release: "trixie",
-    packages: "busybox-static gdb libstdc++6 linux-perf musl-dev nodejs openjdk-21-jre-headless openjdk-25-jre-headless python3",
+    packages: "busybox-static gdb libstdc++6 linux-perf musl-dev nodejs openjdk-21-jre-headless openjdk-25-jre-headless php8.4-cli python3 ruby",
     kernels: "5.10 6.12-16k 7.3",
 };
 

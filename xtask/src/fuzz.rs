@@ -15,7 +15,7 @@ const SECONDS: &str = "600";
 const LIMITS: [&str; 3] = ["-rss_limit_mb=2048", "-timeout=20", "-max_len=65536"];
 
 /// Each is a name in `perfkit-agent/src/fuzz.rs`, and a script that writes seeds into its folder.
-const TARGETS: [(&str, &str); 9] = [
+const TARGETS: [(&str, &str); 10] = [
     (
         "perf-data",
         r#"for text in "$ROOT"/tests/corpus/text/*.txt; do
@@ -57,6 +57,11 @@ const TARGETS: [(&str, &str); 9] = [
            for n in $(seq 128); do printf "\\$(printf %o $((n * 8 % 248 + 1)))\\$((n % 3))\\0\\0\\0\\0\\0\\0"; done > tagged"#,
     ),
     ("javascript", r#"cp "$ROOT"/tests/programs/node/*.mjs ."#),
+    (
+        "dotnet",
+        r#"sh "$ROOT/tests/programs/dotnet/build.sh" "$ROOT/target/tools" 10 Chain; rm dotnet *.json
+           tail -c +$(($(grep -obUa BSJB Chain.dll | cut -d: -f1) + 1)) Chain.dll > metadata"#,
+    ),
 ];
 
 /// Runs the targets that are named, or all. Arguments that start with `-` go to libFuzzer.

@@ -24,12 +24,14 @@ const ENGINES: [&str; 10] = [
     "uidmap",
 ];
 
-const KERNEL_TOOLS: [Tool; 6] = [
+const TOOLS: [Tool; 8] = [
     debian("bc", "bc"),
     debian("bison", "bison"),
     debian("flex", "flex"),
     debian("make", "make"),
     debian("pahole", "pahole"),
+    debian("pkg-config", "pkgconf"),
+    debian("ruby", "ruby"),
     // It is a library, and so is asked for each time.
     debian("libelf-dev", "libelf-dev"),
 ];
@@ -46,8 +48,8 @@ pub fn run(root: &Path, filters: &[OsString]) -> Result<()> {
     {
         install::runtime(root, &format!("bin/{part}"), &format!("kubernetes-{package}=1.34"))?;
     }
+    install::provide(root, &TOOLS)?;
     other_runtimes(root)?;
-    install::provide(root, &KERNEL_TOOLS)?;
     arm64::install(root, arm64::NEWER)?;
     arm64::build_64k_kernel(root)?;
     package_the_release(root)?;
@@ -64,7 +66,21 @@ fn other_runtimes(root: &Path) -> Result<()> {
     for package in ["python=3.8", "python=3.10", "python=3.13=*t"] {
         install::runtime(root, "bin/python3", package)?;
     }
-    install::runtime(root, "lib/jvm/bin", "openjdk=11").map(drop)
+    for version in ["2.7", "3.1", "3.2", "3.3", "4.0"] {
+        install::with_libraries(root, "bin/ruby", &format!("ruby={version}"))?;
+    }
+    for version in ["7.4", "8.0", "8.1", "8.5"] {
+        install::with_libraries(root, "bin/php", &format!("php={version}"))?;
+    }
+    for version in [8, 9] {
+        install::with_libraries(root, "lib/dotnet", &format!("dotnet-aspnetcore={version}"))?;
+    }
+    install::runtime(root, "lib/jvm/bin", "openjdk=11")?;
+    let folder = tools::folder(root).join("php-8.4-zts");
+    if folder.join("bin/php").exists() {
+        return Ok(());
+    }
+    tools::run(Command::new("sh").arg(root.join("xtask/src/php_zts.sh")).arg(folder))
 }
 
 fn package_the_release(root: &Path) -> Result<()> {

@@ -31,6 +31,7 @@ const TOOLS: &[Tool] = &[
     debian("musl-gcc", "musl-tools"),
     debian("openssl", "openssl"),
     debian("perf", "linux-perf"),
+    debian("php", "php-cli"),
     debian("prometheus", "prometheus"),
     debian("promtool", "prometheus"),
     debian("qemu-aarch64", "qemu-user"),
@@ -67,7 +68,13 @@ const RUNTIMES: [(&str, &[&str]); 5] = [
     ("lib/jvm/bin", &["openjdk=17", "openjdk=20", "openjdk=21", "openjdk=25"]),
 ];
 
-const NODES: [&str; 2] = ["nodejs=16", "nodejs=24"];
+/// Those that need the packages that they depend on.
+const LINKED_RUNTIMES: [(&str, &str); 4] = [
+    ("bin/node", "nodejs=16"),
+    ("bin/node", "nodejs=24"),
+    ("bin/ruby", "ruby=3.4"),
+    ("lib/dotnet", "dotnet=10"),
+];
 
 /// These share the compiled dependencies of the binary.
 const PRODUCT: [&str; 3] =
@@ -110,8 +117,8 @@ pub fn prepare(root: &Path) -> Result<Prepared> {
                     eprintln!("xtask: warning: {error:#}");
                 }
             }
-            for package in NODES {
-                if let Err(error) = install::with_libraries(root, "bin/node", package) {
+            for (part, package) in LINKED_RUNTIMES {
+                if let Err(error) = install::with_libraries(root, part, package) {
                     eprintln!("xtask: warning: {error:#}");
                 }
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use perfkit_common::runtimes::Memory;
 
-use crate::binaries::access::{ForeignFile, PAGE, is_timeout};
+use crate::binaries::Root;
+use crate::binaries::access::{ForeignFile, PAGE, Subject, is_timeout};
 use crate::profile::Map;
 
 /// The fields of an object are near each other, so one read serves several. A page is
@@ -18,6 +19,7 @@ const MAX_DEPTH: usize = 10;
 #[derive(Default)]
 pub struct LiveMemory {
     file: Option<ForeignFile>,
+    tid: Option<u32>,
     /// How many reads got no answer in time.
     pub timeouts: u64,
     blocks: Map<u64, Option<Vec<u8>>>,
@@ -28,7 +30,16 @@ pub struct LiveMemory {
 impl LiveMemory {
     /// Unlike `process_vm_readv`, reading this file never waits for a process's `userfaultfd`.
     pub fn of(tid: u32) -> std::io::Result<Self> {
-        ForeignFile::of_process(tid, "mem").map(Self::new)
+        ForeignFile::of_process(tid, "mem").map(|file| Self { tid: Some(tid), ..Self::new(file) })
+    }
+
+    /// All of a file in the process's own tree, unless it is larger than `most`.
+    pub fn file(&self, path: &str, most: u64) -> Option<Vec<u8>> {
+        let tid = self.tid?;
+        let found = Root::of(tid).ok()?.find(path.as_ref(), Subject::Paths(tid)).ok()?;
+        let (file, stat) = found.open(|it| it.version.size <= most).ok()?;
+        let mut bytes = vec![0; stat.version.size as usize];
+        file.read_exact_at(&mut bytes, 0).ok().map(|()| bytes)
     }
 
     /// An address is an offset in the file.

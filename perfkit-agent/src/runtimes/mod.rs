@@ -6,6 +6,7 @@
 
 mod attached_runtimes;
 mod code;
+mod dotnet;
 pub mod go;
 mod hotspot;
 pub mod jit;
@@ -36,10 +37,11 @@ type Recognise = fn(&Binary, &Wanted) -> Option<Box<dyn Runtime>>;
 
 /// Each runtime, the start of the name of any shared library that holds it, and any symbol that
 /// such a file must export.
-const ALL: [(Recognise, Option<&str>, Option<&str>); 6] = [
+const ALL: [(Recognise, Option<&str>, Option<&str>); 7] = [
     (python::recognise, Some("libpython"), None),
     (hotspot::recognise, Some("libjvm"), None),
     (v8::recognise, Some("libnode"), Some(v8::EXPORT)),
+    (dotnet::recognise, Some("libcoreclr.so"), None),
     (ruby::recognise, Some("libruby"), Some("rb_iseq_eval")),
     (php::recognise, Some("libphp"), Some("zend_execute")),
     (go::recognise, None, None),
@@ -112,6 +114,7 @@ pub fn fuzz(file: std::fs::File, seed: u64) {
         v8::imagined(seed, &mut layouts),
         ruby::imagined(seed, &mut layouts),
         php::imagined(),
+        dotnet::imagined(seed, &mut layouts),
     ];
     for mut runtime in fixed.into_iter().chain(hotspot::imagined(seed, &mut memory, &mut layouts)) {
         runtime.thread_name(&mut memory, &layouts, seed as u32);
@@ -125,6 +128,8 @@ pub fn fuzz(file: std::fs::File, seed: u64) {
     }
 }
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use dotnet::fuzz as fuzz_dotnet;
 /// The parsers of V8's scripts and tables, which memory full of noise seldom reaches.
 #[cfg(any(test, feature = "fuzz"))]
 pub use v8::fuzz as fuzz_v8;

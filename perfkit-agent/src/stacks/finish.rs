@@ -22,6 +22,7 @@ use crate::binaries::{Binary, Unwinding};
 use crate::processes::{Files, Process, Processes};
 use crate::runtimes::AttachedRuntimes;
 use crate::sources::{Chain, StackCopy, UnwinderMaps};
+use crate::sys::monotonic_now;
 
 /// The pages of a process that are read for the steps of one stack.
 const MAX_FETCHES: u32 = 4096;
@@ -285,6 +286,15 @@ impl Thread for Saved<'_> {
         if !self.is_outdated {
             self.codes.meet(code, self.time, runtime);
         }
+    }
+
+    fn was_there(&mut self, code: CodeRef) -> bool {
+        let was_there = self.is_as_sampled() || self.codes.was_met_by(code.id(), self.time);
+        // Later samples can go by this sighting.
+        if let Some(runtime) = self.process.runtime.as_mut().filter(|_| !was_there) {
+            self.codes.meet(code, monotonic_now(), runtime);
+        }
+        was_there
     }
 
     fn is_shared_code(&mut self, address: u64) -> bool {

@@ -10,6 +10,7 @@ pub mod x86_64;
 
 use crate::reason::End;
 use crate::runtimes::Thread;
+use crate::runtimes::dotnet::Function;
 use crate::runtimes::hotspot::{Blob, Caller, Layout};
 use crate::unwind::{Rule, UnwindSource, UnwindState};
 
@@ -195,6 +196,22 @@ impl Architecture {
             X86_64 => x86_64::step::leave(walk, rule, source),
             Aarch64 => aarch64::step::leave(walk, rule, source),
         }
+    }
+
+    pub const fn knows_dotnet(self) -> bool {
+        matches!(self, X86_64)
+    }
+
+    /// Finds the frame of a function of .NET. Returns false if its description cannot be read.
+    #[inline(always)]
+    pub(crate) fn describe_dotnet_frame(
+        self,
+        function: &mut Function,
+        walk: &UnwindState,
+        thread: &mut impl Thread,
+    ) -> bool {
+        self.knows_dotnet()
+            && x86_64::dotnet::describe(function, walk.ip, walk.is_interrupted(), thread)
     }
 
     /// The caller of a frame in code that HotSpot generated.

@@ -13,7 +13,9 @@ pub mod kind {
     pub const V8_CODE: u64 = 5;
     pub const RUBY: u64 = 6;
     pub const PHP: u64 = 7;
-    pub const LAST: u64 = PHP;
+    pub const DOTNET_COMPILED: u64 = 8;
+    pub const DOTNET_PRECOMPILED: u64 = 9;
+    pub const LAST: u64 = DOTNET_PRECOMPILED;
 }
 
 /// The most bytes of each of the [`CodeRef::texts`].

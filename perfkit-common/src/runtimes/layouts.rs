@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 /// Gives a macro the name of each runtime's module, which has its `Layout` and its `Cursor`.
 macro_rules! with_runtimes {
     ($take:ident) => {
-        $take!(hotspot, v8, python, ruby, php, go);
+        $take!(hotspot, v8, dotnet, python, ruby, php, go);
     };
 }
 

@@ -9,6 +9,7 @@
 
 mod code;
 mod dispatch;
+pub mod dotnet;
 mod extent;
 pub mod go;
 pub mod hotspot;

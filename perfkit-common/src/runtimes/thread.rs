@@ -18,6 +18,9 @@ pub trait Memory {
 
 /// The thread being unwound, and the stack that is made of it.
 pub trait Thread: UnwindSource + Memory {
+    /// Whether a step may leave the rest to the agent, which can also read the pages that the process has not touched.
+    const CAN_DEFER: bool = false;
+
     /// Whether its memory is as it was at the sample. Otherwise only its stack is.
     fn is_as_sampled(&self) -> bool;
 
@@ -41,7 +44,13 @@ pub trait Thread: UnwindSource + Memory {
     /// Makes sure that the agent knows of some code.
     fn announce(&mut self, code: CodeRef);
 
-    /// The same, and copies its [`CodeRef::texts`], which may be freed at any moment.
+    /// Whether some code that is there now, and may be freed at any time, was there at the sample.
+    #[inline(always)]
+    fn was_there(&mut self, _: CodeRef) -> bool {
+        true
+    }
+
+    /// The same as [`Self::announce`], and copies its [`CodeRef::texts`], which may be freed at any moment.
     #[inline(always)]
     fn announce_with_texts(&mut self, code: CodeRef) {
         self.announce(code);

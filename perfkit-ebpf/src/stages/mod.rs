@@ -4,6 +4,7 @@
 //! and works in the scratch area, which its caller holds. To add one, write a file with a `stage!`
 //! for the name that it has in [`STAGES`].
 
+mod dotnet;
 mod go;
 mod hotspot;
 mod known;

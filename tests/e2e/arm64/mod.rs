@@ -12,7 +12,7 @@ use guest::{Guest, Scenario};
 /// QEMU's own algorithm for signatures is the quickest.
 const SIGNING: &str = "max,pauth-impdef=on";
 
-const ALL: [Scenario; 17] = [
+const ALL: [Scenario; 19] = [
     native::LANGUAGES,
     native::ROUTES,
     native::BY_GDB,
@@ -27,6 +27,8 @@ const ALL: [Scenario; 17] = [
     runtimes::JAVA_CALLS,
     runtimes::VIRTUAL_THREADS,
     runtimes::NODE,
+    runtimes::RUBY,
+    runtimes::PHP,
     counters::CYCLES,
     counters::CROWDED,
     recordings::BOTH_WAYS,

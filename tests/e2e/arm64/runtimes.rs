@@ -1,7 +1,8 @@
-//! CPython, HotSpot and V8.
+//! CPython, HotSpot, V8, Ruby and PHP.
 
 use super::guest::{Guest, Scenario, whole};
 use crate::harness::Lab;
+use crate::{php, ruby};
 
 pub const PYTHON: Scenario = Scenario {
     prepare: |lab, _| {
@@ -44,6 +45,58 @@ pub const NODE: Scenario = Scenario {
 };
 
 const NODE_TIERS: [(&str, &str); 2] = [("node", ""), ("unoptimized", "--no-opt")];
+
+/// Records each program for two seconds, once it is warm.
+fn record_warm(lab: &Lab, script: &str, lines: &[(&str, String)]) -> String {
+    lab.run(&format!("cp \"$PROGRAMS/{script}\" guest"));
+    let record = |(name, line): &(&str, String)| {
+        format!(
+            "mkfifo /tmp/{name}; {line} > /tmp/{name} & exec 4< /tmp/{name}
+             until read word rest <&4 && [ $word = warm ]; do :; done; record {name} -F 199 --duration 2 -p $!; kill $!\n"
+        )
+    };
+    lines.iter().map(record).collect()
+}
+
+/// Debian has YJIT for arm64 from 3.3 on.
+pub const RUBY: Scenario = Scenario {
+    prepare: |lab, guest| {
+        let compiled = if guest.release == "bookworm" { "" } else { "--yjit" };
+        let line =
+            |flags, place| format!("ruby --disable-gems {flags} /usr/bin/chain.rb 600000 {place}");
+        record_warm(
+            lab,
+            "ruby/chain.rb",
+            &[("ruby", line("", "")), ("yjit", line(compiled, "thread"))],
+        )
+    },
+    check: |lab, _| {
+        ["ruby", "yjit"]
+            .iter()
+            .for_each(|it| ruby::CHAIN.expect(&lab.stacks(&format!("{it}.folded"))))
+    },
+};
+
+pub const PHP: Scenario = Scenario {
+    prepare: |lab, _| {
+        let line = |flags: &str, place| {
+            format!("/usr/bin/php8.? {flags} /usr/bin/chain.php 600000 {place}")
+        };
+        let jit = format!("-d zend_extension=opcache {}tracing", php::JIT);
+        record_warm(
+            lab,
+            "php/chain.php",
+            &[("php", line("", "")), ("jit", line(&jit, "")), ("pcre", line("", "pattern"))],
+        )
+    },
+    check: |lab, _| {
+        ["php", "jit"]
+            .iter()
+            .for_each(|it| php::CHAIN.expect(&lab.stacks(&format!("{it}.folded"))));
+        lab.stacks("pcre.folded")
+            .expect_share(95.0, |it| it.root() == "_start" && it.has(r"Shop\matching"));
+    },
+};
 
 pub const VIRTUAL_THREADS: Scenario = Scenario {
     prepare: |lab, guest| {

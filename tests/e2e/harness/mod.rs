@@ -2,6 +2,7 @@
 //! perfkit's outputs that owe nothing to its own code.
 
 mod cgroup;
+mod chain;
 mod cluster;
 mod collector;
 mod corpus;
@@ -35,3 +36,4 @@ pub use whole::{FAST, FAST_HZ};
 
 /// perfkit's default frequency.
 pub const HZ: f64 = 999.0;
+pub use chain::Chain;

@@ -26,6 +26,10 @@ impl Stack {
         self.frames.windows(2).any(|pair| pair == [caller, callee])
     }
 
+    pub fn is_whole_and_named(&self) -> bool {
+        !self.is_truncated() && !self.has("[unknown]")
+    }
+
     pub fn root(&self) -> &str {
         self.frames.first().map_or("", String::as_str)
     }

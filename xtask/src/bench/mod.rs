@@ -42,6 +42,7 @@ const ALL: &[Benchmark] = &[
     record::BENCHMARK,
     stacks::BENCHMARK,
     runtimes::BENCHMARK,
+    runtimes::SERVERS,
     runtimes::COST,
     stat::BENCHMARK,
     convert::BENCHMARK,
@@ -60,11 +61,11 @@ pub fn run(root: &Path, names: &[OsString]) -> Result<()> {
     let chosen = choose(ALL, |benchmark| benchmark.name, names)?;
     let Some(perfkit) = prepared() else {
         let path = install::provide(root, chosen.iter().flat_map(|benchmark| benchmark.tools))?;
-        let has = |names: [&str; 2]| chosen.iter().any(|benchmark| names.contains(&benchmark.name));
-        if has([viewer::BENCHMARK.name, runtimes::BENCHMARK.name]) {
+        let has = |names: &[&str]| chosen.iter().any(|benchmark| names.contains(&benchmark.name));
+        if has(&[viewer::BENCHMARK.name, runtimes::BENCHMARK.name]) {
             install::node_modules(root, &path)?;
         }
-        if has([runtimes::BENCHMARK.name, runtimes::COST.name]) {
+        if has(&[runtimes::BENCHMARK.name, runtimes::SERVERS.name, runtimes::COST.name]) {
             install::python_packages(root)?;
             runtimes::Installed::all(root)?;
         }

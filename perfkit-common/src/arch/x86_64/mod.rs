@@ -1,5 +1,6 @@
 //! x86-64.
 
+pub(super) mod dotnet;
 pub mod entry;
 pub(super) mod hotspot;
 pub mod register;

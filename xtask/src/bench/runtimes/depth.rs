@@ -42,6 +42,17 @@ pub fn compare(setting: &Setting, installed: &Installed, targets: &mut Table) ->
         lines
             .push((format!("Node.js, {name}"), format!("{node} {flags} {programs}/node/deep.mjs")));
     }
+    for (name, all, script) in
+        [("Ruby", &installed.rubies, "ruby/deep.rb"), ("PHP", &installed.phps, "php/deep.php")]
+    {
+        lines.extend(all.last().map(|(version, it)| {
+            (format!("{name} {version}"), format!("{} {programs}/{script}", it.display()))
+        }));
+    }
+    let build =
+        format!("{programs}/dotnet/build.sh {} 10 Deep", tools::folder(setting.root).display());
+    tools::run(&mut setting.command("sh", &build))?;
+    lines.push((".NET 10".into(), "./dotnet Deep.dll".into()));
     let mut table = Table::new(["at 99 Hz", "frames", "eBPF time a sample, µs", "native, µs"]);
     for (name, line) in lines {
         let mut rounds = Vec::new();

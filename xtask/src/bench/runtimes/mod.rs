@@ -3,6 +3,7 @@
 mod depth;
 mod hottest;
 mod programs;
+mod servers;
 
 use std::fs;
 use std::path::Path;
@@ -29,6 +30,21 @@ pub(super) const BENCHMARK: Benchmark = Benchmark {
         debian("wrk", "wrk"),
     ],
     run: programs::run,
+};
+
+pub(super) const SERVERS: Benchmark = Benchmark {
+    name: "servers",
+    tools: &[
+        debian("curl", "curl"),
+        debian("nginx", "nginx-light"),
+        debian("php-fpm8.2", "php8.2-fpm"),
+        // It is a library, and so is asked for each time.
+        debian("php-twig", "php-twig"),
+        debian("puma", "puma"),
+        debian("rackup", "ruby-rack"),
+        debian("wrk", "wrk"),
+    ],
+    run: servers::run,
 };
 
 const ROUNDS: usize = 21;

@@ -12,15 +12,17 @@ use crate::{install, tools};
 
 const RECORD: &str = "record -q --backend ebpf -o out.txt --summary summary.json";
 const ASYNC_PROFILER: &str = "tools.profiler:async-profiler:4.6";
-const CONTAINED: &str = "unshare --mount --pid --fork --kill-child --mount-proc";
+pub const CONTAINED: &str = "unshare --mount --pid --fork --kill-child --mount-proc";
 /// Finds the program in the container that `$outer` runs.
 const INNER: &str = "pid=$(echo $(cat /proc/$outer/task/$outer/children))";
 
-/// Each with its version: the programs of Node.js and Python, and the homes of JDKs.
+/// Each with its version: the homes of JDKs, and the programs of the others.
 pub struct Installed {
     pub nodes: Vec<(&'static str, PathBuf)>,
     pub pythons: Vec<(&'static str, PathBuf)>,
     pub jdks: Vec<(&'static str, PathBuf)>,
+    pub rubies: Vec<(&'static str, PathBuf)>,
+    pub phps: Vec<(&'static str, PathBuf)>,
 }
 
 impl Installed {
@@ -32,7 +34,21 @@ impl Installed {
             let home = if it == "8" { "bin/.." } else { "lib/jvm" };
             Ok((it, install::runtime(root, home, &format!("openjdk={it}"))?))
         };
+        let linked = |name: &str, versions: &[&'static str]| {
+            let one = |&it| {
+                Ok((
+                    it,
+                    install::with_libraries(root, &format!("bin/{name}"), &format!("{name}={it}"))?,
+                ))
+            };
+            versions.iter().map(one).collect::<Result<_>>()
+        };
+        for package in ["dotnet-aspnetcore=8", "dotnet-aspnetcore=9", "dotnet=10"] {
+            install::with_libraries(root, "lib/dotnet", package)?;
+        }
         Ok(Self {
+            rubies: linked("ruby", &["3.1", "3.2", "3.3", "3.4", "4.0"])?,
+            phps: linked("php", &["8.0", "8.1", "8.5"])?,
             nodes: ["18", "20", "22", "24", "26"].into_iter().map(node).collect::<Result<_>>()?,
             pythons: ["3.8", "3.9", "3.10", "3.12"]
                 .into_iter()
@@ -43,7 +59,7 @@ impl Installed {
     }
 }
 
-struct Runs<'a> {
+pub struct Runs<'a> {
     setting: &'a Setting<'a>,
     table: Table,
     targets: Table,
@@ -51,18 +67,32 @@ struct Runs<'a> {
 
 pub fn run(setting: &Setting) -> Result<()> {
     let installed = Installed::all(setting.root)?;
-    let header =
-        ["at 999 Hz", "samples", "whole, %", "and named, %", "furthest from the peer", "points"];
-    let mut runs = Runs { setting, table: Table::new(header), targets: Table::of_targets() };
+    let mut runs = Runs::new(setting);
     runs.node(&installed)?;
     runs.python(&installed)?;
     runs.java(&installed)?;
-    runs.table.print();
-    runs.targets.print();
+    runs.print();
     Ok(())
 }
 
-impl Runs<'_> {
+impl<'a> Runs<'a> {
+    pub fn new(setting: &'a Setting) -> Self {
+        let header = [
+            "at 999 Hz",
+            "samples",
+            "whole, %",
+            "and named, %",
+            "furthest from the peer",
+            "points",
+        ];
+        Self { setting, table: Table::new(header), targets: Table::of_targets() }
+    }
+
+    pub fn print(self) {
+        self.table.print();
+        self.targets.print();
+    }
+
     fn node(&mut self, installed: &Installed) -> Result<()> {
         let root = self.setting.root.display();
         for (version, node) in &installed.nodes {
@@ -70,17 +100,17 @@ impl Runs<'_> {
             let compiler =
                 format!("{root}/node_modules/typescript/lib/tsc.js -p {root}/tsconfig.json");
             let script = format!("$RECORD -- {node} --cpu-prof --cpu-prof-name=peer {compiler}");
-            self.measure(&format!("tsc, Node.js {version}"), Language::JavaScript, &script)?;
-            // V8 samples by the wall clock, so the main thread gets a CPU to itself.
+            self.measure(&format!("tsc, Node.js {version}"), Some(Language::JavaScript), &script)?;
+            // V8 samples by the wall clock, so the main thread gets a CPU to itself, and enough to do.
             let script = format!(
                 r#"taskset -pc 0 $$; {CONTAINED} {node} {root}/tests/programs/node/server.mjs > port & outer=$!
                    until read _ port < port; do sleep 0.1; done
-                   wrk -t1 -c8 -d12 "http://127.0.0.1:$port/orders/7?items=50" & load=$!
+                   wrk -t1 -c8 -d12 "http://127.0.0.1:$port/orders/7?items=500" & load=$!
                    sleep 3; {INNER}; kill -USR2 $pid; sleep 0.5; taskset -pc 1 $pid
                    $RECORD --duration 8 -p $pid; kill $pid; wait $outer $load"#
             );
             let name = format!("Express, Node.js {version}, warm in a container");
-            self.measure(&name, Language::JavaScript, &script)?;
+            self.measure(&name, Some(Language::JavaScript), &script)?;
         }
         Ok(())
     }
@@ -102,7 +132,7 @@ impl Runs<'_> {
             );
             self.measure(
                 &format!("pylint, Python {version}, warm in a container"),
-                Language::Python,
+                Some(Language::Python),
                 &script,
             )?;
         }
@@ -133,7 +163,7 @@ impl Runs<'_> {
             let javac =
                 |own: &str| format!("{home}/bin/javac {own} -nowarn {flags} -d classes @files");
             let script = format!("$RECORD -- {}", javac(&format!("-J-agentpath:{peer}={options}")));
-            self.measure(&format!("javac, Java {version}"), Language::Java, &script)?;
+            self.measure(&format!("javac, Java {version}"), Some(Language::Java), &script)?;
             if index % 3 == 1 {
                 let attach =
                     format!("{home}/bin/jcmd $pid JVMTI.agent_load {peer} '\"{options}\"'");
@@ -143,7 +173,7 @@ impl Runs<'_> {
                 );
                 self.measure(
                     &format!("javac, Java {version}, warm in a container"),
-                    Language::Java,
+                    Some(Language::Java),
                     &script,
                 )?;
             }
@@ -159,8 +189,8 @@ impl Runs<'_> {
         })
     }
 
-    /// The script leaves the peer's profile in `peer`.
-    fn measure(&mut self, name: &str, language: Language, script: &str) -> Result<()> {
+    /// Given a language, the script leaves a peer's profile in `peer`.
+    pub fn measure(&mut self, name: &str, language: Option<Language>, script: &str) -> Result<()> {
         self.shell(&format!("rm -f peer port; : > port; {script}"))
             .with_context(|| name.to_owned())?;
         let read = |file| {
@@ -171,12 +201,19 @@ impl Runs<'_> {
         let summary: serde_json::Value = serde_json::from_str(&summary)?;
         let [samples, whole] =
             ["samples", "complete"].map(|it| summary[it].as_f64().unwrap_or(0.0));
-        let is_lacking = |it: &&str| it.contains(" [unknown] (") || it.contains("[truncated]");
+        // The functions of a stripped file have no names to give.
+        let is_nameless = |line: &str| line.contains(" [unknown] (") && !line.contains(" (/usr/");
+        let is_lacking = |it: &&str| it.contains("[truncated]") || it.lines().any(is_nameless);
         let named = samples - text.split("\n\n").filter(is_lacking).count() as f64;
         let [whole, named] = [whole, named].map(|count| 100.0 * count / samples);
-        let theirs = Shares::of_peer(&read("peer")?, language)?;
-        let (function, points) = Shares::of_perfkit(&text, language).furthest_from(&theirs).unzip();
-        let figures = [whole, named, points.unwrap_or(f64::NAN)].map(|it| format!("{it:.1}"));
+        let compare = |it| {
+            anyhow::Ok(
+                Shares::of_perfkit(&text, it).furthest_from(&Shares::of_peer(&read("peer")?, it)?),
+            )
+        };
+        let (function, points) = language.map(compare).transpose()?.flatten().unzip();
+        let figures = [Some(whole), Some(named), points]
+            .map(|it| it.map_or("-".into(), |it| format!("{it:.1}")));
         let [whole_text, named_text, points_text] = figures;
         let function = function.unwrap_or_default();
         eprintln!(
@@ -192,7 +229,9 @@ impl Runs<'_> {
             points_text,
         ]);
         self.targets.at_most(&format!("{name}: not whole and named, %"), Some(100.0 - named), 2.0);
-        self.targets.at_most(&format!("{name}: points apart"), points, 3.0);
+        if language.is_some() {
+            self.targets.at_most(&format!("{name}: points apart"), points, 3.0);
+        }
         Ok(())
     }
 }
