@@ -39,12 +39,15 @@ fn expect_chain(version: u32) {
                         && it.has_call("Shop.Program.Main", "Shop.Program.Work")
             },
         );
-        let lines = [
-            ("Shop.Cart.Spin", "Chain.cs:19"),
-            ("Shop.Cart.Größe", "Chain.cs:32"),
-            ("Shop.Program.Work", "Chain.cs:53"),
-        ];
-        lab.expect_lines("out.pb.gz", &lines);
+        lab.expect_lines("out.pb.gz", &[("Shop.Cart.Spin", "Chain.cs:20")]);
+        // The compiler keeps fewer lines where it optimizes, and only these two settings keep one tier.
+        let trace = lab.read("trace");
+        let callers = trace.lines().skip(1).filter(|_| backend == "ebpf").filter_map(|line| {
+            Some(((CHAIN.traced)(line)?, format!("Chain.cs:{}", line.rsplit_once(":line ")?.1)))
+        });
+        let callers = Vec::from_iter(callers.take(4));
+        assert_eq!(callers.is_empty(), backend != "ebpf", "{trace}");
+        lab.expect_lines("out.pb.gz", &Vec::from_iter(callers.iter().map(|it| (&*it.0, &*it.1))));
     }
 }
 
@@ -70,7 +73,7 @@ fn expect_other_stacks(version: u32) {
         stacks.through(CHAIN.heavy).expect_share(98.0, |stack| stack.passes_through(callers));
         stacks.expect_share(100.0, |it| !it.has_call("Shop.Native.Sort", "Shop.Native.Compare"));
     }
-    lab.expect_lines("out.pb.gz", &[("Shop.Cart.Größe", "Chain.cs:32")]);
+    lab.expect_lines("out.pb.gz", &[("Shop.Cart.Spin", "Chain.cs:20")]);
     Chain::expect_asleep(
         &lab,
         PROGRAM,

@@ -78,7 +78,7 @@ fn with_layouts(scratch: &mut Scratch, body: impl FnOnce(&Layouts, &mut Workspac
 /// Defines a stage's program of each type. Their names end in `_event`, `_trace` and `_wait`.
 macro_rules! stage {
     ($body:ident: $($names:ident),*) => {
-        super::stage!(#[inline(always)] |scratch| super::with_layouts(scratch, $body) => $($names),*);
+        super::stage!(#[inline(always)] |scratch| super::with_layouts(scratch, #[inline(always)] |layouts, workspace, scratch| $body(layouts, workspace, scratch)) => $($names),*);
     };
     ($body:expr => $event:ident, $trace:ident, $wait:ident) => {
         #[aya_ebpf::macros::perf_event]

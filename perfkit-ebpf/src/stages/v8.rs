@@ -1,29 +1,37 @@
 //! Unwinds the stack of a thread of Node.js.
 
 use perfkit_common::reason::End;
-use perfkit_common::runtimes::{Layouts, Workspace, v8};
+use perfkit_common::runtimes::v8;
 
 use super::parts;
 use crate::kernel::read_volatile;
 use crate::scratch::Scratch;
 use crate::unwind::CurrentTask;
 
-super::stage!(unwind: v8_event, v8_trace, v8_wait);
+super::stage!(#[inline(always)] |scratch| run(scratch) => v8_event, v8_trace, v8_wait);
 
 #[inline(always)]
-fn unwind(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
-    parts::unwind::<v8::Layout>(layouts, &mut workspace.v8, scratch);
+fn run(scratch: &mut Scratch) {
+    super::with_layouts(
+        scratch,
+        #[inline(always)]
+        |layouts, workspace, scratch| {
+            parts::unwind::<v8::Layout>(layouts, &mut workspace.v8, scratch)
+        },
+    );
     if read_volatile(&scratch.stack.head.end) == End::DEFERRED {
-        note_functions(layouts, workspace, scratch);
+        note_functions(scratch);
     }
 }
 
 /// A function of its own, so that its stack is not in use during the walk.
 #[inline(never)]
-fn note_functions(layouts: &Layouts, workspace: &mut Workspace, scratch: &mut Scratch) {
-    let Scratch { unwinder, state, stack, .. } = scratch;
-    if let Some(mut task) = CurrentTask::new(&mut unwinder.task, &mut state.mapping, stack) {
-        let notes = &mut unwinder.interpreted;
-        v8::note_functions(&state.walk, &layouts.v8, &mut workspace.v8, notes, &mut task);
-    }
+fn note_functions(scratch: &mut Scratch) {
+    super::with_layouts(scratch, |layouts, workspace, scratch| {
+        let Scratch { unwinder, state, stack, .. } = scratch;
+        if let Some(mut task) = CurrentTask::new(&mut unwinder.task, &mut state.mapping, stack) {
+            let notes = &mut unwinder.interpreted;
+            v8::note_functions(&state.walk, &layouts.v8, &mut workspace.v8, notes, &mut task);
+        }
+    });
 }

@@ -17,6 +17,8 @@ const PRELUDE: &str = r#"
     record() {
         name=$1; shift; cat /proc/uptime >&2
         perfkit record --backend ${backend:-ebpf} -o $name.folded --summary $name.json "$@" > $name.out 2> $name.err || { cat $name.err >&2; false; }
+        # Without its stage, the agent would finish a runtime's stacks, and they would look right.
+        if grep 'frames will be missing' $name.err >&2; then false; fi
     }"#;
 pub const HZ: f64 = 199.0;
 

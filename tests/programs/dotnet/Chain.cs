@@ -16,6 +16,7 @@ class Cart<Item> {
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Spin(int number, int steps) {
+        if (!IsTraced) { IsTraced = true; Console.WriteLine(new StackTrace(true)); }
         for (; steps > 0; steps--) number = (number * 31 + steps) & 0xffff;
         return number;
     }
@@ -27,9 +28,9 @@ class Cart<Item> {
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static bool Größe(Item item) {
-        if (!IsTraced) Console.WriteLine(new StackTrace(true));
-        IsTraced = true;
-        return Heavy(1) + Light(2) < 0;
+        var sum = Heavy(1);
+        sum += Light(2);
+        return sum < 0;
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

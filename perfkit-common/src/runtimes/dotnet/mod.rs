@@ -38,6 +38,7 @@ struct Place {
 pub struct Cursor {
     search: Search,
     code: CodeRef,
+    place: Place,
     places: [Place; REMEMBERED],
 }
 
@@ -104,31 +105,14 @@ impl Cursor {
         layouts: &Layouts,
         thread: &mut T,
     ) -> Step {
-        let Self { search, code, places } = self;
-        let key = mix(mix(layouts.salt, walk.ip), walk.is_interrupted().into());
-        let place = &mut places[(key >> (64 - REMEMBERED.ilog2())) as usize];
-        if place.key == key {
-            *code = identify(layouts, place.start, place.image, place.entry, thread);
-        }
-        if place.key != key || place.hash != code.hash {
-            match search.find(&layouts.dotnet, walk.address(), thread) {
-                Found::Other => return step_elsewhere(walk, thread),
-                Found::Method
-                    if NATIVE.describe_dotnet_frame(&mut search.function, walk, thread) => {}
-                _ if T::CAN_DEFER => return Step::Stop(End::DEFERRED),
-                _ => return Step::Stop(BROKEN),
+        match self.look_up(walk, layouts, thread) {
+            Found::Method => {}
+            Found::Other => return step_elsewhere(walk, thread),
+            Found::Unreadable => {
+                return Step::Stop(if T::CAN_DEFER { End::DEFERRED } else { BROKEN });
             }
-            let Search {
-                start,
-                image,
-                entry,
-                is_collectible,
-                function: Function { frame, .. },
-                ..
-            } = *search;
-            *code = identify(layouts, start, image, entry, thread);
-            *place = Place { key, start, image, entry, hash: code.hash, is_collectible, frame };
         }
+        let (place, code) = (&self.place, &self.code);
         if place.is_collectible != 0 && !thread.was_there(*code) {
             return Step::Stop(BROKEN);
         }
@@ -155,6 +139,42 @@ impl Cursor {
                 Step::Frame(frame)
             }
         }
+    }
+
+    /// Sets `place` and `code`. A function of its own, so that its stack is not in use during a native step.
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        walk: &UnwindState,
+        layouts: &Layouts,
+        thread: &mut impl Thread,
+    ) -> Found {
+        let Self { search, code, place, places } = self;
+        let key = mix(mix(layouts.salt, walk.ip), walk.is_interrupted().into());
+        let known = &mut places[(key >> (64 - REMEMBERED.ilog2())) as usize];
+        if known.key == key {
+            *code = identify(layouts, known.start, known.image, known.entry, thread);
+        }
+        if known.key != key || known.hash != code.hash {
+            match search.find(&layouts.dotnet, walk.address(), thread) {
+                Found::Method
+                    if NATIVE.describe_dotnet_frame(&mut search.function, walk, thread) => {}
+                Found::Other => return Found::Other,
+                _ => return Found::Unreadable,
+            }
+            let Search {
+                start,
+                image,
+                entry,
+                is_collectible,
+                function: Function { frame, .. },
+                ..
+            } = *search;
+            *code = identify(layouts, start, image, entry, thread);
+            *known = Place { key, start, image, entry, hash: code.hash, is_collectible, frame };
+        }
+        *place = *known;
+        Found::Method
     }
 }
 

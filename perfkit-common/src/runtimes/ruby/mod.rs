@@ -137,11 +137,7 @@ impl Cursor {
         thread: &mut T,
     ) -> bool {
         let at = &layouts.ruby.offsets;
-        let context =
-            self.context.read(layouts.salt, sampled.thread_pointer, thread, |it, memory| {
-                let owner = memory.field(it, at.context_thread);
-                memory.field(owner, at.thread_context) == it && last_frame(at, it, memory) != 0
-            });
+        let context = self.find_context(layouts, sampled.thread_pointer, thread);
         let last = last_frame(at, context, thread);
         (self.frame, self.is_covered) = (thread.field(context, at.context_frame), 0);
         T::repeat(MAX_FRAMES, |_| self.frame < last && self.step(layouts, interpreted, thread));
@@ -152,6 +148,21 @@ impl Cursor {
         interpreted.join();
         interpreted.close(self.frame == last || context == 0);
         context != 0 || sampled.main_sp == 0
+    }
+
+    #[inline(never)]
+    fn find_context(
+        &mut self,
+        layouts: &Layouts,
+        thread_pointer: u64,
+        thread: &mut impl Thread,
+    ) -> u64 {
+        let at = &layouts.ruby.offsets;
+
+        self.context.read(layouts.salt, thread_pointer, thread, |it, memory| {
+            let owner = memory.field(it, at.context_thread);
+            memory.field(owner, at.thread_context) == it && last_frame(at, it, memory) != 0
+        })
     }
 
     /// Lists a frame and moves to its caller. Returns false if there is no use in going on.
@@ -172,23 +183,35 @@ impl Cursor {
         let is_covered = core::mem::replace(&mut self.is_covered, (flags & MAGIC == RESCUE).into());
         if is_covered == 0 && (is_ruby || flags & MAGIC == C_FUNCTION) {
             self.find_method(thread);
-            let iseq = if is_ruby { thread.field(frame, at.frame_iseq) } else { 0 };
-            let code = identify(layouts, iseq, self.method, thread);
-            let body = thread.field(iseq, at.iseq_body);
-            let done = thread
-                .field(frame, at.frame_pc)
-                .wrapping_sub(thread.field(body, at.body_instructions))
-                / 8;
-            // Compiled code sets its place only before a call.
-            let is_set = done <= thread.field(body, at.body_words) & 0xffff_ffff;
-            interpreted.add(Frame::code(code.id(), if is_set { done } else { 0 }));
-            thread.announce(code);
+            self.add(layouts, is_ruby, interpreted, thread);
         }
         if flags & FINISHES != 0 && is_ruby {
             interpreted.assign(&layouts.ruby.evaluator);
         }
         self.frame = frame.wrapping_add(at.frame_bytes.into());
         !interpreted.is_full()
+    }
+
+    /// A function of its own, so that its stack is not in use while the method is looked for.
+    #[inline(never)]
+    fn add(
+        &mut self,
+        layouts: &Layouts,
+        is_ruby: bool,
+        interpreted: &mut InterpreterFrames,
+        thread: &mut impl Thread,
+    ) {
+        let (at, frame) = (&layouts.ruby.offsets, self.frame);
+        let iseq = if is_ruby { thread.field(frame, at.frame_iseq) } else { 0 };
+        let code = identify(layouts, iseq, self.method, thread);
+        let body = thread.field(iseq, at.iseq_body);
+        let done =
+            thread.field(frame, at.frame_pc).wrapping_sub(thread.field(body, at.body_instructions))
+                / 8;
+        // Compiled code sets its place only before a call.
+        let is_set = done <= thread.field(body, at.body_words) & 0xffff_ffff;
+        interpreted.add(Frame::code(code.id(), if is_set { done } else { 0 }));
+        thread.announce(code);
     }
 
     /// A block's method is that of the innermost scope around it that has one.
