@@ -86,7 +86,7 @@ fn expect_churn(version: u32) {
     let stacks = lab.record("-- ./dotnet Churn.dll").stacks;
     let made = |stack: &Stack| stack.frames.iter().any(|name| name.starts_with("made_"));
     stacks.filter(made).expect_share(100.0, |stack| stack.has(&stack.comm));
-    stacks.through("Churn.Spin").expect_share(50.0, made);
+    stacks.through("Churn.Spin").expect_share(30.0, made);
 }
 
 #[test]

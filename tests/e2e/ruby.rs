@@ -53,7 +53,10 @@ fn expect_other_stacks(version: &str) {
         println!("{version}, {place}");
         let stacks = lab.record_warm("", &format!("{ruby} {PROGRAM} 60000 {place}")).stacks;
         CHAIN.expect(&stacks.through("Object#work"));
-        stacks.expect_share(75.0, |stack| stack.passes_through(&[root, "Object#work"]));
+        let spinning = stacks.through("Shop.spin");
+        spinning.expect_share(100.0, |stack| stack.passes_through(&[root, "Object#work"]));
+        // The rest is the kernel's, which forks and ends each worker.
+        assert!(spinning.total() * 4 > stacks.total(), "{stacks}");
     }
     Chain::expect_asleep(
         &lab,

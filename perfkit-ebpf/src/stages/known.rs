@@ -84,7 +84,7 @@ fn run(scratch: &mut Scratch) {
     }
 }
 
-/// Whether the process has a mapping with this hash, which is then in `found`.
+/// Whether the process has a mapping with this hash, which is then in `found`. Its offset holds each hash in turn.
 #[inline(always)]
 fn find(hash: u64, space: &mut AddressSpace, found: &mut Mapping) -> bool {
     (space.last, found.offset) = (0, 0);

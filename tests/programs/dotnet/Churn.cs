@@ -19,7 +19,7 @@ public static class Churn {
     }
 
     static void Main() {
-        for (var number = 0; number < 70; number++) {
+        for (var number = 0; number < 120; number++) {
             Run($"made_{number:000}");
             GC.WaitForPendingFinalizers();
         }

@@ -12,8 +12,10 @@ use super::thread_local::ThreadLocal;
 use super::{CodeRef, InterpreterFrames, Layouts, Memory, Runtime, Sampled, Thread, kind, scan};
 use crate::arch::NATIVE;
 use crate::frame::{Frame, mix};
-use crate::unwind::{Step, UnwindState};
+use crate::reason::{End, Truncation};
+use crate::unwind::{Kind, Step, UnwindState};
 
+const NOT_CODE: End = End::truncated(Truncation::BadReturnAddress);
 const MAX_FRAMES: u32 = 1024;
 /// Of blocks in blocks.
 const MAX_NESTING: u32 = 32;
@@ -98,21 +100,28 @@ impl Runtime for Layout {
         cursor: &mut Cursor,
         thread: &mut impl Thread,
     ) -> Step {
-        let (found, text) = (thread.code(walk.address()), layouts.ruby.text);
-        let is_compiled = found.is_ok_and(|(frame, _)| frame.is_address());
-        if is_compiled {
-            let slot = scan::return_slot(walk, text, MAX_COMPILED_FRAME, &mut cursor.slot, thread);
-            if slot != 0 {
-                // With `--yjit-perf`, and in ZJIT, the first that it pushes is the frame pointer.
-                let is_pushed = (walk.sp..slot).contains(&walk.frame_pointer.on_stack(thread));
-                scan::leave(walk, slot, if is_pushed { slot.wrapping_sub(8) } else { 0 }, thread);
-                return Step::Skip;
-            }
+        match thread.code(walk.address()) {
+            Ok((frame, _)) if frame.is_address() => {}
+            // While YJIT writes to its code, that is not executable.
+            Err(NOT_CODE) if walk.came_by(Kind::Offset) => {}
+            found => return walk.step_by(NATIVE, found, thread),
         }
-        match walk.step_by(NATIVE, found, thread) {
-            Step::Frame(_) if is_compiled && text.contains(walk.ip) => Step::Skip,
-            step => step,
+        let text = layouts.ruby.text;
+        let slot = scan::return_slot(walk, text, MAX_COMPILED_FRAME, &mut cursor.slot, thread);
+        let frame_pointer = walk.frame_pointer.on_stack(thread);
+        if slot != 0 {
+            // With `--yjit-perf`, and in ZJIT, the first that it pushes is the frame pointer.
+            let is_pushed = (walk.sp..slot).contains(&frame_pointer);
+            scan::leave(walk, slot, if is_pushed { slot.wrapping_sub(8) } else { 0 }, thread);
+            return Step::Skip;
         }
+        // Where a call pushes nothing, YJIT always keeps a frame record.
+        let ip = thread.slot(frame_pointer.wrapping_add(8)) & thread.address_mask();
+        if !NATIVE.pushes_return_address() && text.contains(ip) {
+            walk.return_to(ip, frame_pointer.wrapping_add(16), frame_pointer, Kind::FramePointer);
+            return Step::Skip;
+        }
+        walk.step(NATIVE, thread)
     }
 }
 

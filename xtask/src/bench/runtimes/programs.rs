@@ -201,8 +201,10 @@ impl<'a> Runs<'a> {
         let summary: serde_json::Value = serde_json::from_str(&summary)?;
         let [samples, whole] =
             ["samples", "complete"].map(|it| summary[it].as_f64().unwrap_or(0.0));
-        // The functions of a stripped file have no names to give.
-        let is_nameless = |line: &str| line.contains(" [unknown] (") && !line.contains(" (/usr/");
+        // Those that have no peer run in stripped files, whose own functions have no names to give.
+        let is_nameless = |line: &str| {
+            line.contains(" [unknown] (") && (language.is_some() || !line.contains(" (/"))
+        };
         let is_lacking = |it: &&str| it.contains("[truncated]") || it.lines().any(is_nameless);
         let named = samples - text.split("\n\n").filter(is_lacking).count() as f64;
         let [whole, named] = [whole, named].map(|count| 100.0 * count / samples);

@@ -17,7 +17,10 @@ const NGINX: &str = "daemon off; user root; pid nginx.pid; events {} http { acce
 fn under_load(server: &str, port: &str) -> String {
     format!(
         r#"{CONTAINED} {server} > port & outer=$!; trap 'kill -9 $outer' EXIT
-           until {port}; curl -sfo /dev/null --noproxy '*' "http://127.0.0.1:$port/orders/7?items=50"; do kill -0 $outer; sleep 0.2; done
+           tries=100
+           until {port}; curl -m 1 -sfo /dev/null --noproxy '*' "http://127.0.0.1:$port/orders/7?items=50"; do
+               [ $((tries -= 1)) -gt 0 ]; sleep 0.2
+           done
            wrk -t1 -c8 -d8 "http://127.0.0.1:$port/orders/7?items=50" & load=$!
            sleep 3; $RECORD --duration 5 -p $outer; wait $load"#
     )
