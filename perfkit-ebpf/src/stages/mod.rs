@@ -75,25 +75,32 @@ fn with_layouts(scratch: &mut Scratch, body: impl FnOnce(&Layouts, &mut Workspac
     }
 }
 
-/// Defines a stage's program of each type. Their names end in `_event`, `_trace` and `_wait`.
+/// Defines a stage's program of each type. Their names end in `_event`, `_trace` and `_wait`. A body
+/// before `:` gets the process's layouts, and one before `=>` only the scratch area. It is inlined,
+/// since Linux 6.1 counts 32 bytes of stack for any call.
 macro_rules! stage {
     ($body:ident: $($names:ident),*) => {
-        super::stage!(#[inline(always)] |scratch| super::with_layouts(scratch, #[inline(always)] |layouts, workspace, scratch| $body(layouts, workspace, scratch)) => $($names),*);
+        #[inline(always)]
+        fn enter(scratch: &mut Scratch) {
+            super::with_layouts(scratch, #[inline(always)] |layouts, workspace, scratch| $body(layouts, workspace, scratch));
+        }
+
+        super::stage!(enter => $($names),*);
     };
-    ($body:expr => $event:ident, $trace:ident, $wait:ident) => {
+    ($body:ident => $event:ident, $trace:ident, $wait:ident) => {
         #[aya_ebpf::macros::perf_event]
         pub fn $event(_: aya_ebpf::programs::PerfEventContext) -> u32 {
-            super::enter($body)
+            super::enter(#[inline(always)] |scratch| $body(scratch))
         }
 
         #[aya_ebpf::macros::tracepoint]
         pub fn $trace(_: aya_ebpf::programs::TracePointContext) -> u32 {
-            super::enter($body)
+            super::enter(#[inline(always)] |scratch| $body(scratch))
         }
 
         #[aya_ebpf::macros::raw_tracepoint]
         pub fn $wait(_: aya_ebpf::programs::RawTracePointContext) -> u32 {
-            super::enter($body)
+            super::enter(#[inline(always)] |scratch| $body(scratch))
         }
     };
 }
