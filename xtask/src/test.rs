@@ -76,6 +76,9 @@ const LINKED_RUNTIMES: [(&str, &str); 4] = [
     ("lib/dotnet", "dotnet=10"),
 ];
 
+/// Slow end-to-end tests that count no samples of this machine. The two lists run at the same time.
+const SIDE_BY_SIDE: [&[&str]; 2] = [&["arm64::"], &["deploy::", "trino::"]];
+
 /// These share the compiled dependencies of the binary.
 const PRODUCT: [&str; 3] =
     ["--profile=quick", "--package=perfkit-agent", "--package=perfkit-common"];
@@ -162,7 +165,21 @@ impl Prepared {
         cargo
     }
 
+    /// `filters` may include flags for the harness.
     pub fn end_to_end(&self, root: &Path, filters: &[OsString]) -> Result<()> {
+        let run = |own: &[&str]| tools::run(self.harness(root)?.args(filters).args(own));
+        if filters.iter().any(|it| !it.as_encoded_bytes().starts_with(b"-")) {
+            return run(&[]);
+        }
+        let [first, second] = std::thread::scope(|scope| {
+            let threads = SIDE_BY_SIDE.map(|modules| scope.spawn(move || run(modules)));
+            threads.map(|thread| thread.join().expect("running tests does not panic"))
+        });
+        let skipped = SIDE_BY_SIDE.concat().into_iter().flat_map(|module| ["--skip", module]);
+        first.and(second).and(run(&Vec::from_iter(skipped)))
+    }
+
+    fn harness(&self, root: &Path) -> Result<Command> {
         let mut end_to_end = self.tests(root, &["--package=perfkit-tests"]);
         if !privileges::is_root() {
             // Only the test binary runs as root, so the target folder stays the user's.
@@ -176,7 +193,8 @@ impl Prepared {
             }
         }
         // These tests count samples, so each needs the CPUs to itself.
-        tools::run(end_to_end.args(["--", "--test-threads=1"]).args(filters))
+        end_to_end.args(["--", "--test-threads=1"]);
+        Ok(end_to_end)
     }
 }
 
