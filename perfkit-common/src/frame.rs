@@ -58,7 +58,7 @@ impl Frame {
     pub const UNKNOWN_CODE: Self = Self(IN_RUNTIME);
     /// Stands before a frame of an interpreter for which none of the program's frames was left.
     pub const NO_RUN: Self = Self(IN_RUNTIME | 1);
-    /// Stands before the one run of the program's frames for which no frame of the interpreter was left.
+    /// Follows the one run of the program's frames for which no frame of the interpreter was left.
     pub const EARLY_RUN: Self = Self(IN_RUNTIME | 2);
 
     #[inline(always)]

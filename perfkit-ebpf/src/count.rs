@@ -3,8 +3,9 @@
 //!
 //! Only the nearest chosen ancestor is credited here. The agent adds that to the outer ones.
 //!
-//! Some kernels do not trace every switch. So a turn also ends at the first switch of each tick, and
-//! a task that turns out to have been running gets all of the turn, which began just before it did.
+//! Some kernels do not trace the switches away from certain tasks. So a turn also ends at the first
+//! switch of each tick, and a task that turns out to have been running gets all of the turn. That began
+//! at most a tick before the untraced task came on.
 
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray};
 use aya_ebpf::macros::{btf_map, raw_tracepoint};

@@ -91,7 +91,7 @@ pub fn wait_switch(context: BtfTracePointContext) -> u32 {
 }
 
 /// Some kernels do not trace every switch. A wait whose end went unseen has no stack, and
-/// counts as lost up to its wake-up.
+/// counts as lost up to its wake-up or, if that went unseen too, up to now.
 #[inline(always)]
 fn count_unseen(wait: &mut Wait, now: u64) {
     if let Some(counters) = counters::of_waits(kernel::cpu())

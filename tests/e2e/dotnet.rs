@@ -84,8 +84,10 @@ fn expect_other_stacks(version: u32) {
 fn expect_churn(version: u32) {
     let Some(lab) = build(version, "Churn") else { return };
     let stacks = lab.record("-- ./dotnet Churn.dll").stacks;
-    let made = |stack: &Stack| stack.frames.iter().any(|name| name.starts_with("made_"));
-    stacks.filter(made).expect_share(100.0, |stack| stack.has(&stack.comm));
+    let made = |stack: &Stack| stack.frames.iter().any(|name| name.contains("made_"));
+    stacks.filter(made).expect_share(100.0, |stack| {
+        stack.has(&format!("a_long_and_common_prefix_{}", stack.comm))
+    });
     stacks.through("Churn.Spin").expect_share(30.0, made);
 }
 

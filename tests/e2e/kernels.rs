@@ -92,7 +92,7 @@ fn every_program_loads_and_gives_right_results_on_each_supported_kernel() {
         println!("on {kernel}: program, verified instructions, bytes of stack");
         println!("{verified}{}", stages.join("\n"));
         assert!(verified.contains("\nsample ") && verified.contains("\nwait_sample "));
-        let names = ["known", "hotspot", "v8", "dotnet", "python", "ruby", "php", "go"]
+        let names = ["known", "python", "hotspot", "v8", "dotnet", "ruby", "php", "go"]
             .map(|name| format!("{name}_event"));
         assert!(names.iter().all(|name| !verified.contains(name)));
         assert!(stages.iter().map(|line| line.split(' ').next().unwrap()).eq(&names), "{stages:?}");

@@ -35,12 +35,19 @@ fn lacks_runtime_frames(pid: u32, leaf: Frame, chain: &Chain, processes: &mut Pr
     let Processes { table, files, runtimes, .. } = processes;
     // An unknown version has its frames as any JIT compiler does, and may publish their names.
     let is_known = !table.find(pid).is_some_and(|process| process.has_unknown_runtime);
+    // The flags do not tell whose frames were looked for.
+    let runtime = table.find(pid).and_then(|process| process.runtime.as_ref());
+    let flags = if runtime.is_some_and(|it| it.runtimes.layouts.leaves_one_out()) {
+        0
+    } else {
+        chain.flags
+    };
     let mut holds = |file: FileId, execution| {
         files.binary(file).and_then(|it| runtimes.execution_in(it)) == Some(execution)
     };
     let frames = || [leaf].into_iter().chain(chain.frames.iter().copied());
     let mut lacks = |flag, execution| {
-        chain.flags & flag == 0 && files_of(frames()).any(|file| holds(file, execution))
+        flags & flag == 0 && files_of(frames()).any(|file| holds(file, execution))
     };
     if lacks(flag::INTERPRETER_LISTED, Execution::Interpreted)
         || is_known && lacks(flag::RUNTIME_STEPPED, Execution::Mixed)

@@ -45,7 +45,7 @@ mod tests {
     fn a_run_that_has_no_native_frame_yet_is_left_out() {
         let [new, x, y, z] = [1, 2, 3, 4].map(|offset| Frame::code(CodeId::of(!0), offset));
         let ([a, b, c], early) = ([1, 2, 3].map(Frame::address), Frame::EARLY_RUN);
-        assert_eq!(align(a, &[new, b, x, y, c, early, z]).unwrap(), [a, x, y, b, z, c]);
-        assert_eq!(align(a, &[b, early, new]).unwrap(), [a, b]);
+        assert_eq!(align(a, &[new, b, x, y, c, z, early]).unwrap(), [a, x, y, b, z, c]);
+        assert_eq!(align(a, &[b, new, early]).unwrap(), [a, b]);
     }
 }

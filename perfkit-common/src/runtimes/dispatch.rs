@@ -37,6 +37,11 @@ macro_rules! dispatch {
                 }
             }
 
+            /// Whether a runtime has no stage, since another lists or steps in its place.
+            pub fn leaves_one_out(&self) -> bool {
+                $(self.$name.is_present() && !self.has(Stage::$name))||*
+            }
+
             /// Moves their addresses along with the runtime's file, and forgets what holds only for one process.
             #[inline(always)]
             pub fn relocate(&mut self, shift: u64) {

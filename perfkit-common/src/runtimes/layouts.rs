@@ -5,14 +5,14 @@ use bytemuck::{Pod, Zeroable};
 /// Gives a macro the name of each runtime's module, which has its `Layout` and its `Cursor`.
 macro_rules! with_runtimes {
     ($take:ident) => {
-        $take!(hotspot, v8, dotnet, python, ruby, php, go);
+        $take!(python, hotspot, v8, dotnet, ruby, php, go);
     };
 }
 
 macro_rules! layouts {
     ($($name:ident),*) => {
         /// In the order in which they run. The first finds the runtime of a program that is known,
-        /// and the last follows the unwinding.
+        /// one that only lists frames comes before those that unwind, and the last follows the unwinding.
         pub const STAGES: &[&str] = &["known", $(stringify!($name)),*];
 
         #[allow(non_camel_case_types)]

@@ -89,14 +89,12 @@ pub fn conclude<T: Thread>(end: End, interpreted: &mut InterpreterFrames, thread
         return end;
     }
     let is_early = end == End::COMPLETE && interpreted.has_early_run();
-    if is_early {
-        thread.push(Frame::EARLY_RUN);
-    }
     let unplaced = interpreted.remaining();
     T::repeat(unplaced, |_| {
         interpreted.take().is_none_or(|interpreter_frame| thread.push(interpreter_frame))
     });
     match end {
+        _ if is_early && !thread.push(Frame::EARLY_RUN) => End::truncated(Truncation::TooDeep),
         End::COMPLETE if unplaced == 0 || is_early => interpreted.end,
         End::COMPLETE => End::truncated(Truncation::BadRuntimeFrame),
         _ => end,

@@ -160,3 +160,15 @@ fn a_main_thread_with_an_old_thread_pointer_has_the_frames_that_are_on_its_stack
     assert!(listed(0xa000, 0) && listed(0, STACK) && listed(0xf000, STACK));
     assert!(!listed(0xf000, 0) && !listed(0xf000, 2 * STACK));
 }
+
+#[test]
+fn frames_are_listed_before_any_stage_unwinds_and_by_only_one() {
+    let mut layouts = Layouts::zeroed();
+    (layouts.python.interpreters, layouts.hotspot.len) = (1, 1);
+    layouts.choose_stages();
+    // Stages run from the lowest bit up.
+    assert!(layouts.chosen & (layouts.stepping - 1) != 0 && !layouts.leaves_one_out());
+    layouts.php.evaluator.hot.len = 1;
+    layouts.choose_stages();
+    assert!(layouts.chosen.count_ones() == 2 && layouts.leaves_one_out());
+}

@@ -11,6 +11,7 @@ use crate::frame::mix;
 
 /// A preloaded allocator's variables come first, and take a few kilobytes.
 const WORD_BITS: u32 = 10;
+const DISTANCE: u64 = (1 << WORD_BITS) - 1;
 const REMEMBERED: usize = 256;
 
 #[repr(C)]
@@ -21,7 +22,20 @@ pub struct ThreadLocal {
     value: u64,
 }
 
+/// A process's slot, and what that starts with.
+#[inline(always)]
+fn key_of(salt: u64) -> (usize, u64) {
+    ((mix(0, salt) >> (64 - REMEMBERED.ilog2())) as usize, (salt | 1 << 63) & !DISTANCE)
+}
+
 impl ThreadLocal {
+    /// Whether a value of 0 is the variable's own.
+    #[inline(always)]
+    pub fn is_found(&self, salt: u64) -> bool {
+        let (slot, key) = key_of(salt);
+        self.places[slot] & !DISTANCE == key
+    }
+
     /// The variable's value, or 0. Until its place is known, it is the nearest word that `is_it`.
     #[inline(always)]
     pub fn read<T: Thread>(
@@ -31,18 +45,17 @@ impl ThreadLocal {
         memory: &mut T,
         mut is_it: impl FnMut(u64, &mut T) -> bool,
     ) -> u64 {
-        let (key, slot) = (salt | 1 << 63, (mix(0, salt) >> (64 - REMEMBERED.ilog2())) as usize);
-        let Self { places, value } = self;
-        let (place, mask) = (&mut places[slot], (1 << WORD_BITS) - 1);
-        if (*place ^ key) & !mask == 0 {
-            return memory.peek(NATIVE.thread_local(thread_pointer, *place & mask));
+        let ((slot, key), Self { places, value }) = (key_of(salt), self);
+        let place = &mut places[slot];
+        if *place & !DISTANCE == key {
+            return memory.peek(NATIVE.thread_local(thread_pointer, *place & DISTANCE));
         }
         *value = 0;
         T::repeat(1 << WORD_BITS, |distance| {
             let word = memory.peek(NATIVE.thread_local(thread_pointer, distance.into()));
             let is_found = word != 0 && word.is_multiple_of(8) && is_it(word, memory);
             if is_found {
-                (*place, *value) = (key & !mask | u64::from(distance), word);
+                (*place, *value) = (key | u64::from(distance), word);
             }
             !is_found
         });

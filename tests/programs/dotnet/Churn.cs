@@ -9,7 +9,7 @@ public static class Churn {
     }
 
     static void Run(string name) {
-        var method = new DynamicMethod(name, null, null);
+        var method = new DynamicMethod($"a_long_and_common_prefix_{name}", null, null);
         var code = method.GetILGenerator();
         code.Emit(OpCodes.Call, typeof(Churn).GetMethod("Spin"));
         code.Emit(OpCodes.Call, typeof(GC).GetMethod("Collect", []));

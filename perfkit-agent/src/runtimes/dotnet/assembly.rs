@@ -126,7 +126,7 @@ impl Assembly {
         Some(Self {
             image,
             name: metadata.module_name(memory),
-            pdb: image.pdb(room, memory),
+            pdb: image.pdb(room.min(Pdb::room()), memory),
             metadata,
         })
     }

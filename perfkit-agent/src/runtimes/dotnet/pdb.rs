@@ -1,15 +1,22 @@
 //! The files and lines in a portable PDB.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::metadata::{Bytes, DOCUMENT, METHOD_SOURCE, Metadata};
 
 const MAX_POINTS: usize = 1 << 14;
 const MAX_PATH: usize = 4096;
+/// Of all the files that are kept, for all processes.
+const MAX_BYTES: usize = 64 << 20;
+
+static BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// Where each statement starts in a method's intermediate code, and its line. Never empty.
 pub type Points = Vec<(u32, u32)>;
 
 pub struct Pdb {
-    bytes: Vec<u8>,
+    bytes: Box<[u8]>,
     metadata: Metadata,
 }
 
@@ -29,9 +36,22 @@ fn signed((value, bits): (u32, u32)) -> i32 {
     (value >> 1) as i32 - ((value & 1) << (bits - 1)) as i32
 }
 
+impl Drop for Pdb {
+    fn drop(&mut self) {
+        BYTES.fetch_sub(self.bytes.len(), Relaxed);
+    }
+}
+
 impl Pdb {
+    /// How large the next may be.
+    pub fn room() -> usize {
+        MAX_BYTES.saturating_sub(BYTES.load(Relaxed))
+    }
+
     pub fn parse(bytes: Vec<u8>) -> Option<Self> {
-        Some(Self { metadata: Metadata::read(0, &mut Bytes(&bytes))?, bytes })
+        let metadata = Metadata::read(0, &mut Bytes(&bytes))?;
+        BYTES.fetch_add(bytes.len(), Relaxed);
+        Some(Self { bytes: bytes.into(), metadata })
     }
 
     pub fn bytes(&self) -> usize {

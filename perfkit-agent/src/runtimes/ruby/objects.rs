@@ -7,8 +7,9 @@ use crate::runtimes::LiveMemory;
 
 const MAX_STRING: u64 = 1024;
 const MAX_VARIABLES: u64 = 256;
-/// How much is searched of the file's data, and of `rb_vm_t`.
+/// How much is searched of the file's data, of what may be tables there, and of `rb_vm_t`.
 const MAX_DATA: u64 = 256 << 10;
+const MAX_TABLES: usize = 256;
 const MACHINE_BYTES: u32 = 4096;
 
 /// In the flags that an object starts with.
@@ -48,15 +49,17 @@ impl Objects {
         memory: &mut LiveMemory,
     ) -> Option<Self> {
         let mut found = Self { version, at, ids: 0, shapes: 0 };
-        let mut places =
+        // The table starts with the last id, and has the ids two words on.
+        let places =
             (0..data.len.min(MAX_DATA)).step_by(8).map(|it| data.start.wrapping_add(it) & !7);
-        places.find(|&table| {
+        let places = places.filter(|&it| {
+            (0x100..1 << 28).contains(&memory.peek(it)) && memory.field(it, 16) >= 1 << 16
+        });
+        Vec::from_iter(places.take(MAX_TABLES)).into_iter().find(|&table| {
             found.ids = table.wrapping_add(16);
-            let last_id = memory.peek(table);
-            (0x100..1 << 28).contains(&last_id)
-                && ["!", "+"]
-                    .iter()
-                    .all(|it| found.symbol(it.as_bytes()[0].into(), memory).as_deref() == Some(it))
+            ["!", "+"]
+                .iter()
+                .all(|it| found.symbol(it.as_bytes()[0].into(), memory).as_deref() == Some(it))
         })?;
         if version == 302 {
             // The list is followed by its root, which is its first shape and has no parent.

@@ -38,6 +38,11 @@ pub fn describe<T: Thread>(
             );
             let (operation, info, operand) = (code >> 8 & 15, code >> 12 & 15, (code >> 16) as u32);
             let mut frame = function.frame;
+            // No instruction ends at 0, so this is a page that cannot be read.
+            if code & 0xffff == 0 {
+                function.unwind_info = 0;
+                return false;
+            }
             let (slots, bytes) = match (operation, info) {
                 (0, BP) => {
                     frame.frame_pointer = frame.return_address;
@@ -69,7 +74,7 @@ pub fn describe<T: Thread>(
             true
         }
     });
-    header != 0
+    header != 0 && function.unwind_info != 0
 }
 
 /// Once the stack pointer is restored, an epilogue only pops, and then returns or jumps away.

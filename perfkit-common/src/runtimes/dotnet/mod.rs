@@ -17,6 +17,8 @@ use crate::unwind::state::{UNREADABLE, UNSUPPORTED};
 use crate::unwind::{Kind, Step, UnwindState};
 
 const BROKEN: End = End::truncated(Truncation::BadRuntimeFrame);
+/// As much of a name as the agent reads. It ends with the word that has a null.
+const NAME_WORDS: u32 = 12;
 const REMEMBERED: usize = 128;
 
 /// What was found at an address.
@@ -67,7 +69,13 @@ pub fn identify(
     let name = emitted_name(&layouts.dotnet, method, memory);
     // A method's first bits are its token.
     let mut stamp = mix(mix(header, method), memory.peek(method) & 0xfff);
-    stamp = mix(mix(stamp, memory.peek(name)), memory.field(name, 8));
+    // One that is emitted takes the very places of one that was freed, so its name counts.
+    for word in (0..NAME_WORDS).map(|index| memory.field(name, index * 8)) {
+        stamp = mix(stamp, word);
+        if word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080 != 0 {
+            break;
+        }
+    }
     CodeRef::new(layouts.salt, kind::DOTNET_COMPILED, start, stamp)
 }
 

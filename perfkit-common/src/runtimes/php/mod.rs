@@ -55,6 +55,8 @@ pub fn identify(code: &mut CodeRef, readable: u64, memory: &mut impl Memory) {
         let (hash, len) = (memory.peek(header), memory.field(header, 8));
         // Names that the compiler has met have a hash, whatever request it was in.
         code.hash = mix(mix(code.hash, if hash == 0 { text } else { hash }), len);
+        // That hash is weak: `getab` and `getbA` have the same.
+        code.hash = mix(code.hash, memory.peek(header.wrapping_add(8 + len % (1 << 16))));
         code.witness |= len.min(MAX_TEXT as u64) << shift;
     }
 }
@@ -146,7 +148,7 @@ impl Cursor {
                     && it.abs_diff(pointer) > 1 << 16
             });
             if resources == 0 {
-                return sampled.main_sp == 0;
+                return sampled.main_sp == 0 && self.resources.is_found(layouts.salt);
             }
             globals = resources.wrapping_add(thread.peek(globals));
         }

@@ -156,7 +156,7 @@ impl Cursor {
         // What is left are C functions that C has called, before any Ruby code.
         interpreted.join();
         interpreted.close(self.frame == last || context == 0);
-        context != 0 || sampled.main_sp == 0
+        context != 0 || sampled.main_sp == 0 && self.context.is_found(layouts.salt)
     }
 
     #[inline(never)]
