@@ -8,7 +8,7 @@ cp "$folder/perfkit" image/usr/bin
 install "$(dirname "$0")/init.sh" image/init
 (cat "$folder/$release.cpio"; cd image && find . | cpio --quiet -o -H newc) > initrd
 # Time is counted in instructions, so that a timer stops at any of them and the host's load has no effect.
-sh "$(dirname "$0")/qemu.sh" "$folder" aarch64 -M virt -icount shift=2,sleep=off -cpu "$cpu" -m 3G \
+sh "$(dirname "$0")/qemu.sh" "$folder" aarch64 -M virt -icount shift=2,sleep=off -cpu "$cpu" -m 4G \
     -chardev file,id=results,path=results.tar.gz -device pci-serial,chardev=results \
     -kernel "$folder/linux-$kernel" -initrd initrd \
     -append 'console=ttyAMA0 results=/dev/ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests'
