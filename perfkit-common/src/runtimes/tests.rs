@@ -172,3 +172,34 @@ fn frames_are_listed_before_any_stage_unwinds_and_by_only_one() {
     layouts.choose_stages();
     assert!(layouts.chosen.count_ones() == 2 && layouts.leaves_one_out());
 }
+
+#[test]
+fn a_ruby_thread_is_not_taken_for_its_context() {
+    const THREAD: u64 = 0x5500_0000_0000;
+    const CONTEXT: u64 = THREAD + 0x1000;
+    let mut layouts = Layouts::zeroed();
+    let at = &mut layouts.ruby.offsets;
+    (at.context_stack_words, at.context_frame, at.frame_bytes) = (8, 16, 56);
+    (at.context_thread, at.thread_context) = (48, 48);
+    let local = |words| crate::arch::NATIVE.thread_local(0xa000, words);
+    // The thread's links and its object happen to look like a stack. The context has only its last frame.
+    let words = [
+        (local(2), THREAD),
+        (THREAD + 8, THREAD),
+        (THREAD + 16, THREAD * 8 - 112),
+        (THREAD + 48, CONTEXT),
+        (local(3), CONTEXT),
+        (CONTEXT, STACK),
+        (CONTEXT + 8, 7),
+        (CONTEXT + 16, STACK),
+        (CONTEXT + 48, THREAD),
+    ];
+    let memory = |address| words.iter().find(|it| it.0 == address).map_or(0, |it| it.1);
+    let mut fake = Fake { memory, reads: 0, frames: Vec::new() };
+    let (mut interpreted, walk) = (InterpreterFrames::zeroed(), UnwindState::zeroed());
+    interpreted.clear();
+    let (cursor, sampled) =
+        (&mut Zeroable::zeroed(), Sampled { thread_pointer: 0xa000, main_sp: 0 });
+    assert!(ruby::Layout::list(&layouts, cursor, sampled, &walk, &mut interpreted, &mut fake));
+    assert_eq!(interpreted.end, End::COMPLETE);
+}

@@ -16,6 +16,7 @@ use crate::reason::{End, Truncation};
 use crate::unwind::{Kind, Step, UnwindState};
 
 const NOT_CODE: End = End::truncated(Truncation::BadReturnAddress);
+const MAX_STACK_WORDS: u64 = 1 << 26;
 const MAX_FRAMES: u32 = 1024;
 /// Of blocks in blocks.
 const MAX_NESTING: u32 = 32;
@@ -128,7 +129,9 @@ impl Runtime for Layout {
 /// The outermost frame of an execution context, which stands for no code, if its current one is sound. Else 0.
 #[inline(always)]
 fn last_frame(at: &Offsets, context: u64, memory: &mut impl Memory) -> u64 {
-    let bytes = memory.field(context, at.context_stack_words).wrapping_mul(8);
+    // A thread points to its context as that does to it, and has an address in this field.
+    let words = memory.field(context, at.context_stack_words);
+    let bytes = if words <= MAX_STACK_WORDS { words * 8 } else { 0 };
     let end = memory.field(context, at.context_stack).wrapping_add(bytes);
     let used = end.wrapping_sub(memory.field(context, at.context_frame));
     let is_sound =
