@@ -66,6 +66,8 @@ fn fsync_is_uninterruptible() {
     let Some(lab) = Lab::with("waits", &[]) else { return };
     // The lab may be in memory, where nothing is waited for.
     let disk = env!("CARGO_TARGET_TMPDIR");
+    // Behind what earlier tests have written, it would wait once, and maybe in `write`.
+    lab.run(&format!("sync -f '{disk}'"));
     let recording = lab.record(&format!("{RECORD} -- ./waits fsync 1000 '{disk}'"));
     expect_wall_time(&recording, "commit");
     let blocked = in_state(&lab, "out.data", "uninterruptible,sleeping").through("commit");

@@ -6,13 +6,16 @@ use crate::harness::{Lab, Row, Stacks, xtask};
 pub const WAITS: Scenario = Scenario {
     prepare: |lab, _| {
         build(lab, "waits.c", "");
-        "record waits -F 199 --off-cpu -- waits sleep 1500
+        "record waits -F 199 --off-cpu -o waits.txt -- waits sleep 1500
          sleep 1000 | waits park 0 > parked & until grep -qs ready parked; do sleep 0.1; done
          record parked -F 199 --off-cpu --duration 1 -p $!; kill $!"
             .into()
     },
     check: |lab, _| {
-        let naps = whole(lab, "waits", "waits", 99.0).through("nap").through("__schedule");
+        whole(lab, "waits", "waits", 99.0);
+        // A sample on the CPU may be inside the switch too.
+        lab.run("perfkit convert waits.txt --state sleeping -o asleep.folded");
+        let naps = lab.stacks("asleep.folded").through("nap");
         naps.expect_share(99.0, |stack| {
             stack.descends(&["nap", "el0_svc"]) && stack.leaf() == "__schedule"
         });
