@@ -48,8 +48,16 @@ fn a_reused_pid_is_another_process() {
     lab.build("lives.c", OTHER);
     // The next pid is a setting of the namespace.
     lab.run_perfkit_under("unshare --pid --fork --mount-proc");
-    let next = "echo 4999 > /proc/sys/kernel/ns_last_pid";
-    lab.write("twice.sh", &format!("{next}; ./lives before 150; {next}; ./other after 150; :"));
+    // One of perfkit's threads may take it first.
+    let script = r#"run() {
+            for try in $(seq 100); do
+                echo 4999 > /proc/sys/kernel/ns_last_pid
+                sh -c "[ \$\$ = 5000 ] && exec $1" && return
+                sleep 0.05
+            done
+        }
+        run './lives before 150'; run './other after 150'; :"#;
+    lab.write("twice.sh", script);
     let recording = lab.record(&format!("{FAST} -o out.txt -- sh twice.sh"));
     expect_both_halves(&recording, ["lives", "other"]);
     let samples = parse_script(&lab.read("out.txt"));
