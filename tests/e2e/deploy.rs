@@ -42,11 +42,12 @@ fn the_package_profiles_services_on_a_stock_debian() {
     }
     lab.build("jit.c", "-o in/bin/jit");
     lab.run("cp \"$PROGRAMS/python/chain.py\" in");
-    // The service has a /tmp of its own, and the program waits until its map is written.
+    // The service has a /tmp of its own, and the program waits until its map is written. It outlasts
+    // an interval, at whose end the map is opened, since systemd removes that folder with the service.
     lab.write(
         "in/jit.sh",
         r#"mkfifo /tmp/cue /tmp/code
-        /in/bin/jit anonymous 4000 < /tmp/cue > /tmp/code & exec 3> /tmp/cue 4< /tmp/code
+        /in/bin/jit anonymous 8000 < /tmp/cue > /tmp/code & exec 3> /tmp/cue 4< /tmp/code
         read -r _ code <&4; printf '%x 10 compiled\n' "$code" > /tmp/perf-$!.map; exec 3>&-; wait"#,
     );
     let Some(()) = lab.boot_debian("systemd", 1, "", "systemd.sh") else { return };
