@@ -101,11 +101,11 @@ impl<'a> Runs<'a> {
                 format!("{root}/node_modules/typescript/lib/tsc.js -p {root}/tsconfig.json");
             let script = format!("$RECORD -- {node} --cpu-prof --cpu-prof-name=peer {compiler}");
             self.measure(&format!("tsc, Node.js {version}"), Some(Language::JavaScript), &script)?;
-            // V8 samples by the wall clock, so the main thread gets a CPU to itself, and enough to do.
+            // V8 samples by the wall clock, so the main thread gets a CPU to itself.
             let script = format!(
                 r#"taskset -pc 0 $$; {CONTAINED} {node} {root}/tests/programs/node/server.mjs > port & outer=$!
                    until read _ port < port; do sleep 0.1; done
-                   wrk -t1 -c8 -d12 "http://127.0.0.1:$port/orders/7?items=500" & load=$!
+                   wrk -t1 -c8 -d12 "http://127.0.0.1:$port/orders/7?items=50" & load=$!
                    sleep 3; {INNER}; kill -USR2 $pid; sleep 0.5; taskset -pc 1 $pid
                    $RECORD --duration 8 -p $pid; kill $pid; wait $outer $load"#
             );
