@@ -68,7 +68,7 @@ fn expect_other_stacks(version: &str) {
 fn expect_order(version: &str) {
     let Some(lab) = Lab::new(&["strip"]) else { return };
     for ruby in rubies(&lab, version) {
-        let stacks = lab.record(&format!("-D 200 -- {ruby} $PROGRAMS/ruby/blocks.rb")).stacks;
+        let stacks = lab.record_warm("", &format!("{ruby} $PROGRAMS/ruby/blocks.rb")).stacks;
         stacks.expect_share(98.0, |stack| !stack.is_truncated());
         let whole = stacks.filter(|stack| !stack.is_truncated());
         let outer =

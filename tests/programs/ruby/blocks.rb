@@ -15,7 +15,8 @@ class Walk
 end
 
 walk = Walk.new
-while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 1.5
+$stdout.syswrite("warm 1\n")
+while true
   walk.outer
   walk.saved
 end
