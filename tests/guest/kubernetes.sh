@@ -102,23 +102,32 @@ for verb in get list watch; do
     kubectl auth can-i $verb pods -A --as system:serviceaccount:perfkit:perfkit || true
 done > rights
 
-# The server and a compaction, on that store in a bucket.
+# The server and a compaction, on that store in a bucket. One more agent adds small files to merge.
+tar -xzf /in/packages/perfkit-*-linux.tar.gz -C /usr/local
+cp -a store-labelled /files
+perfkit agent --store /files -F 19 --interval 1s --store-file-time 1s &
+await sh -c 'test $(ls /files/date=*/*.parquet | wc -l) -ge 4'
+kill $!
+wait $!
 mkdir /s3
+echo '{"identities": [{"name": "test", "actions": ["Read", "Write", "List"],
+    "credentials": [{"accessKey": "test", "secretKey": "test"}]}]}' > /etc/users.json
 daemon weed server -dir=/s3 -ip=10.96.0.1 -master.peers=none -master.volumeSizeLimitMB=16 \
-    -volume.minFreeSpace=1MiB -s3 -s3.port.iceberg=0
-for file in $(cd store-labelled; ls date=*/*); do
-    await curl -sf -o /dev/null -T "store-labelled/$file" "10.96.0.1:8888/buckets/profiles/all/$file"
+    -volume.minFreeSpace=1MiB -s3 -s3.config=/etc/users.json -s3.port.iceberg=0
+for file in $(cd /files; ls date=*/*.parquet); do
+    await curl -sf -o /dev/null -T "/files/$file" "10.96.0.1:8888/buckets/profiles/all/$file"
 done
-await curl -sf -o /dev/null 10.96.0.1:8333/profiles
+await curl -s -o /dev/null 10.96.0.1:8333
 create -n perfkit secret generic s3 --from-literal AWS_ENDPOINT_URL=http://10.96.0.1:8333 \
-    --from-literal AWS_SKIP_SIGNATURE=true --from-literal AWS_ACCESS_KEY_ID=test --from-literal AWS_SECRET_ACCESS_KEY=test
+    --from-literal AWS_REGION=us-east-1 --from-literal AWS_ACCESS_KEY_ID=test --from-literal AWS_SECRET_ACCESS_KEY=test
 create -n perfkit secret generic page --from-literal token=secret
 helm template perfkit /in/chart --namespace perfkit -s templates/server.yaml -s templates/compact.yaml \
     --set sink.store=s3://profiles/all,sink.secret=s3,server.enabled=true,server.tokenSecret=page,compact.enabled=true |
     create -f -
 create -n perfkit job once --from cronjob/perfkit-compact
-kubectl -n perfkit wait --for condition=complete job/once --timeout 10m
-cat /var/log/containers/once-* > compacted
+await sh -c 'kubectl -n perfkit get job once -o jsonpath={..conditions..type} | grep -E "Complete|Failed"'
+cat /var/log/containers/once-* | tee compacted
+kubectl -n perfkit wait --for condition=complete job/once --timeout 0
 kubectl -n perfkit rollout status deployment/perfkit-server --timeout 10m
 pod=$(kubectl -n perfkit get pods -l app.kubernetes.io/name=perfkit-server -o 'jsonpath={..podIP}')
 curl -sSf -u any:secret "$pod:7071/api/services" > services

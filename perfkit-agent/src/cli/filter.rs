@@ -61,7 +61,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "K=V,…", value_delimiter = ',', value_parser = label)]
     label: Vec<(String, String)>,
 
-    /// Only threads in these states [default: running in report, but all others in its waits view; else all]
+    /// Only threads in these states [default: running in report and annotate, but all others in the waits view; else all]
     #[arg(long, value_name = "STATE,…", value_delimiter = ',', value_parser = state())]
     state: Vec<Option<State>>,
 
