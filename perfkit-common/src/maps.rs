@@ -16,7 +16,7 @@ pub const MAX_RUNTIME_PROCESSES: usize = 1 << 12;
 pub const MAX_FILES: usize = 1 << 13;
 pub const MAX_CHUNKS: usize = 1 << 14;
 /// Words for the unwind tables of all chunks together.
-pub const TABLE_WORDS: usize = 1 << 20;
+pub const TABLE_WORDS: usize = 1 << 19;
 /// Entries in each of the two maps of counts.
 pub const MAX_COUNTS: usize = 1 << 14;
 pub const MAX_CGROUPS: usize = 1 << 10;

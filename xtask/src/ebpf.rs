@@ -41,9 +41,33 @@ pub fn is_stale(root: &Path) -> Result<bool> {
 pub fn rebuild(root: &Path) -> Result<()> {
     let stamp = stamp(root)?;
     for architecture in arch::ALL {
-        fs::write(checked_in_object(root, architecture), fs::read(build(root, architecture)?)?)?;
+        strip(&build(root, architecture)?, &checked_in_object(root, architecture))?;
     }
     Ok(fs::write(checked_in(root).join(STAMP), stamp)?)
+}
+
+/// Leaves out DWARF and the source lines of BTF, which are most of an object and slow to load.
+fn strip(object: &Path, output: &Path) -> Result<()> {
+    /// In a `btf_ext_header`, `line_info_off` and all after it are about lines and CO-RE, which is unused.
+    const HEADER_LEN: usize = 4;
+    const LINES_OFFSET: usize = 16;
+    let objcopy =
+        sysroot()?.join("lib/rustlib").join(rustc_detail("host")?).join("bin/rust-objcopy");
+    let section = tempfile::NamedTempFile::new()?;
+    let with_section = |flag: &str| -> Result<()> {
+        let mut command = Command::new(&objcopy);
+        command.args(["--strip-debug", "--remove-section=.rel.BTF.ext", flag]);
+        tools::run(
+            command.arg(format!(".BTF.ext={}", section.path().display())).args([object, output]),
+        )
+    };
+    with_section("--dump-section")?;
+    let mut bytes = fs::read(&section)?;
+    let [header, lines] = [HEADER_LEN, LINES_OFFSET]
+        .map(|at| u32::from_le_bytes(bytes.as_chunks().0[at / 4]) as usize);
+    bytes[LINES_OFFSET..header].fill(0);
+    fs::write(&section, &bytes[..header + lines])?;
+    with_section("--update-section")
 }
 
 /// Sets up the toolchain, and returns the path of the object.

@@ -1,11 +1,10 @@
 //! The program that a process runs, and the name of its service. Of a process's environment, only
 //! `OTEL_SERVICE_NAME` is kept.
 
-use std::io::Read;
 use std::rc::Rc;
 
 use super::record::until_nul;
-use crate::binaries::access::{ForeignFile, read_link};
+use crate::binaries::access::{read_link, read_of_process};
 use crate::sys::status::Status;
 
 /// How much of an environment is searched.
@@ -64,12 +63,10 @@ impl Program {
                 tid == 0 || Status::read(tid).is_some_and(|it| it.is_kernel_thread());
             return;
         }
-        let mut all = Vec::with_capacity(16 << 10);
-        let read = |file: ForeignFile| file.cursor(0).take(MAX_ENVIRONMENT).read_to_end(&mut all);
-        match ForeignFile::of_process(tid, "environ").and_then(read) {
-            Ok(1..) => (self.service, self.tries) = (service(&all), TRIES),
+        match read_of_process(tid, "environ", MAX_ENVIRONMENT).as_deref() {
+            Ok(all @ [_, ..]) => (self.service, self.tries) = (service(all), TRIES),
             // Unlike a process that has exited, this one still has its program.
-            Ok(0) if read_link(tid, "exe").is_ok() && self.tries == TRIES => self.service = None,
+            Ok([]) if self.tries == TRIES && read_link(tid, "exe").is_ok() => self.service = None,
             _ => {}
         }
     }

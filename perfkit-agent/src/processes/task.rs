@@ -1,12 +1,11 @@
 //! The job that a process belongs to. Of a command line, only what `--task` matches is kept.
 
-use std::io::Read;
 use std::rc::Rc;
 
 use regex::bytes::Regex;
 
 use super::owner::Owner;
-use crate::binaries::access::ForeignFile;
+use crate::binaries::access::read_of_process;
 
 /// How much of a command line is searched. A JVM's arguments come after its class path.
 const MAX_COMMAND_LINE: u64 = 256 << 10;
@@ -28,9 +27,8 @@ impl Task {
     /// A command line is empty in the middle of an exec, so this is worth calling again.
     pub fn read(&mut self, pattern: Option<&Regex>, tid: u32) {
         let Some(pattern) = pattern.filter(|_| !self.is_read) else { return };
-        let mut line = Vec::with_capacity(4096);
-        let read = |file: ForeignFile| file.cursor(0).take(MAX_COMMAND_LINE).read_to_end(&mut line);
-        if let Ok(1..) = ForeignFile::of_process(tid, "cmdline").and_then(read) {
+        let mut line = read_of_process(tid, "cmdline", MAX_COMMAND_LINE).unwrap_or_default();
+        if !line.is_empty() {
             line.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
             *self = Self { found: find(pattern, line.trim_ascii_end()), is_read: true };
         }

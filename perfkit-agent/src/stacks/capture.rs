@@ -21,6 +21,8 @@ use crate::sys::monotonic_now;
 const REST: Duration = Duration::from_millis(1);
 /// At a low frequency, a process that ends within a longer rest is seldom sampled anyway.
 const SLOW_REST: Duration = Duration::from_millis(8);
+/// While messages keep coming, drains follow one another for so many rests without waiting to be woken.
+const UNWOKEN_RESTS: u32 = 4;
 /// For a file or a process that does not answer. New processes have to wait meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 /// A backlog of copies is worked on for this long before the source is read again.
@@ -121,10 +123,12 @@ impl Capture {
                     self.admit_cpus();
                 }
                 // In tokio's sleep, each record would still wake the thread, for nothing.
-                std::thread::sleep(
-                    drained.map_or(Duration::ZERO, |at| rest.saturating_sub(at.elapsed())),
-                );
-                self.drain(monotonic_now());
+                let pause = drained.map_or(Duration::ZERO, |at| rest.saturating_sub(at.elapsed()));
+                std::thread::sleep(pause);
+                let until = Instant::now() + rest * UNWOKEN_RESTS;
+                while self.drain(monotonic_now()) && !pause.is_zero() && Instant::now() < until {
+                    std::thread::sleep(rest);
+                }
                 drained = Some(Instant::now());
                 tokio::task::yield_now().await;
             }
@@ -177,10 +181,11 @@ impl Capture {
         }
     }
 
-    /// Handles everything up to the time `horizon`, which has passed.
-    fn drain(&mut self, horizon: u64) {
+    /// Handles everything up to the time `horizon`, which has passed. Returns whether there was anything.
+    fn drain(&mut self, horizon: u64) -> bool {
         let mut old = self.pending.len();
         self.source.read(horizon, &mut self.pending);
+        let has_messages = !self.pending.is_empty();
         while !self.drain_some(horizon, old) {
             old = self.pending.len();
             match old {
@@ -190,6 +195,7 @@ impl Capture {
             }
         }
         self.assembler.processes.poll();
+        has_messages
     }
 
     /// The messages after the first `old` have just been read. Returns whether that was all.

@@ -1,8 +1,9 @@
 //! The layout of an unwind table in the kernel.
 //!
 //! A file's code is cut into chunks, each compiled when a sample first needs it. A chunk's table is
-//! a run of words: its key, a "used" flag, the offset in the chunk at which each row starts (four to
-//! a word, ascending from 0), and each row's [`Rule`](super::Rule).
+//! a run of words: its key, a "used" flag, its rows, two to a word, and each distinct [`Rule`](super::Rule).
+//! A row's low half is the offset in the chunk at which it starts, ascending from 0, and its high half
+//! the number of its rule.
 
 use crate::frame::Frame;
 
@@ -12,7 +13,7 @@ pub const CHUNK_BYTES: u64 = 1 << 16;
 pub const KEY: u32 = 0;
 /// The word that the kernel sets when it searches the table, and the agent clears.
 pub const USED: u32 = 1;
-const STARTS: u32 = 2;
+const ROWS: u32 = 2;
 
 /// The first frame of the chunk that holds a frame.
 #[inline(always)]
@@ -20,14 +21,14 @@ pub const fn key(frame: Frame) -> u64 {
     frame.0 & !(CHUNK_BYTES - 1)
 }
 
-/// The word that holds the start of a row, and the shift that brings it down.
+/// The word that holds a row, and the shift that brings it down.
 #[inline(always)]
-pub const fn start_at(row: u32) -> (u32, u32) {
-    (STARTS + row / 4, row % 4 * 16)
+pub const fn row_at(row: u32) -> (u32, u32) {
+    (ROWS + row / 2, row % 2 * 32)
 }
 
-/// The word that holds the rule of a row. With `row` equal to `rows`, it is the table's length.
+/// The word that holds the rule with this number.
 #[inline(always)]
-pub const fn rule_at(rows: u32, row: u32) -> u32 {
-    STARTS + rows.wrapping_add(3) / 4 + row
+pub const fn rule_at(rows: u32, number: u16) -> u32 {
+    ROWS + rows.wrapping_add(1) / 2 + number as u32
 }

@@ -17,7 +17,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(50);
 pub struct Cost {
     /// User and system time, with that of the children that it waited for.
     pub cpu: Duration,
-    /// Its greatest resident size, plus the most that its workers, eBPF maps and programs held.
+    /// Its greatest resident size without eBPF maps, plus the most that those, its programs and its workers held.
     pub peak_bytes: u64,
     /// The time in its eBPF programs, which the kernel charges to whatever they interrupt.
     pub ebpf: Option<Duration>,
@@ -42,10 +42,14 @@ impl Cost {
         let pid = Pid::from_child(&child);
         let mut held = Held::default();
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let (mut watched, mut workers) = (Ok(()), 0);
+        let (mut watched, mut workers, mut peak, mut mapped) = (Ok(()), 0, None, 0);
         while waitid(WaitId::Pid(pid), peek)?.is_none() {
             held.observe(child.id());
             workers = workers.max(workers_bytes(child.id()));
+            let now = kibibytes(&child.id(), "VmHWM:");
+            if now > peak {
+                (peak, mapped) = (now, mapped_bytes(child.id()));
+            }
             watched = watched.and_then(|()| watch(&held));
             std::thread::sleep(WATCH_EVERY);
         }
@@ -59,7 +63,7 @@ impl Cost {
         watched?;
         Ok(Self {
             cpu: ended.rusage.utime + ended.rusage.stime,
-            peak_bytes: ended.rusage.maxrss + workers + held.peak_bytes,
+            peak_bytes: ended.rusage.maxrss.saturating_sub(mapped) + workers + held.peak_bytes,
             ebpf: Some(held.ebpf()).filter(|time| !time.is_zero()),
         })
     }
@@ -74,20 +78,35 @@ impl Cost {
     }
 }
 
+fn field(text: &str, name: &str) -> Option<u64> {
+    text.split_once(name)?.1.split_whitespace().next()?.parse().ok()
+}
+
+fn kibibytes(pid: &dyn Display, name: &str) -> Option<u64> {
+    field(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, name)
+}
+
+/// The pages of eBPF maps that are in a process's resident size too. It maps a ring buffer's twice.
+fn mapped_bytes(pid: u32) -> u64 {
+    let mappings = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap_or_default();
+    1024 * mappings
+        .split("anon_inode:bpf-map")
+        .skip(1)
+        .filter_map(|it| field(it, "Rss:"))
+        .sum::<u64>()
+}
+
 /// The peak memory of the children that run the process's own executable, less its shared pages.
 fn workers_bytes(pid: u32) -> u64 {
     let executable = |pid: &dyn Display| fs::read_link(format!("/proc/{pid}/exe")).ok();
-    let kibibytes = |child: &str| -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{child}/status")).ok()?;
-        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
-        u64::checked_sub(field("VmHWM:")?, field("RssFile:")?)
-    };
+    let private =
+        |child: &str| kibibytes(&child, "VmHWM:")?.checked_sub(kibibytes(&child, "RssFile:")?);
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
     let (children, own) = (String::from_iter(lists), executable(&pid));
     let workers = children.split_whitespace().filter(|child| executable(child) == own);
-    1024 * workers.filter_map(kibibytes).sum::<u64>()
+    1024 * workers.filter_map(private).sum::<u64>()
 }
 
 /// What a process has held in the kernel, going by the `fdinfo` of its descriptors.
@@ -108,9 +127,7 @@ impl Held {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"));
         for entry in descriptors.into_iter().flatten().flatten() {
             let text = fs::read_to_string(entry.path()).unwrap_or_default();
-            let field = |name: &str| -> Option<u64> {
-                text.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()
-            };
+            let field = |name| field(&text, name);
             if let Some(size) = field("memlock:") {
                 bytes.insert((field("map_id:"), field("prog_id:")), size);
             }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use super::protocol::{Control, Reply, Request, Stat};
+use super::protocol::{Control, Reply, Request, Stat, encode};
 use super::server;
 use super::stalls::{self, Subject, is_readable, is_stalled};
 use crate::sys::child::Child;
@@ -74,7 +74,7 @@ impl Server {
     }
 
     fn tell(&self, message: &Control, socket: Option<BorrowedFd<'_>>) -> io::Result<()> {
-        send(&self.control, [&serde_json::to_vec(message)?, &[]], socket)
+        send(&self.control, [&encode(message)?, &[]], socket)
     }
 
     fn connect(&self) -> io::Result<Connection> {
@@ -164,7 +164,7 @@ pub fn ask(
     if is_stalled(subject) {
         return Err(io::ErrorKind::TimedOut.into());
     }
-    let request = serde_json::to_vec(request)?;
+    let request = encode(request)?;
     let sent = |it: Connection| send(&it.socket, [&request, &[]], lent).map(|()| it);
     // An idle connection may be to a server that has died.
     let connection = match IDLE.take().map(sent) {

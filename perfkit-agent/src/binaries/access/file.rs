@@ -90,6 +90,18 @@ pub fn read_link(tid: u32, link: &str) -> io::Result<Vec<u8>> {
     Ok(target)
 }
 
+/// Up to `limit` bytes of `/proc/TID/NAME`. Most such files take only one request.
+pub fn read_of_process(tid: u32, name: &str, limit: u64) -> io::Result<Vec<u8>> {
+    let (path, mut bytes) = (format!("/proc/{tid}/{name}"), vec![0; MAX_BYTES]);
+    let len = ask(Subject::Process(tid), &Request::ReadProc { path }, None, &mut bytes)?.len;
+    bytes.truncate(len.min(limit as usize));
+    if bytes.len() == MAX_BYTES {
+        let file = ForeignFile::of_process(tid, name)?;
+        file.cursor(len as u64).take(limit - len as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
 /// A file that is open for reading.
 pub struct ForeignFile(Kind);
 

@@ -17,7 +17,7 @@ mod stalls;
 use std::io;
 
 pub use client::{limit_waits, start, stop};
-pub use file::{Cursor, ForeignFile, Handle, read_link};
+pub use file::{Cursor, ForeignFile, Handle, read_link, read_of_process};
 pub use protocol::{PAGE, Stat, Version};
 pub use server::{NAME_ONLY, reopen, serve_if_server};
 pub use stalls::{Subject, is_stalled};

@@ -1,11 +1,13 @@
 //! The packets between perfkit and the process that accesses files for it.
 //!
-//! A request is JSON. Its reply is a [`Reply`], and then any bytes. Either may carry a descriptor.
+//! A request is in postcard's format. Its reply is a [`Reply`], and then any bytes. Either may carry a descriptor.
 
 use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use bytemuck::{Pod, Zeroable};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The most bytes in a request, or after a reply. A packet must fit in a socket's buffer.
@@ -76,6 +78,10 @@ pub enum Request {
     OpenProc {
         path: String,
     },
+    /// Gives the start of such a file: [`MAX_BYTES`], or fewer if that is all.
+    ReadProc {
+        path: String,
+    },
     ReadLink {
         path: String,
     },
@@ -97,4 +103,12 @@ pub enum Request {
 pub struct Reply {
     pub errno: i64,
     pub stat: Stat,
+}
+
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_stdvec(message).map_err(io::Error::other)
+}
+
+pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(packet).map_err(io::Error::other)
 }

@@ -1,7 +1,7 @@
 //! The process that makes the calls that may never return. A thread that is stuck holds up no other.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -12,7 +12,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::protocol::{Control, MAX_BYTES, MAX_PAGES, PAGE, Reply, Request, Stat};
+use super::protocol::{Control, MAX_BYTES, MAX_PAGES, PAGE, Reply, Request, Stat, decode};
 use crate::profile::Map;
 use crate::sys::child::is_started_as;
 use crate::sys::packet::{receive, send};
@@ -62,7 +62,7 @@ pub fn serve(control: impl AsFd) -> io::Result<()> {
     loop {
         let (len, socket) = receive(&control, [&mut packet, &mut []])?;
         let thread = std::thread::Builder::new().stack_size(STACK);
-        match (serde_json::from_slice(&packet[..len])?, socket) {
+        match (decode(&packet[..len])?, socket) {
             (Control::Connect, Some(socket)) => {
                 let kept = kept.clone();
                 let _ = thread.spawn(move || answer_all(&socket, &kept));
@@ -118,7 +118,7 @@ fn answer_all(socket: &OwnedFd, kept: &Kept) -> io::Result<()> {
     loop {
         let (len, lent) = receive(socket, [&mut packet, &mut []])?;
         let (errno, Answer { stat, bytes, file }) =
-            match answer(serde_json::from_slice(&packet[..len])?, lent, kept) {
+            match answer(decode(&packet[..len])?, lent, kept) {
                 Ok(answer) => (0, answer),
                 Err(error) => (error.raw_os_error().unwrap_or(libc::EINVAL), Answer::default()),
             };
@@ -148,6 +148,10 @@ fn answer(request: Request, lent: Option<OwnedFd>, kept: &Kept) -> io::Result<An
             }
         }
         Request::OpenProc { path } => answer.file = Some(File::open(path)?.into()),
+        Request::ReadProc { path } => {
+            answer.bytes.reserve(MAX_BYTES);
+            File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut answer.bytes)?;
+        }
         Request::ReadLink { path } => {
             answer.bytes = std::fs::read_link(path)?.into_os_string().into_vec();
         }

@@ -83,8 +83,9 @@ pub fn open(events: Vec<SampledEvent>, target: &Target, options: &Options) -> Re
     let config = config(&sampler.events, target, options)?;
     let cpu_limit = sampler.cpus.last().map_or(1, |cpu| cpu + 1);
     let object = options.object.as_deref().unwrap_or(arch::EBPF_OBJECT);
-    // Counting goes on for long, and meets more code. More room takes longer to set up.
-    let table_words = if options.counting { 3 * TABLE_WORDS } else { TABLE_WORDS };
+    // Counting goes on for long, and meets more code on more CPUs. More room takes longer to set up.
+    let shares = if options.counting { (2 + target.cpus.len() / 16).min(8) } else { 1 };
+    let table_words = shares * TABLE_WORDS;
     let mut programs = Programs::load(object, &config, cpu_limit, table_words)?;
     let sites = uprobes::find(&sampler.events, target)?;
     let needs_probes = options.alloc.is_some() || !sites.is_empty();
