@@ -1,4 +1,6 @@
 //! The agent under as many samples and processes as a very large host has.
+//!
+//! A clock that fast would leave a small machine no time for the agent, so the samples are page faults.
 
 use std::time::Duration;
 
@@ -12,57 +14,41 @@ use crate::install::debian;
 pub(super) const BENCHMARK: Benchmark =
     Benchmark { name: "scale", tools: &[debian("gcc", "gcc")], run };
 
-const HOST_CPUS: usize = 512;
-const HOST_HZ: usize = 99;
+/// That of 512 CPUs at 99 Hz.
+const RATE: u64 = 512 * 99;
 const PROCESSES: usize = 5000;
+/// In seconds. The faults begin after the agent has, and end before it does.
+const DELAY: u64 = 2;
+const LENGTH: u64 = SECONDS - DELAY - 1;
 
 fn run(setting: &Setting) -> Result<()> {
-    let hz = (HOST_CPUS * HOST_HZ).div_ceil(std::thread::available_parallelism()?.get());
-    println!(
-        "{PROCESSES} busy processes at {hz} Hz: the samples of {HOST_CPUS} CPUs at {HOST_HZ} Hz.\n"
-    );
-    setting.compile("bench_deep", "-O2 -fomit-frame-pointer")?;
-    // They wait until all have started, and give way to the agent, as they would with CPUs of their own.
-    let script = format!(
-        "mkfifo gate; exec 3<> gate
-         for n in $(seq {PROCESSES}); do (read line < gate; exec chrt -i 0 ./bench_deep 1000000) 3>&- & done
-         seq {PROCESSES} >&3; : > started; wait"
-    );
-    let mut load = Running::start(setting.command("sh", "-ec").arg(script))?;
+    println!("{RATE} samples a second from {PROCESSES} processes, for {LENGTH} s.\n");
+    setting.compile("bench_crowd", "-O2 -fomit-frame-pointer")?;
+    let arguments = format!("{PROCESSES} {RATE} {DELAY} {LENGTH}");
+    let mut load =
+        Running::start(&mut setting.command(setting.scratch.join("bench_crowd"), &arguments))?;
     while !setting.scratch.join("started").exists() {
         ensure!(load.goes_on()?, "the load did not start");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(20));
     }
-    let mut agent = setting.command("nice", "-n -20");
-    agent.arg(setting.perfkit).args(["agent", "-F", &hz.to_string(), "--store", "store"]);
+    let agent = setting.command(setting.perfkit, "agent -e page-faults -c 1 --store store");
     let usage = Usage::of(setting, "scale", &agent)?;
     drop(load);
 
-    let sum = |text: String| {
-        text.lines().filter_map(|it| it.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+    let stacks =
+        setting.script("$PERFKIT -q convert store --format folded --weight samples -o -")?;
+    let percent = |is_it: fn(&str) -> bool| {
+        let counts = stacks.lines().filter_map(|line| line.rsplit_once(' '));
+        let counts = counts.filter(|(stack, _)| is_it(stack)).flat_map(|it| it.1.parse::<f64>());
+        100.0 * counts.sum::<f64>() / (RATE * LENGTH) as f64
     };
-    let stored =
-        sum(setting.script("$PERFKIT -q convert store --format folded --weight samples -o -")?);
-    let processes = setting
-        .script("$PERFKIT -q report store --view process --format csv | wc -l")?
-        .parse()
-        .ok();
-    let mut table = Table::new([
-        "",
-        "own, cores",
-        "eBPF, cores",
-        "memory, MB",
-        "samples stored a second",
-        "processes",
-    ]);
-    table.figures(
-        "agent",
-        [usage.own, usage.ebpf, usage.megabytes, stored / SECONDS as f64]
-            .map(Some)
-            .into_iter()
-            .chain([processes]),
-    );
+    let stored = percent(|stack| stack.ends_with(";touch"));
+    let whole = percent(|stack| stack.ends_with(";touch") && stack.contains(";_start;"));
+    let mut table =
+        Table::new(["", "own, cores", "eBPF, cores", "memory, MB", "stored, %", "whole, %"]);
+    table.figures("agent", [usage.own, usage.ebpf, usage.megabytes, stored, whole].map(Some));
     table.print();
+    println!("{}\n", setting.script("$PERFKIT report store 2>&1 | grep lost || :")?);
     let mut targets = Table::of_targets();
     targets.at_most("own CPU, cores", Some(usage.own), 1.0);
     targets.at_most("memory, MB", Some(usage.megabytes), 500.0);
