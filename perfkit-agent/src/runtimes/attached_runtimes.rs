@@ -35,7 +35,14 @@ impl AttachedRuntimes {
         let mut notices = Vec::new();
         for (mut runtime, bias) in std::mem::take(starting) {
             let (timeouts, before) = (memory.timeouts, *layouts);
-            match runtime.attach(memory, bias, layouts) {
+            let mut outcome = runtime.attach(memory, bias, layouts);
+            // The process may have changed or ended while it was read.
+            if let Err(Refusal::Unsupported(_)) = outcome {
+                memory.refresh();
+                (runtime, *layouts) = (runtime.afresh(), before);
+                outcome = runtime.attach(memory, bias, layouts);
+            }
+            match outcome {
                 // What could not be read was taken for zeros.
                 _ if memory.timeouts != timeouts => {
                     *layouts = before;

@@ -28,8 +28,8 @@ pub struct Usage {
 
 /// An event's count, and the nanoseconds for which it has been enabled.
 fn read(mut event: &File) -> Result<[u64; 2]> {
-    let mut bytes = [0; 24];
-    event.read_exact(&mut bytes)?;
+    let mut bytes = [0; 32];
+    ensure!(event.read(&mut bytes)? >= 16, "an event has no time");
     Ok([0, 1].map(|word| u64::from_ne_bytes(bytes.as_chunks().0[word])))
 }
 

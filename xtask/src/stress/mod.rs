@@ -140,7 +140,10 @@ impl Counts {
             let count: u64 = after(r#""count":"#).context("a line has no count")?.parse()?;
             if let Some(reason) = after(r#""stack":["[lost: "#) {
                 *counts.lost.entry(reason).or_default() += count;
-            } else if line.contains(r#""state":"running""#) && !line.contains(r#"_space""#) {
+            } else if [r#""state":"running""#, r#""event":"cpu-clock""#]
+                .iter()
+                .all(|it| line.contains(it))
+            {
                 counts.running += count;
                 counts.truncated += count * u64::from(line.contains(r#"["[truncated]""#));
                 let is_calm = [r#""process":"calm""#, r#"["_start","#, r#","main","#];
