@@ -16,11 +16,10 @@ const CERTIFICATES: &str = "ca-certificates.crt";
 const CONFIG: &str = "etc/perfkit/agent.toml";
 
 /// Files of the repository, and their places under `/usr` or `/usr/local`.
-const COPIED: [(&str, &str); 6] = [
+const COPIED: [(&str, &str); 5] = [
     ("deploy/perfkit.service", "lib/systemd/system/perfkit.service"),
     ("deploy/perfkit.sysusers", "lib/sysusers.d/perfkit.conf"),
     ("deploy/agent.toml", "share/doc/perfkit/agent.toml"),
-    ("docs/deploy.md", "share/doc/perfkit/deploy.md"),
     ("LICENSE-APACHE", "share/doc/perfkit/LICENSE-APACHE"),
     ("LICENSE-MIT", "share/doc/perfkit/LICENSE-MIT"),
 ];
@@ -96,6 +95,14 @@ fn stage(root: &Path, program: &[u8], runnable: Option<PathBuf>, prefix: &Path) 
     let perfkit = runnable.unwrap_or(perfkit);
     for (source, place) in COPIED {
         put(&prefix.join(place), read(&root.join(source))?, 0o644)?;
+    }
+    for entry in fs::read_dir(root.join("docs"))? {
+        let entry = entry?;
+        put(
+            &prefix.join("share/doc/perfkit").join(entry.file_name()),
+            read(&entry.path())?,
+            0o644,
+        )?;
     }
     for (shell, place) in COMPLETIONS {
         let script = tools::output(Command::new(&perfkit).args(["completions", shell]))?;

@@ -88,3 +88,45 @@ impl AttachedRuntimes {
         found.filter(|_| memory.timeouts == timeouts)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+    use crate::runtimes::Execution;
+
+    /// Its memory makes no sense at so many readings.
+    struct Unsteady(u32);
+
+    impl Runtime for Unsteady {
+        fn execution(&self) -> Execution {
+            Execution::Native
+        }
+
+        fn afresh(&self) -> Box<dyn Runtime> {
+            Box::new(Self(self.0 - 1))
+        }
+
+        fn attach(&mut self, _: &mut LiveMemory, _: u64, _: &mut Layouts) -> Result<(), Refusal> {
+            (self.0 == 0).then_some(()).ok_or(Refusal::Unsupported("unknown".into()))
+        }
+
+        fn identify(&self, _: &mut LiveMemory, _: &Layouts, _: CodeRef) -> Option<CodeRef> {
+            None
+        }
+
+        fn read(&mut self, _: &mut LiveMemory, _: &Layouts, _: CodeRef) -> Option<Code> {
+            None
+        }
+    }
+
+    #[test]
+    fn one_bad_reading_does_not_make_a_runtime_unknown() {
+        for (bad_readings, expected) in [(1, (0, true)), (2, (1, false))] {
+            let mut runtimes = AttachedRuntimes::new(LiveMemory::default(), Layouts::zeroed());
+            runtimes.add(Box::new(Unsteady(bad_readings)), 0);
+            assert_eq!((runtimes.attach().len(), runtimes.is_attached()), expected);
+        }
+    }
+}
