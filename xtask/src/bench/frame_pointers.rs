@@ -20,6 +20,8 @@ pub(super) const BENCHMARK: Benchmark = Benchmark {
 const EVENT: &str = "timer:hrtimer_expire_entry";
 /// The nanoseconds by which two records of one interrupt may differ.
 const SAME_INTERRUPT: u64 = 200_000;
+/// The kernel's walk ends after 127 frames, with those of its own.
+const MOST_FRAMES: usize = 96;
 
 /// A name, the script that builds `program`, and the one that runs it for some seconds.
 const PROGRAMS: [(&str, &str, &str); 3] = [
@@ -75,9 +77,11 @@ fn run(setting: &Setting) -> Result<()> {
             ours.iter().flat_map(|(tid, all)| all.iter().map(move |it| (tid, it)))
         {
             let all = kernel.get(tid).map_or(&[][..], Vec::as_slice);
-            let near = all[all.partition_point(|it| it.0 + SAME_INTERRUPT < *time)..].iter();
-            let mut near = near.take_while(|it| it.0 < time + SAME_INTERRUPT);
-            let Some((_, walked)) = near.find(|it| it.1[0] == own[0]) else { continue };
+            // A tracepoint runs its programs before it gives perf a sample.
+            let next = all.get(all.partition_point(|it| it.0 < *time));
+            let Some((_, walked)) = next.filter(|it| it.0 < time + SAME_INTERRUPT) else {
+                continue;
+            };
             // A function that has yet to push its frame, or has popped it, hides its caller from that walk.
             let skipping = Vec::from_iter(own[..1].iter().chain(own.iter().skip(2)).copied());
             let verdict = [own, &skipping].iter().position(|it| agree(it, walked)).unwrap_or(2);
@@ -101,6 +105,7 @@ fn run(setting: &Setting) -> Result<()> {
 
 /// A return address may stand for its call.
 fn agree(ours: &[u64], kernel: &[u64]) -> bool {
+    let [ours, kernel] = [ours, kernel].map(|it| &it[..it.len().min(MOST_FRAMES)]);
     ours.len() == kernel.len() && ours.iter().zip(kernel).all(|(a, b)| a.abs_diff(*b) <= 1)
 }
 
