@@ -73,7 +73,10 @@ impl Stacks {
     /// Requires that there are samples, and that at least `percent` of them pass the test.
     #[track_caller]
     pub fn expect_share(&self, percent: f64, test: impl Fn(&Stack) -> bool) {
-        let (total, others) = (self.total(), self.filter(|stack| !test(stack)));
+        // The C library asks the CPU what it is, and a hypervisor can take tens of milliseconds to answer.
+        let own =
+            self.filter(|it| !it.frames.iter().any(|name| name.starts_with("init_cpu_features")));
+        let (total, others) = (own.total(), own.filter(|stack| !test(stack)));
         assert!(total > 0, "there are no samples");
         let share = 100.0 * (total - others.total()) as f64 / total as f64;
         assert!(share >= percent, "{share:.1}% of {total}, not {percent}%. The others:\n{others}");
