@@ -36,12 +36,12 @@ impl Tree {
 
     /// The sum of the resident sizes of the processes in a child.
     pub fn resident_bytes(&self, index: usize) -> Result<u64> {
-        let kibibytes = |pid: &str| -> Option<u64> {
-            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()
-        };
         let pids = fs::read_to_string(self.child(index).join("cgroup.procs"))?;
-        Ok(1024 * pids.lines().filter_map(kibibytes).sum::<u64>())
+        Ok(1024
+            * pids
+                .lines()
+                .filter_map(|pid| super::cost::kibibytes(pid, ["VmRSS:"])[0])
+                .sum::<u64>())
     }
 }
 

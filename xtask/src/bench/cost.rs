@@ -46,7 +46,7 @@ impl Cost {
         while waitid(WaitId::Pid(pid), peek)?.is_none() {
             held.observe(child.id());
             workers = workers.max(workers_bytes(child.id()));
-            let now = kibibytes(&child.id(), "VmHWM:");
+            let [now] = kibibytes(child.id(), ["VmHWM:"]);
             if now > peak {
                 (peak, mapped) = (now, mapped_bytes(child.id()));
             }
@@ -82,8 +82,10 @@ fn field(text: &str, name: &str) -> Option<u64> {
     text.split_once(name)?.1.split_whitespace().next()?.parse().ok()
 }
 
-fn kibibytes(pid: &dyn Display, name: &str) -> Option<u64> {
-    field(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, name)
+/// Fields of a process's status, from one reading of it.
+pub fn kibibytes<const N: usize>(pid: impl Display, names: [&str; N]) -> [Option<u64>; N] {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    names.map(|name| field(&status, name))
 }
 
 /// The pages of eBPF maps that are in a process's resident size too. It maps a ring buffer's twice.
@@ -99,8 +101,10 @@ fn mapped_bytes(pid: u32) -> u64 {
 /// The peak memory of the children that run the process's own executable, less its shared pages.
 fn workers_bytes(pid: u32) -> u64 {
     let executable = |pid: &dyn Display| fs::read_link(format!("/proc/{pid}/exe")).ok();
-    let private =
-        |child: &str| kibibytes(&child, "VmHWM:")?.checked_sub(kibibytes(&child, "RssFile:")?);
+    let private = |child: &str| {
+        let [peak, shared] = kibibytes(child, ["VmHWM:", "RssFile:"]);
+        peak?.checked_sub(shared?)
+    };
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
