@@ -12,6 +12,7 @@ mod events;
 mod formats;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod generation;
 #[cfg(test)]
 mod layers;
 mod net;

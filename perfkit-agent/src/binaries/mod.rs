@@ -7,6 +7,7 @@ pub mod access;
 mod binary;
 pub mod cache;
 mod elf;
+mod id;
 pub mod mappings;
 mod parse;
 pub mod probeable;

@@ -44,7 +44,7 @@ fn symbols(binary: &Binary) -> Result<BTreeSet<Symbol>> {
     for page in 0..MAX_PAGES {
         let is_sound =
             |it: &Option<Vec<Symbol>>| it.as_ref().is_none_or(|it| it.len() <= Symbol::PAGE);
-        let (symbols, _) = service::ask(file.id, &[file], &Question::AllFunctions(page), is_sound)
+        let (symbols, _) = service::ask(&file.id, &[file], &Question::AllFunctions(page), is_sound)
             .map_err(|_| anyhow!("cannot read the symbols of {}", file.path))?;
         let Some(symbols) = symbols else { break };
         all.extend(symbols);
@@ -137,7 +137,7 @@ fn is_inlined(binary: &Binary, name: &str) -> bool {
     let separate = (!binary.elf().has_dwarf()).then(|| debug_file(binary)).flatten();
     let (file, question) = (separate.as_ref().unwrap_or(binary), Question::IsInlined(name.into()));
     file.elf().has_dwarf()
-        && service::ask(file.id, &[file], &question, |_| true).is_ok_and(|it| it.0)
+        && service::ask(&file.id, &[file], &question, |_| true).is_ok_and(|it| it.0)
 }
 
 fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {

@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::access::{self, ForeignFile, Version};
+use super::id::Id;
 use super::read_set::{BLOCK, BlockHash, hash};
 
 /// No single read is larger, whatever a header claims.
@@ -25,8 +26,7 @@ pub enum Source {
 }
 
 pub struct RawFile {
-    /// No two have the same, so it can key a cache without holding the file open.
-    pub id: u64,
+    pub id: Id,
     /// As the process that mapped it spells it.
     pub path: String,
     pub version: Version,
@@ -37,16 +37,10 @@ pub struct RawFile {
     hashes: Mutex<BTreeMap<u64, BlockHash>>,
 }
 
-/// A number that no file has as its id.
-pub fn new_id() -> u64 {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-    NEXT_ID.fetch_add(1, Ordering::Relaxed)
-}
-
 impl RawFile {
     pub(super) fn new(path: String, version: Version, source: Source) -> Self {
         let (has_timed_out, given_up, hashes) = Default::default();
-        Self { id: new_id(), path, version, source, has_timed_out, given_up, hashes }
+        Self { id: Id::unique(), path, version, source, has_timed_out, given_up, hashes }
     }
 
     /// Whether it, or the worker that parses it, has ever failed to answer in time. What is known

@@ -148,7 +148,7 @@ impl RuntimeProcesses {
             );
             return None;
         }
-        let (file, end) = (binary.id, region.offset_of(region.end));
+        let (file, end) = (binary.id.number(), region.offset_of(region.end));
         let (offset, address, _) = binary
             .elf()
             .code()

@@ -98,7 +98,7 @@ impl Recogniser {
         }
         let recognise =
             || may_be_in(binary.path.as_bytes()).then(|| recognise(binary, &self.wanted))?;
-        self.found.entry(binary.id).or_insert_with(recognise).as_deref()
+        self.found.entry(binary.id.number()).or_insert_with(recognise).as_deref()
     }
 }
 

@@ -224,7 +224,7 @@ impl Assembler {
             pending.waker.stack =
                 self.builder.add_stack(pending.pid, raw.leaf, raw.chain, processes, codes);
         }
-        self.unwinder.codes.sweep();
+        self.unwinder.codes.sweep(now);
         self.processes.sweep(now);
         batch
     }

@@ -8,6 +8,7 @@ use perfkit_common::maps::REPORTED_SLOTS;
 use perfkit_common::message::{CodeWithTexts, Notification};
 use perfkit_common::runtimes::{CodeRef, MAX_TEXT};
 
+use crate::generation::Generation;
 use crate::processes::RuntimeProcess;
 use crate::profile::Map;
 use crate::runtimes::{self, Code};
@@ -34,12 +35,13 @@ pub struct Codes {
     reported: SharedWords,
     young: Map<CodeId, Entry>,
     old: Map<CodeId, Entry>,
-    young_bytes: usize,
+    generation: Generation,
 }
 
 impl Codes {
     pub fn new(reported: SharedWords) -> Self {
-        Self { reported, young: Map::default(), old: Map::default(), young_bytes: 0 }
+        let (young, old, generation) = Default::default();
+        Self { reported, young, old, generation }
     }
 
     /// Reads some code that a sample met at `time`, unless it is known.
@@ -62,7 +64,7 @@ impl Codes {
         let entry = self.young.entry(code.id()).or_insert_with(|| {
             let old = self.old.remove(&code.id());
             let entry = old.unwrap_or(Entry { hash: code.hash, code: None, tries: 0, since: time });
-            self.young_bytes += OVERHEAD + entry.code.as_ref().map_or(0, |code| code.bytes());
+            self.generation.bytes += OVERHEAD + entry.code.as_ref().map_or(0, |code| code.bytes());
             Entry { tries: 0, ..entry }
         });
         entry.since = entry.since.min(time);
@@ -74,17 +76,17 @@ impl Codes {
             return;
         }
         // Until the next sweep, one process cannot take all memory.
-        let has_room = self.young_bytes <= 2 * BUDGET;
+        let has_room = self.generation.bytes <= 2 * BUDGET;
         match has_room.then(read).flatten() {
             Some(Some(read)) => {
-                self.young_bytes += read.bytes();
+                self.generation.bytes += read.bytes();
                 entry.code = Some(Arc::new(read));
                 return;
             }
             Some(None) => entry.tries += 1,
             None if entry.tries == 0 => {
                 self.young.remove(&code.id());
-                self.young_bytes -= OVERHEAD;
+                self.generation.bytes -= OVERHEAD;
             }
             None => {}
         }
@@ -111,10 +113,38 @@ impl Codes {
     }
 
     /// All samples must have been read since the last call.
-    pub fn sweep(&mut self) {
-        if self.young_bytes > BUDGET {
+    pub fn sweep(&mut self, now: u64) {
+        if self.generation.renew_if_due(BUDGET, now) {
             self.ask_again();
-            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
+            self.old = std::mem::take(&mut self.young);
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn code_is_forgotten_once_a_whole_generation_has_not_met_it() {
+    use perfkit_common::runtimes::kind;
+
+    use crate::generation::MAX_AGE;
+
+    let mut codes = Codes::new(SharedWords::private(REPORTED_SLOTS).unwrap());
+    let [used, unused] = [1, 2].map(|n: u64| CodeRef {
+        hash: perfkit_common::frame::mix(n, n),
+        ..bytemuck::Zeroable::zeroed()
+    });
+    let read = || Some(runtimes::from_texts(kind::PHP, [b"f", b"", b"f.php"]));
+    codes.meet_by(unused, 0, read);
+    let mut reads = 0;
+    for (now, is_kept) in
+        [(0, true), (MAX_AGE + 1, true), (2 * MAX_AGE, true), (3 * MAX_AGE, false)]
+    {
+        codes.meet_by(used, now, || {
+            reads += 1;
+            read()
+        });
+        codes.sweep(now);
+        assert_eq!(codes.get(unused.id()).is_some(), is_kept, "at {now}");
+    }
+    assert_eq!((codes.get(used.id()).flatten().is_some(), reads), (true, 1));
 }

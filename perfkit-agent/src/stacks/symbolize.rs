@@ -37,6 +37,7 @@ impl BatchSymbolizer {
 
     pub fn symbolize(&mut self, batch: Batch) -> Profile {
         let symbolizer = &mut self.symbolizer;
+        symbolizer.sweep();
         let Batch { mut profile, stacks, codes, binaries, kernel_symbols, ended, mut heap, .. } =
             batch;
         for symbol in kernel_symbols {

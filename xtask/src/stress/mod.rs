@@ -78,6 +78,9 @@ fn strain(setting: &Setting, case: &Case) -> Result<bool> {
     targets.at_most("memory, MB", peak(&usages, |it| it.bytes).map(|it| it / 1e6), MOST_MEGABYTES);
     targets.at_most("descriptors", peak(&usages, |it| it.descriptors), MOST_DESCRIPTORS);
     if case.seconds >= LONG {
+        let quarters = usages.chunks(usages.len().div_ceil(4));
+        let peaks = quarters.filter_map(|quarter| peak(quarter, |it| it.bytes));
+        println!("MB in each quarter: {:.0?}\n", Vec::from_iter(peaks.map(|it| it / 1e6)));
         let (earlier, last) = usages.split_at(usages.len() / 4);
         let growth =
             |of| peak(last, of).zip(peak(earlier, of)).map(|(last, earlier)| last / earlier);

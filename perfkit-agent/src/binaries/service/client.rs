@@ -12,8 +12,10 @@ use serde::de::DeserializeOwned;
 use super::deadline::{TICK, TimedSocket};
 use super::protocol::{FileInfo, Job, Question, Reply, Request, decode, receive, send};
 use super::server;
+use crate::binaries::id::{Id, WeakId};
 use crate::binaries::raw_file::{MAX_READ, RawFile};
 use crate::binaries::read_set::{BLOCK, ReadSet};
+use crate::profile::Map;
 use crate::sys::child::Child;
 use crate::time_budget::TimeBudget;
 
@@ -43,7 +45,7 @@ pub enum Failure {
 
 /// Asks about `files`, which must be the same whenever `id` is.
 pub fn ask<T: DeserializeOwned>(
-    id: u64,
+    id: &Id,
     files: &[&RawFile],
     question: &Question,
     is_sound: impl Fn(&T) -> bool,
@@ -58,9 +60,13 @@ pub fn ask<T: DeserializeOwned>(
     };
     let info =
         |it: &&RawFile| FileInfo { size: it.version.size, is_lent: it.descriptor().is_some() };
-    let request =
-        Request { id, files: files.iter().map(info).collect(), question: question.clone() };
-    let ask = |worker: Worker| {
+    let ask = |mut worker: Worker| {
+        let request = Request {
+            id: id.number(),
+            dropped: worker.note(id),
+            files: files.iter().map(info).collect(),
+            question: question.clone(),
+        };
         let limit = PATIENCE.with(TimeBudget::left).clamp(LEAST_LIMIT, limit);
         let mut socket = worker.socket(limit);
         let answer = exchange(&mut socket, &request, files).and_then(|answer| match answer {
@@ -126,6 +132,8 @@ fn explain(job: Job, error: &io::Error) -> io::Error {
 struct Worker {
     socket: UnixStream,
     process: Option<Child>,
+    /// What it may have kept something for.
+    asked: Map<u64, WeakId>,
 }
 
 impl Worker {
@@ -152,7 +160,7 @@ impl Worker {
         if let (Some(process), Ok(nice)) = (&process, getpriority_process(None)) {
             let _ = setpriority_process(Some(process.pid()), nice);
         }
-        let worker = Self { socket, process };
+        let worker = Self { socket, process, asked: Map::default() };
         if let (Reply::Ready { unconfined: Some(cause) }, _) =
             decode(&receive(worker.socket(START_LIMIT))?)?
         {
@@ -163,6 +171,14 @@ impl Worker {
             });
         }
         Ok(worker)
+    }
+
+    /// Returns the ids that have been dropped. Only a new one is worth the search.
+    fn note(&mut self, id: &Id) -> Vec<u64> {
+        if self.asked.insert(id.number(), id.downgrade()).is_some() {
+            return Vec::new();
+        }
+        self.asked.extract_if(|_, id| id.is_dropped()).map(|(number, _)| number).collect()
     }
 
     fn socket(&self, limit: Duration) -> TimedSocket<'_> {

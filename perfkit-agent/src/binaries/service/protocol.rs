@@ -65,6 +65,8 @@ pub enum Question {
 pub struct Request {
     /// The worker may keep what it has parsed under this, so it always goes with the same files.
     pub id: u64,
+    /// Those that will not be asked about again.
+    pub dropped: Vec<u64>,
     pub files: Vec<FileInfo>,
     pub question: Question,
 }

@@ -48,6 +48,9 @@ pub fn serve(socket: UnixStream, unconfined: Option<String>) -> io::Result<()> {
     let (mut kept, mut bytes) = (LruCache::<u64, (Parsed, usize)>::unbounded(), 0);
     loop {
         let request = parent.next_request()?;
+        for id in &request.dropped {
+            bytes -= kept.pop(id).map_or(0, |(_, size)| size);
+        }
         let earlier = kept.pop(&request.id).inspect(|(_, size)| bytes -= size);
         let mut parsed = earlier.map_or_else(|| Parsed::new(&request, &parent), |it| it.0);
         let answer = parsed.answer(&request.question).map_err(io::Error::other)?;

@@ -50,7 +50,7 @@ pub fn about<T: Serialize + DeserializeOwned>(
         Some((answer, _)) if is_sound(&answer) => return Some(answer),
         _ => {}
     }
-    match ask(file.id, &[file], question, is_sound) {
+    match ask(&file.id, &[file], question, is_sound) {
         Ok((answer, reads)) => {
             stored.inspect(|stored| stored.save(&answer, &reads));
             return Some(answer);

@@ -87,6 +87,11 @@ impl Symbolizer {
         });
     }
 
+    /// Frees what is known of files that have been closed.
+    pub fn sweep(&mut self) {
+        self.files.sweep();
+    }
+
     /// The frame at an address in the kernel, one of its modules or a BPF program.
     pub fn kernel(&mut self, address: u64, profile: &mut Profile) -> FrameId {
         self.kernel.frame(address, profile)

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::binaries::id::Id;
 use crate::binaries::parse::Span;
-use crate::binaries::raw_file::{RawFile, new_id};
+use crate::binaries::raw_file::RawFile;
 use crate::binaries::read_set::ReadSet;
 use crate::binaries::service::{Failure, Question, Stored, ask};
 
@@ -16,7 +17,7 @@ const FEWEST_NEW: usize = 256;
 /// Every method must be given the files that this was made for.
 pub struct Spans {
     /// What the worker knows these files by, until a request fails.
-    id: Option<u64>,
+    id: Option<Id>,
     question: fn(u64, bool) -> Question,
     /// Whether deeply nested C++ names are demangled.
     pub deep: bool,
@@ -36,7 +37,8 @@ impl Spans {
         let loaded = loaded.filter(|(known, _)| known.values().all(Span::is_sound));
         let (known, reads) = loaded.unwrap_or_default();
         let known_bytes = known.values().map(Span::bytes).sum();
-        Self { id: Some(new_id()), question, deep, known, known_bytes, reads, stored, unsaved: 0 }
+        let id = Some(Id::unique());
+        Self { id, question, deep, known, known_bytes, reads, stored, unsaved: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -55,7 +57,7 @@ impl Spans {
         };
         // After a failure, the worker may keep something whose reads are not known here.
         let id = self.id.take().ok_or(Failure::File)?;
-        let (span, reads) = ask(id, files, &(self.question)(address, self.deep), is_sound)?;
+        let (span, reads) = ask(&id, files, &(self.question)(address, self.deep), is_sound)?;
         self.id = Some(id);
         self.reads.merge(&reads);
         let Some(span) = span else { return Ok(false) };

@@ -9,7 +9,6 @@ mod perf_map;
 mod recorded;
 mod source;
 
-use std::io::Read;
 use std::sync::Mutex;
 
 pub use advice::Advice;
@@ -20,7 +19,7 @@ use rustix::fs::ResolveFlags;
 use source::Source;
 
 use crate::binaries::Root;
-use crate::binaries::access::{ForeignFile, Handle, Stat, Subject};
+use crate::binaries::access::{ForeignFile, Handle, Stat, Subject, read_of_process};
 use crate::binaries::mappings::Mappings;
 use crate::sys::monotonic_now;
 use crate::sys::status::Status;
@@ -63,9 +62,8 @@ pub fn is_dump(path: &[u8]) -> bool {
 
 impl Jit {
     pub fn of(pid: u32, tid: u32, mappings: &Mappings) -> Option<Self> {
-        let (status, paths, mut stat) =
-            (Status::read(tid)?, Subject::Paths(pid), Vec::with_capacity(1024));
-        ForeignFile::of_process(pid, "stat").ok()?.cursor(0).read_to_end(&mut stat).ok()?;
+        let (status, paths) = (Status::read(tid)?, Subject::Paths(pid));
+        let stat = read_of_process(pid, "stat", 4096).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
         let seconds = |clock| rustix::time::clock_gettime(clock).tv_sec;

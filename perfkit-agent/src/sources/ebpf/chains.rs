@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use perfkit_common::maps::SampleKey;
 use perfkit_common::reason::{End, Truncation};
 
+use crate::generation::Generation;
 use crate::profile::Map;
 use crate::sources::Chain;
 use crate::sys::bpf::SharedWords;
 
-/// The words of one generation of chains. There are two.
-const BUDGET_WORDS: usize = 1 << 19;
+/// The bytes of one generation. There are two.
+const BUDGET: usize = 4 << 20;
 /// What a chain takes beside its frames.
 const OVERHEAD_WORDS: usize = 12;
 
@@ -20,18 +21,19 @@ pub struct Chains {
     known: SharedWords,
     young: Map<u64, Arc<Chain>>,
     old: Map<u64, Arc<Chain>>,
-    young_words: usize,
+    generation: Generation,
 }
 
 impl Chains {
     pub fn new(known: SharedWords) -> Self {
-        Self { known, young: Map::default(), old: Map::default(), young_words: 0 }
+        let (young, old, generation) = Default::default();
+        Self { known, young, old, generation }
     }
 
     pub fn insert(&mut self, hash: u64, chain: Chain) {
         let words = chain.frames.len() + chain.labels.len() + OVERHEAD_WORDS;
         if self.young.insert(hash, Arc::new(chain)).is_none() {
-            self.young_words += words;
+            self.generation.bytes += words * size_of::<u64>();
         }
     }
 
@@ -50,13 +52,12 @@ impl Chains {
         })
     }
 
-    /// When over budget, has the kernel send again the chains that are still in use. All samples
-    /// must have been read since the last call.
-    pub fn sweep(&mut self) {
-        if self.young_words > BUDGET_WORDS {
+    /// For a new generation, has the kernel send again the chains that are still in use. All
+    /// samples must have been read since the last call.
+    pub fn sweep(&mut self, now: u64) {
+        if self.generation.renew_if_due(BUDGET, now) {
             self.known.iter().for_each(|slot| slot.store(0, Relaxed));
             self.old = std::mem::take(&mut self.young);
-            self.young_words = 0;
         }
     }
 }

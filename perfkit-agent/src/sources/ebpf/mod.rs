@@ -256,7 +256,7 @@ impl Source for Ebpf {
 
     fn end_batch(&mut self, now: u64) -> Vec<(Loss, u64)> {
         self.cgroup_filter.iter_mut().for_each(CgroupFilter::refresh);
-        self.chains.sweep();
+        self.chains.sweep(now);
         self.losses.take(&self.targets.sampler, now)
     }
 }

@@ -43,7 +43,7 @@ impl Allocator {
                 .stands_for
                 .is_some_and(|it| it != address && found.get(&it) == Some(&cookie));
             let hooked = if hooks { cookie.flags } else { 0 };
-            let function = (mix(binary.id, address) >> 48) as u16;
+            let function = (mix(binary.id.number(), address) >> 48) as u16;
             let cookie = Cookie { flags: hooked, function, ..cookie };
             for site in sites_of(binary, address, cookie, &points).into_iter().filter(|_| !is_alias)
             {

@@ -56,7 +56,7 @@ impl Probed {
             self.allocators.clear();
         }
         let find = || Rc::new(Allocator::of(binary, hooks));
-        self.allocators.entry((binary.id, hooks)).or_insert_with(find).clone()
+        self.allocators.entry((binary.id.number(), hooks)).or_insert_with(find).clone()
     }
 
     fn can_hook(&self, tid: u32) -> bool {

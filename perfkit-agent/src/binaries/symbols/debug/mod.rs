@@ -97,7 +97,8 @@ impl Search {
         let roots = binary.root.iter().map(|root| (root, false)).chain([(&Root::HOST, true)]);
         let mut has_timed_out = false;
         for (path, (root, on_host)) in roots.flat_map(|root| paths.iter().zip(repeat(root))) {
-            let handle = root.find(path, Subject::DebugPaths { binary: binary.id, on_host });
+            let handle =
+                root.find(path, Subject::DebugPaths { binary: binary.id.number(), on_host });
             let opened = handle.and_then(|handle| handle.open(|found| found.version.size > 0));
             match opened
                 .map(|(file, stat)| Binary::foreign(path.display().to_string(), file, &stat))
