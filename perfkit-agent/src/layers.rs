@@ -7,9 +7,9 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may import only those before it. docs/architecture.md has the picture.
-const ORDER: &str = "usage small_file progress notice time_budget sys arch profile net events \
-    binaries runtimes processes doctor sources counters stacks analysis render formats store query agent \
-    serve top cli fuzz";
+const ORDER: &str = "usage small_file progress notice time_budget generation sys arch profile net \
+    events binaries runtimes processes doctor sources counters stacks analysis render formats store query \
+    agent serve top cli fuzz";
 
 fn source(path: &Path) -> String {
     match fs::read_dir(path) {

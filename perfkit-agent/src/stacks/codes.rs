@@ -130,7 +130,7 @@ fn code_is_forgotten_once_a_whole_generation_has_not_met_it() {
 
     let mut codes = Codes::new(SharedWords::private(REPORTED_SLOTS).unwrap());
     let [used, unused] = [1, 2].map(|n: u64| CodeRef {
-        hash: perfkit_common::frame::mix(n, n),
+        hash: perfkit_common::frame::mix(0, n),
         ..bytemuck::Zeroable::zeroed()
     });
     let read = || Some(runtimes::from_texts(kind::PHP, [b"f", b"", b"f.php"]));
