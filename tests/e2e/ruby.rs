@@ -117,6 +117,16 @@ fn a_method_never_gets_the_name_of_one_that_was_collected() {
 }
 
 #[test]
+fn one_that_has_freed_its_heap_is_not_taken_for_an_unknown_build() {
+    let Some(lab) = Lab::new(&["gcc"]) else { return };
+    let Some(ruby) = lab.installed(&format!("ruby-{USUAL}/bin/ruby")) else { return };
+    lab.build("lingering.c", "-shared -fPIC");
+    let recording = lab.record_warm("", &format!("env LD_PRELOAD=./lingering {ruby} -e 1"));
+    assert!(!recording.run.stderr.contains("Ruby"), "{}", recording.run.stderr);
+    recording.stacks.expect_share(98.0, |stack| stack.passes_through(&["exit", "linger"]));
+}
+
+#[test]
 #[ignore = "for `cargo xtask matrix`"]
 fn all_other_versions_do_the_same() {
     for expect in [expect_chain, expect_other_stacks, expect_order, expect_churn] {

@@ -282,7 +282,9 @@ impl RuntimeProcesses {
     /// Returns whether that is done.
     fn attach(&mut self, process: &mut Process) -> bool {
         let Some(runtime) = &mut process.runtime else { return true };
-        let Some(notices) = runtime.within_budget(AttachedRuntimes::attach) else { return false };
+        let Some(notices) = runtime.within_budget(|it| it.attach(Instant::now())) else {
+            return false;
+        };
         process.has_unknown_runtime |= !notices.is_empty();
         notices.into_iter().for_each(|notice| self.notice(notice));
         self.publish(runtime) && !runtime.runtimes.is_starting()

@@ -1,8 +1,13 @@
 //! The runtimes of one process, and the memory that they are read from.
 
+use std::time::{Duration, Instant};
+
 use perfkit_common::runtimes::{CodeRef, Layouts};
 
 use super::{Code, LiveMemory, Refusal, Runtime};
+
+/// How long a runtime may take to end once it has begun to free its memory.
+const ENDING_TIME: Duration = Duration::from_secs(1);
 
 pub struct AttachedRuntimes {
     pub memory: LiveMemory,
@@ -10,11 +15,13 @@ pub struct AttachedRuntimes {
     /// Each with the bias of its file.
     starting: Vec<(Box<dyn Runtime>, u64)>,
     attached: Vec<Box<dyn Runtime>>,
+    /// When the memory of one that is starting first made no sense.
+    unexpected_since: Option<Instant>,
 }
 
 impl AttachedRuntimes {
     pub fn new(memory: LiveMemory, layouts: Layouts) -> Self {
-        Self { memory, layouts, starting: Vec::new(), attached: Vec::new() }
+        Self { memory, layouts, starting: Vec::new(), attached: Vec::new(), unexpected_since: None }
     }
 
     pub fn add(&mut self, runtime: Box<dyn Runtime>, bias: u64) {
@@ -30,19 +37,12 @@ impl AttachedRuntimes {
     }
 
     /// Attaches those that have started, and returns what to tell the user of those that are unknown.
-    pub fn attach(&mut self) -> Vec<String> {
-        let Self { memory, layouts, starting, attached } = self;
+    pub fn attach(&mut self, now: Instant) -> Vec<String> {
+        let Self { memory, layouts, starting, attached, unexpected_since } = self;
         let mut notices = Vec::new();
         for (mut runtime, bias) in std::mem::take(starting) {
             let (timeouts, before) = (memory.timeouts, *layouts);
-            let mut outcome = runtime.attach(memory, bias, layouts);
-            // The process may have changed or ended while it was read.
-            if let Err(Refusal::Unsupported(_)) = outcome {
-                memory.refresh();
-                (runtime, *layouts) = (runtime.afresh(), before);
-                outcome = runtime.attach(memory, bias, layouts);
-            }
-            match outcome {
+            match runtime.attach(memory, bias, layouts) {
                 // What could not be read was taken for zeros.
                 _ if memory.timeouts != timeouts => {
                     *layouts = before;
@@ -50,7 +50,14 @@ impl AttachedRuntimes {
                 }
                 Ok(()) => attached.push(runtime),
                 Err(Refusal::Starting) => starting.push((runtime, bias)),
-                Err(Refusal::Unsupported(notice)) => notices.push(notice),
+                Err(Refusal::Unexpected(_))
+                    if now - *unexpected_since.get_or_insert(now) < ENDING_TIME =>
+                {
+                    starting.push((runtime.afresh(), bias));
+                }
+                Err(Refusal::Unsupported(notice) | Refusal::Unexpected(notice)) => {
+                    notices.push(notice);
+                }
             }
         }
         layouts.choose_stages();
@@ -109,7 +116,7 @@ mod tests {
         }
 
         fn attach(&mut self, _: &mut LiveMemory, _: u64, _: &mut Layouts) -> Result<(), Refusal> {
-            (self.0 == 0).then_some(()).ok_or(Refusal::Unsupported("unknown".into()))
+            (self.0 == 0).then_some(()).ok_or(Refusal::Unexpected("unknown".into()))
         }
 
         fn identify(&self, _: &mut LiveMemory, _: &Layouts, _: CodeRef) -> Option<CodeRef> {
@@ -122,11 +129,14 @@ mod tests {
     }
 
     #[test]
-    fn one_bad_reading_does_not_make_a_runtime_unknown() {
-        for (bad_readings, expected) in [(1, (0, true)), (2, (1, false))] {
+    fn a_runtime_is_unknown_only_once_its_memory_has_made_no_sense_for_a_second() {
+        for (bad_readings, expected) in [(2, ([0, 0, 0], true)), (3, ([0, 0, 1], false))] {
             let mut runtimes = AttachedRuntimes::new(LiveMemory::default(), Layouts::zeroed());
             runtimes.add(Box::new(Unsteady(bad_readings)), 0);
-            assert_eq!((runtimes.attach().len(), runtimes.is_attached()), expected);
+            let start = Instant::now();
+            let notices =
+                [0, 999, 1000].map(|ms| runtimes.attach(start + Duration::from_millis(ms)).len());
+            assert_eq!((notices, runtimes.is_attached()), expected);
         }
     }
 }

@@ -75,4 +75,6 @@ pub enum Refusal {
     Starting,
     /// With what to tell the user.
     Unsupported(String),
+    /// Its memory makes no sense, as also happens while it ends. With what to tell the user if that lasts.
+    Unexpected(String),
 }

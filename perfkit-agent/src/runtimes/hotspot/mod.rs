@@ -103,7 +103,9 @@ impl Runtime for HotSpot {
         let structs = Structs::read(memory, &self.exports, bias);
         let version = java_version(&structs, memory);
         let (layout, reader, is_whole) = Reader::of(&structs, version, memory).ok_or_else(|| {
-            Refusal::Unsupported(format!(
+            let is_other = !VERSIONS.contains(&version) && !memory.is_gone();
+            let refuse = if is_other { Refusal::Unsupported } else { Refusal::Unexpected };
+            refuse(format!(
                 "a JVM (Java {version}) shows only native frames: perfkit knows 8, 11, 17, 21 and 25"
             ))
         })?;

@@ -95,7 +95,9 @@ impl Runtime for Php {
             let version = memory.field(core, MODULE_VERSION);
             let (version, build) =
                 (memory.c_string(version), if is_debug { ", a debug build" } else { "" });
-            return Err(Refusal::Unsupported(format!(
+            let is_date = (20_000_000..30_000_000).contains(&api);
+            let refuse = if is_date { Refusal::Unsupported } else { Refusal::Unexpected };
+            return Err(refuse(format!(
                 "a PHP (core {}{build}) shows only native frames: perfkit knows PHP 8.0 to 8.5",
                 version.escape_debug()
             )));

@@ -111,16 +111,15 @@ impl Runtime for Ruby {
         bias: u64,
         layouts: &mut Layouts,
     ) -> Result<(), Refusal> {
-        let refuse = |build: &String| {
-            Refusal::Unsupported(format!(
-                "a Ruby ({build}) shows only native frames: perfkit knows CRuby 3.1 to 4.0"
-            ))
+        let notice = |build: &str| {
+            format!("a Ruby ({build}) shows only native frames: perfkit knows CRuby 3.1 to 4.0")
         };
         let Build { version, layout, object, late_class, machine, mut data } =
-            *self.build.as_ref().map_err(refuse)?;
+            *self.build.as_ref().map_err(|it| Refusal::Unsupported(notice(it)))?;
         let [object, late_class, machine] =
             [object, late_class, machine].map(|it| memory.peek(it.wrapping_add(bias)));
-        if late_class == 0 {
+        // The class is also missing once Ruby has freed its heap, at its end.
+        if memory.peek(late_class) == 0 {
             return Err(Refusal::Starting);
         }
         data.relocate(bias);
@@ -128,7 +127,8 @@ impl Runtime for Ruby {
         let objects =
             objects.filter(|it| it.class_path(object, memory).as_deref() == Some("Object"));
         self.objects = Some(objects.ok_or_else(|| {
-            refuse(&format!("an unusual build of {}.{}", version / 100, version % 100))
+            let build = format!("an unusual build of {}.{}", version / 100, version % 100);
+            Refusal::Unexpected(notice(&build))
         })?);
         layouts.ruby = layout;
         layouts.ruby.relocate(bias);
