@@ -43,13 +43,13 @@ fn fill(slot: &mut (Frame, Rule), frame: Frame, search: &mut Search) -> bool {
     let word = move |index: u32| TABLES.find(&chunk.position.wrapping_add(index));
     let row = move |row: u32| {
         let (index, shift) = table::row_at(row);
-        word(index).map(|rows| (read_volatile(rows) >> shift) as u32)
+        word(index).map(|rows| table::PackedRow((read_volatile(rows) >> shift) as u32))
     };
     *search = Search { low: 0, high: chunk.rows };
     repeat(MAX_SEARCH_STEPS, |_| {
         let middle = search.low.wrapping_add(search.high) / 2;
         let Some(row) = row(middle) else { return false };
-        if row as u16 <= frame.0 as u16 {
+        if row.starts_by(frame.0) {
             search.low = middle;
         } else {
             search.high = middle;
@@ -57,7 +57,7 @@ fn fill(slot: &mut (Frame, Rule), frame: Frame, search: &mut Search) -> bool {
         search.high.wrapping_sub(search.low) > 1
     });
     let Some(row) = row(search.low) else { return false };
-    let Some(rule) = word(table::rule_at(chunk.rows, (row >> 16) as u16)) else { return false };
+    let Some(rule) = word(table::rule_at(chunk.rows, row.rule())) else { return false };
     let rule = Rule(read_volatile(rule));
     if word(table::KEY).is_none_or(|found| read_volatile(found) != key) {
         return false;

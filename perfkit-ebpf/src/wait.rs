@@ -79,8 +79,8 @@ pub fn wait_switch(context: BtfTracePointContext) -> u32 {
     let waited =
         wait.settle(now, throttle::elapsed(wait, now), counters.window, config!(wait_period));
     wait.since = 0;
-    let next = kernel::tasks::address(next);
     if waited.samples() != 0
+        && let next = kernel::tasks::address(next)
         && follow::is_target(next, task::ids_of(next))
         && let Some(owed) = OWED.find(&0)
     {

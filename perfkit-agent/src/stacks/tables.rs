@@ -54,30 +54,30 @@ impl Tables {
         words[table::USED as usize].store(1, Relaxed);
         let row = |row| {
             let (index, shift) = table::row_at(row);
-            (words[index as usize].load(Relaxed) >> shift) as u32
+            table::PackedRow((words[index as usize].load(Relaxed) >> shift) as u32)
         };
         let (mut low, mut high) = (0, chunk.rows);
         while high - low > 1 {
             let middle = low.midpoint(high);
-            if row(middle) as u16 <= offset as u16 {
+            if row(middle).starts_by(offset) {
                 low = middle;
             } else {
                 high = middle;
             }
         }
-        Rule(words[table::rule_at(chunk.rows, (row(low) >> 16) as u16) as usize].load(Relaxed))
+        Rule(words[table::rule_at(chunk.rows, row(low).rule()) as usize].load(Relaxed))
     }
 
     fn place(&mut self, key: u64, rows: &[Row]) -> Chunk {
         let count = rows.len() as u32;
         let (mut image, mut numbers) = (vec![0; table::rule_at(count, 0) as usize], Map::default());
         for (row, &(start, rule)) in (0..).zip(rows) {
-            let ((index, shift), next) = (table::row_at(row), numbers.len() as u64);
+            let ((index, shift), next) = (table::row_at(row), numbers.len() as u16);
             let number = *numbers.entry(rule.0).or_insert_with(|| {
                 image.push(rule.0);
                 next
             });
-            image[index as usize] |= (number << 16 | u64::from(start)) << shift;
+            image[index as usize] |= u64::from(table::PackedRow::new(start, number).0) << shift;
         }
         // No table takes less, so the kernel's map of chunks is never full.
         image.resize(image.len().max(self.words.len().div_ceil(MAX_CHUNKS)), 0);

@@ -27,6 +27,28 @@ pub const fn row_at(row: u32) -> (u32, u32) {
     (ROWS + row / 2, row % 2 * 32)
 }
 
+/// One row of a table.
+#[derive(Clone, Copy)]
+pub struct PackedRow(pub u32);
+
+impl PackedRow {
+    pub const fn new(start: u16, rule: u16) -> Self {
+        Self((rule as u32) << 16 | start as u32)
+    }
+
+    /// Whether it starts at or before an offset in its chunk's file.
+    #[inline(always)]
+    pub const fn starts_by(self, offset: u64) -> bool {
+        self.0 as u16 <= offset as u16
+    }
+
+    /// The number of its rule.
+    #[inline(always)]
+    pub const fn rule(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+}
+
 /// The word that holds the rule with this number.
 #[inline(always)]
 pub const fn rule_at(rows: u32, number: u16) -> u32 {
