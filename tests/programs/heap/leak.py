@@ -1,6 +1,7 @@
 """As leak.c, with objects too large for the interpreter's pool. Small ones fill that too."""
 
 import sys
+import time
 
 kept = []
 
@@ -23,5 +24,8 @@ for turn in range(int(sys.argv[1])):
     churn(8 * size)
     leak(size)
     leaked += size
+    # Flat out, its samples can outrun the tests' less optimised perfkit.
+    if turn % 20 == 0:
+        time.sleep(0.001)
 small = hoard()
 print("leaked", leaked)
