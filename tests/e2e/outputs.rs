@@ -151,15 +151,11 @@ fn a_hangup_finishes_the_files_unless_it_is_ignored() {
     assert!(lab.read("hung.folded").contains("main;heavy"));
 
     let target = format!("-p {} -o out.folded", load.pid());
-    let nanoseconds = || {
-        let times = lab.read(&format!("/proc/{}/schedstat", load.pid()));
-        times.split(' ').next().unwrap().parse::<u64>().unwrap()
-    };
     let hang_up = |line: &str| {
         let perfkit = lab.start(line);
         perfkit.wait_until_recording();
-        let before = nanoseconds();
-        load.wait_until("samples are due", || nanoseconds() > before + 100_000_000);
+        let before = load.user_ticks();
+        load.wait_until("samples are due", || load.user_ticks() > before + 10);
         perfkit.signal(Signal::HUP);
         let start = Instant::now();
         perfkit.finish().expect_status(0);

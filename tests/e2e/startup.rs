@@ -17,7 +17,7 @@ fn expect_frames_at_once(lab: &Lab, line: &str, function: &str) {
         shell.figure("first");
         perfkit.signal(Signal::STOP);
         cue();
-        shell.wait_until("it has run for a while", || cpu_ticks(pid) >= 40);
+        shell.wait_until("it has run for a while", || shell.user_ticks() >= 40);
         perfkit.signal(Signal::CONT);
         shell.finish()
     });
@@ -25,12 +25,6 @@ fn expect_frames_at_once(lab: &Lab, line: &str, function: &str) {
     let second = Stacks::parse(&second.stdout);
     second.expect_share(97.0, |stack| !stack.is_truncated());
     second.expect_share(80.0, |stack| stack.has(function));
-}
-
-/// In hundredths of a second.
-fn cpu_ticks(pid: u32) -> u64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    stat.rsplit_once(')').unwrap().1.split_whitespace().nth(11).unwrap().parse().unwrap()
 }
 
 #[test]
